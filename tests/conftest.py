@@ -1,0 +1,62 @@
+"""Options and fixtures for all tests."""
+
+import itertools
+import os
+
+import onnx
+import pytest
+
+from tests.harness import CLOSE, COMPILER, make_model, run_onnxruntime, write_case
+from tests.harness.layout import fed_inputs
+from tests.harness.models import as_array
+from tests.harness.targets import SETTINGS, run_case
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="add the slow suites")
+    parser.addoption(
+        "--thin", type=int, default=1, metavar="N", help="take one in N of ONNX's own cases"
+    )
+
+
+def pytest_configure(config):
+    # The Python package must find the same compiler, whatever folder a test works in.
+    os.environ["ONNXCC"] = str(COMPILER)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(params=SETTINGS, ids=lambda setting: setting.name)
+def setting(request):
+    """Each target, with fixed and with symbolic shapes."""
+    return request.param
+
+
+@pytest.fixture
+def check(setting, tmp_path):
+    """Check a model in every setting, with ONNX Runtime as the truth:
+
+        def test_conv(check):
+            check("y = Conv(x, w)", {"x": noise(1, 3, 8, 8)}, {"w": noise(4, 3, 3, 3)})
+
+    The model is a ModelProto, or text for `make_model`, which also takes `opset` and `outputs`.
+    `want` lists the outputs where ONNX Runtime lacks the operator or is wrong, and `options`
+    go to the compiler.
+    """
+    numbers = itertools.count()
+
+    def check(model, inputs, constants=None, *, want=None, tolerance=CLOSE, options=(), **text):
+        __tracebackhide__ = True
+        if not isinstance(model, onnx.ModelProto):
+            model = make_model(model, inputs, constants, **text)
+        feeds = {value.name: as_array(inputs[value.name]) for value in fed_inputs(model.graph)}
+        outputs = run_onnxruntime(model, feeds) if want is None else [as_array(w) for w in want]
+        folder = tmp_path / str(next(numbers))
+        case = write_case(folder, model, [(list(feeds.values()), outputs)], tolerance)
+        run_case(case, setting, folder, options)
+
+    return check

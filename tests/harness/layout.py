@@ -1,0 +1,66 @@
+"""ONNX's test layout: model.onnx beside test_data_set_N/, with input_N.pb and output_N.pb."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from tests.harness.compare import ONNX_DEFAULT, Tolerance
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model on disk, with the data sets that it must reproduce."""
+
+    model: Path
+    tolerance: Tolerance = ONNX_DEFAULT
+
+    @property
+    def data_sets(self):
+        found = sorted(self.model.parent.glob("test_data_set_*"))
+        assert found, f"{self.model} has no data set"
+        return found
+
+
+def read_tensors(folder, kind):
+    """The arrays in KIND_0.pb, KIND_1.pb and so on, where kind is "input" or "output"."""
+    count = len(list(folder.glob(f"{kind}_*.pb")))
+    paths = [folder / f"{kind}_{number}.pb" for number in range(count)]
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def to_message(name, value):
+    if isinstance(value, onnx.TensorProto):
+        return value
+    if value is None:
+        return numpy_helper.from_optional(None, name)
+    if isinstance(value, list):
+        return numpy_helper.from_list(value, name)
+    return numpy_helper.from_array(np.asarray(value), name)
+
+
+def write_tensors(folder, kind, values):
+    """Write a dictionary of arrays, in its order, as KIND_0.pb, KIND_1.pb and so on."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, (name, value) in enumerate(values.items()):
+        (folder / f"{kind}_{number}.pb").write_bytes(to_message(name, value).SerializeToString())
+
+
+def fed_inputs(graph):
+    """The inputs that a caller supplies; old files list their initializers as inputs too."""
+    constants = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in constants]
+
+
+def write_case(folder, model, data_sets, tolerance=ONNX_DEFAULT):
+    """Write a model with its data sets, each a list of inputs and a list of outputs."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    declared = {"input": fed_inputs(model.graph), "output": model.graph.output}
+    for number, data in enumerate(data_sets):
+        for (kind, infos), values in zip(declared.items(), data, strict=True):
+            named = {info.name: value for info, value in zip(infos, values, strict=True)}
+            write_tensors(folder / f"test_data_set_{number}", kind, named)
+    return Case(folder / "model.onnx", tolerance)

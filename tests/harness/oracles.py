@@ -1,0 +1,27 @@
+"""Outside truth: ONNX Runtime and ONNX's reference evaluator. Neither is enough alone."""
+
+import warnings
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx.reference import ReferenceEvaluator
+
+
+def onnxruntime_session(model):
+    """A session for a ModelProto or a path, on one thread and with no graph optimizations."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def run_onnxruntime(model, inputs):
+    return [np.asarray(value) for value in onnxruntime_session(model).run(None, inputs)]
+
+
+def run_reference(model, inputs):
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return [np.asarray(value) for value in ReferenceEvaluator(model).run(None, inputs)]
