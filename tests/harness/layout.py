@@ -12,10 +12,14 @@ from tests.harness.compare import ONNX_DEFAULT, Tolerance
 
 @dataclass(frozen=True)
 class Case:
-    """A model on disk, with the data sets that it must reproduce."""
+    """A model on disk, with the data sets that it must reproduce.
+
+    `later_tolerance`, if given, applies to the data sets after the first.
+    """
 
     model: Path
     tolerance: Tolerance = ONNX_DEFAULT
+    later_tolerance: Tolerance | None = None
 
     @property
     def data_sets(self):

@@ -251,4 +251,5 @@ def make_symbolic(case, folder):
     loose = redeclare(model, {axis: f"d{number}" for number, axis in enumerate(axes)})
     symbols, second = second_size(Truth(loose, inputs, outputs, tolerance), axes, inputs)
     data_sets = [(list(inputs.values()), outputs), *([second] if second else [])]
-    return write_case(folder, redeclare(model, symbols), data_sets, tolerance)
+    written = write_case(folder, redeclare(model, symbols), data_sets, case.tolerance)
+    return dataclasses.replace(written, later_tolerance=tolerance)

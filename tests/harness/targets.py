@@ -67,4 +67,5 @@ def run_case(case, setting, scratch, options=()):
         arguments = ["run", *model, "--data", data, "--output-dir", results, "--format", "pb"]
         command = " ".join(run_onnxcc(*arguments).args)
         got, want = read_tensors(results, "output"), read_tensors(data, "output")
-        assert_matches(got, want, case.tolerance, command)
+        tolerance = case.later_tolerance if number and case.later_tolerance else case.tolerance
+        assert_matches(got, want, tolerance, command)
