@@ -162,9 +162,8 @@ def grow(inputs, symbols, chosen):
             order = np.random.RandomState(number).permutation(longer) % extent
             inputs[name] = array.take(order, axis)
         else:
-            inputs[name] = np.ones_like(
-                array, shape=(*array.shape[:axis], longer, *array.shape[axis + 1 :])
-            )
+            shape = (*array.shape[:axis], longer, *array.shape[axis + 1 :])
+            inputs[name] = np.full(shape, "1" if array.dtype == object else 1, array.dtype)
     return inputs
 
 
