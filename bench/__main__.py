@@ -1,0 +1,152 @@
+"""Time the float zoo on onnxcc, ONNX Runtime and OpenVINO, and print Markdown tables.
+
+A shared machine drifts, so the engines take turns in one process, and each ratio is the median of
+the ratios within a round. Above 1, onnxcc is the faster.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from bench import engines
+from bench.engines import RIVALS, CompileCost, Run
+from bench.zoo import zoo
+
+OURS = "onnxcc"
+TOLERANCE = 1e-4  # Of the largest expected magnitude.
+TURN_SECONDS = 0.03
+LEAST_ROUNDS = 5
+
+Entrant = tuple[str, int]  # An engine and its number of threads.
+
+
+@dataclass(frozen=True)
+class Result:
+    cost: CompileCost
+    rounds: dict[Entrant, list[float]]
+
+    def ratio(self, slow: Entrant, fast: Entrant) -> float:
+        return median(a / b for a, b in zip(self.rounds[slow], self.rounds[fast], strict=True))
+
+
+def read_tensors(folder: Path, kind: str) -> zoo.Feeds:
+    paths = sorted((folder / "test_data_set_0").glob(f"{kind}_*.pb"))
+    return {t.name: numpy_helper.to_array(t).copy() for t in map(onnx.load_tensor, paths)}
+
+
+def check_outputs(engine: str, run: Run, expected: zoo.Feeds) -> None:
+    for got, (name, want) in zip(run(), expected.items(), strict=True):
+        if (got.dtype, got.shape) != (want.dtype, want.shape):
+            raise RuntimeError(f"{engine} gives {name} as {got.dtype}{list(got.shape)}")
+        error = np.abs(got - want).max() / np.abs(want).max()
+        if not error <= TOLERANCE:
+            raise RuntimeError(f"{engine} has {name} wrong by {error:.1e} of its largest value")
+
+
+def take_turn(run: Run) -> float:
+    """The median time of a short burst of runs, which hides the first one's cold caches."""
+    engines.wait_until_idle()
+    times: list[float] = []
+    end = time.perf_counter() + TURN_SECONDS
+    while (start := time.perf_counter()) < end or not times:
+        run()
+        times.append(time.perf_counter() - start)
+    return median(times)
+
+
+def interleave(runs: dict[Entrant, Run], seconds: float) -> dict[Entrant, list[float]]:
+    rounds: dict[Entrant, list[float]] = {entrant: [] for entrant in runs}
+    order = list(runs)
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end or len(rounds[order[0]]) < LEAST_ROUNDS:
+        for entrant in order:
+            rounds[entrant].append(take_turn(runs[entrant]))
+        order.append(order.pop(0))
+    return rounds
+
+
+def measure(folder: Path, thread_counts: list[int], seconds: float) -> Result:
+    model, feeds = folder / "model.onnx", read_tensors(folder, "input")
+    with tempfile.TemporaryDirectory() as scratch:
+        library = Path(scratch) / "model.so"
+        cost = engines.compile_model(model, library)
+        runs = {}
+        for threads in thread_counts:
+            runs[OURS, threads] = engines.load_onnxcc(library, feeds, threads)
+            for rival, load in RIVALS.items():
+                runs[rival, threads] = load(model, feeds, threads)
+        for (engine, _), run in runs.items():
+            check_outputs(engine, run, read_tensors(folder, "output"))
+        return Result(cost, interleave(runs, seconds))
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    print(f"### {title}\n")
+    for row in [header, ["---"] + ["---:"] * (len(header) - 1), *rows]:
+        print("| " + " | ".join(row) + " |")
+    print()
+
+
+def print_speeds(results: dict[str, Result], threads: int, with_scaling: bool) -> None:
+    names = [OURS, *RIVALS]
+    ratios = {f"Against {rival}": ((rival, threads), (OURS, threads)) for rival in RIVALS}
+    if with_scaling:
+        ratios |= {f"Speed-up of {name}": ((name, 1), (name, threads)) for name in names}
+    rows = [
+        [model]
+        + [f"{median(result.rounds[name, threads]) * 1e3:.3f}" for name in names]
+        + [f"{result.ratio(*pair):.2f}" for pair in ratios.values()]
+        for model, result in results.items()
+    ]
+    means = [geometric_mean(r.ratio(*pair) for r in results.values()) for pair in ratios.values()]
+    rows.append(["**Geometric mean**"] + [""] * len(names) + [f"**{mean:.2f}**" for mean in means])
+    title = "One thread" if threads == 1 else f"{threads} threads"
+    print_table(title, ["Model", *(f"{name} (ms)" for name in names), *ratios], rows)
+
+
+def print_costs(results: dict[str, Result]) -> None:
+    rows = [
+        [name, f"{r.cost.seconds:.1f}", f"{r.cost.megabytes:.0f}"] for name, r in results.items()
+    ]
+    print_table("Compiling", ["Model", "Time (s)", "Peak memory (MiB)"], rows)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    add = parser.add_argument
+    add("--models", nargs="+", choices=zoo.FLOAT, default=zoo.FLOAT, metavar="NAME")
+    add("--threads", nargs="+", type=int, default=[1, 2], metavar="N", help="default: 1 2")
+    add("--seconds", type=float, default=10, help="time to spend on each model (default: 10)")
+    add("--zoo", type=Path, default=Path(".cache/zoo"), help="folder of the built models")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    results, failed = {}, False
+    for name in arguments.models:
+        print(f"{name}...", file=sys.stderr)
+        if not (arguments.zoo / name / "test_data_set_0" / "output_0.pb").exists():
+            zoo.build(name, arguments.zoo)
+        try:
+            results[name] = measure(arguments.zoo / name, arguments.threads, arguments.seconds)
+        except RuntimeError as error:
+            print(f"**{name} is left out:** {error}\n")
+            failed = True
+    if results:
+        for threads in arguments.threads:
+            print_speeds(results, threads, with_scaling=threads > 1 and 1 in arguments.threads)
+        print_costs(results)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The benchmark models: real exported graphs with seeded weights."""
