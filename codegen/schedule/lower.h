@@ -1,0 +1,11 @@
+/* From optimized tensor IR to a program in kernel IR. */
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/program.h"
+
+/*
+ * The program lives in `arena` alone, weights included, so the graph may then be freed.
+ * Returns NULL after a failure, which is in the graph's diagnostic.
+ */
+Program *lower_graph(Graph *g, const Target *target, Arena *arena);

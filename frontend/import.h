@@ -1,0 +1,56 @@
+/* From an ONNX file to tensor IR. */
+#pragma once
+
+#include "ir/evaluate.h"
+#include "ir/graph.h"
+
+/* A dimension's allowed values: the multiples of `step` in the range. */
+typedef struct Extent {
+    Range range;
+    int64_t step;
+} Extent;
+
+typedef struct DimOption {
+    const char *name; /* A dimension's label, or TENSOR:AXIS */
+    Extent extent;
+} DimOption;
+
+typedef struct ShapeOption {
+    const char *input;
+    int rank;
+    Extent extents[MAX_RANK];
+} ShapeOption;
+
+/* A tensor for the input of this name or, if the name is NULL, at this position. */
+typedef struct NamedTensor {
+    const char *name;
+    int position;
+    Tensor tensor;
+} NamedTensor;
+
+typedef struct ImportOptions {
+    LIST(DimOption) dims;
+    LIST(ShapeOption) shapes;
+    LIST(NamedTensor) bound;    /* These inputs become constants. */
+    LIST(const char *) outputs; /* If any, they replace the model's. */
+    /* Inputs to specialize on. Their shapes become fixed, and those that only determine shapes or
+     * act as attributes become constants. They all remain inputs of the graph. */
+    LIST(NamedTensor) samples;
+} ImportOptions;
+
+typedef struct Imported {
+    Graph *graph;
+    int opset;
+    int node_count;
+    const char *producer;
+    LIST(const char *) node_operators; /* The operator of each of the model's nodes. */
+    LIST(const char *) files;          /* Every file read: the model, and its external data. */
+} Imported;
+
+/* Everything lives in `arena`, mapped files included. */
+bool import_model(Imported *imported, const char *path, const ImportOptions *options, Arena *arena,
+                  Diagnostic *diagnostic);
+
+/* ONNX's TensorProto files. The name that is read may be empty. */
+bool tensor_proto_read(NamedTensor *tensor, const char *path, Arena *arena, Diagnostic *diagnostic);
+void tensor_proto_write(Text *bytes, const char *name, const Tensor *tensor);

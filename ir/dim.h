@@ -1,0 +1,122 @@
+/*
+ * Symbolic integers: tensor dimensions, the elements of small integer tensors, and the indices
+ * inside kernels.
+ *
+ * A Dim is a polynomial over atoms, in a canonical form, so equal forms compare equal. An atom is
+ * a symbol, or the floor quotient, minimum or maximum of two Dims. Every symbol has bounds, and
+ * the constructors use them to simplify.
+ */
+#pragma once
+
+#include "support/text.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The default upper bound of a dimension. A range that reaches it counts as unbounded. */
+#define DIM_LIMIT ((int64_t)INT32_MAX)
+
+typedef struct Symbols Symbols; /* Owns symbols and every Dim made from them. */
+typedef struct DimSum DimSum;
+typedef struct Atom Atom;
+
+typedef struct Dim {
+    int64_t constant;
+    const DimSum *sum; /* The variable part; NULL in a constant. */
+} Dim;
+
+typedef struct Range {
+    int64_t min, max; /* INT64_MIN and INT64_MAX stand for no bound. */
+} Range;
+
+typedef enum AtomKind { ATOM_SYMBOL, ATOM_QUOTIENT, ATOM_MIN, ATOM_MAX } AtomKind;
+
+struct Atom {
+    AtomKind kind;
+    Range range;
+    Dim left, right;  /* The operands of all but a symbol. */
+    int id;           /* A symbol's number, counting from 0 in order of creation. */
+    const char *name; /* A symbol's label: any text. */
+    bool is_index;    /* A symbol that lies in 0 <= symbol < right. */
+    Symbols *owner;
+};
+
+typedef struct Term {
+    int64_t coefficient;
+    int factor_count;
+    const Atom *const *factors;
+} Term;
+
+struct DimSum {
+    int term_count;
+    const Term *terms;
+    Range range;
+    Symbols *owner;
+};
+
+Symbols *symbols_create(Arena *arena);
+int symbols_count(const Symbols *symbols);
+
+static inline Dim dim(int64_t constant)
+{
+    return (Dim){constant, NULL};
+}
+
+static inline bool dim_is_constant(Dim a)
+{
+    return !a.sum;
+}
+
+/* Provably equal. False means only "not known". */
+static inline bool dim_equal(Dim a, Dim b)
+{
+    return a.constant == b.constant && a.sum == b.sum;
+}
+
+static inline bool dim_is(Dim a, int64_t constant)
+{
+    return dim_equal(a, dim(constant));
+}
+
+/* A new symbol, distinct from all others whatever its name. One of a single value is a constant. */
+Dim dim_symbol(Symbols *symbols, const char *name, Range range);
+/* A new symbol with 0 <= symbol < limit, or 0 if the limit is at most 1. */
+Dim dim_index(Symbols *symbols, const char *name, Dim limit);
+Dim dim_of_atom(const Atom *atom);
+/* The symbol that `a` is, or NULL. */
+const Atom *dim_as_symbol(Dim a);
+
+/* Constants wrap on overflow. Division rounds down, and x / 0 is 0. A divisor is never negative. */
+Dim dim_add(Dim a, Dim b);
+Dim dim_sub(Dim a, Dim b);
+Dim dim_mul(Dim a, Dim b);
+Dim dim_div(Dim a, Dim b);
+Dim dim_ceil_div(Dim a, Dim b);
+Dim dim_mod(Dim a, Dim b); /* a - b * (a / b) */
+Dim dim_min(Dim a, Dim b);
+Dim dim_max(Dim a, Dim b);
+Dim dim_offset(Dim a, int64_t constant);
+Dim dim_scale(Dim a, int64_t constant);
+Dim dim_madd(Dim a, Dim b, Dim c); /* a * b + c */
+Dim dim_round_up(Dim a, int64_t multiple);
+
+/* Truth values are Dims too: 1 or 0. */
+Dim dim_test_less(Dim a, Dim b);
+Dim dim_test_equal(Dim a, Dim b);
+Dim dim_select(Dim truth, Dim a, Dim b);
+
+Range dim_range(Dim a);
+bool dim_proves_at_most(Dim a, Dim b);
+bool dim_proves_less(Dim a, Dim b);
+/* A likely value, for cost models: each symbol counts as a moderate size within its bounds. */
+int64_t dim_typical(Dim a);
+
+bool dim_mentions(Dim a, const Atom *symbol);
+/* If a is base + symbol * stride, where neither mentions the symbol, gives both. */
+bool dim_split(Dim a, const Atom *symbol, Dim *base, Dim *stride);
+Dim dim_substitute(Dim a, const Atom *symbol, Dim replacement);
+/* `values` is indexed by symbol id. */
+int64_t dim_evaluate(Dim a, const int64_t *values);
+
+void dim_print(Text *text, Dim a);
+const char *dim_string(Arena *arena, Dim a);

@@ -1,0 +1,187 @@
+/*
+ * Tensor IR: a typed graph of pure values. Nodes are immutable and interned, so equal values are
+ * the same pointer. ir/tensor.h has the builders, and says what each primitive computes.
+ */
+#pragma once
+
+#include "ir/scalar.h"
+#include "ir/shape.h"
+#include "support/diagnostic.h"
+#include "support/table.h"
+
+typedef enum PrimitiveClass {
+    LEAF,      /* Has no operands. */
+    VIEW,      /* Each element is an element of the operand. */
+    POINTWISE, /* Each element follows from one element of each operand. */
+    ANCHOR,    /* Needs loops of its own. */
+} PrimitiveClass;
+
+#define PRIMITIVES(X)                        \
+    X(POISON, "poison", LEAF)                \
+    X(INPUT, "input", LEAF)                  \
+    X(CONSTANT, "constant", LEAF)            \
+    X(DIMS, "dims", LEAF)                    \
+    X(IOTA, "iota", LEAF)                    \
+    X(RESHAPE, "reshape", VIEW)              \
+    X(TRANSPOSE, "transpose", VIEW)          \
+    X(BROADCAST, "broadcast", VIEW)          \
+    X(SLICE, "slice", VIEW)                  \
+    X(ELEMENTWISE, "elementwise", POINTWISE) \
+    X(GATHER, "gather", POINTWISE)           \
+    X(PAD, "pad", ANCHOR)                    \
+    X(CONCAT, "concat", ANCHOR)              \
+    X(CHECK_INDEX, "check_index", ANCHOR)    \
+    X(REDUCE, "reduce", ANCHOR)              \
+    X(ARG_REDUCE, "arg_reduce", ANCHOR)      \
+    X(CUMULATE, "cumulate", ANCHOR)          \
+    X(MATMUL, "matmul", ANCHOR)              \
+    X(CONV, "conv", ANCHOR)                  \
+    X(POOL, "pool", ANCHOR)                  \
+    X(SOFTMAX, "softmax", ANCHOR)            \
+    X(NORMALIZE, "normalize", ANCHOR)        \
+    X(ATTENTION, "attention", ANCHOR)        \
+    X(LOOP, "loop", ANCHOR)                  \
+    X(RESULT, "result", ANCHOR)
+
+typedef enum Primitive {
+#define X(name, text, class) T_##name,
+    PRIMITIVES(X)
+#undef X
+} Primitive;
+
+const char *primitive_name(Primitive primitive);
+PrimitiveClass primitive_class(Primitive primitive);
+
+typedef struct Graph Graph;
+typedef struct Node Node;
+typedef const Node *Value;
+typedef LIST(Value) Values;
+
+/* The model's node that a value came from. All three are text from the model, and never NULL. */
+typedef struct Origin {
+    const char *operator_name;
+    const char *node_name;
+    const char *tensor_name; /* The node's first output. */
+} Origin;
+
+/* "Conv 'layer1/conv'", for messages. */
+const char *origin_string(Arena *arena, const Origin *origin);
+
+/* Element i of an axis is element starts[axis] + i * steps[axis] of the operand. */
+typedef struct Slice {
+    Dim starts[MAX_RANK];
+    int64_t steps[MAX_RANK];
+} Slice;
+
+typedef struct Padding {
+    Dim before[MAX_RANK];
+} Padding;
+
+enum { MAX_SPATIAL_RANK = 4 };
+
+/*
+ * Along each spatial axis, tap t of output o reads input o * stride + t * dilation - before.
+ * Whatever falls outside the input is padding, on either side.
+ */
+typedef struct Window {
+    int rank;
+    Dim size[MAX_SPATIAL_RANK];
+    int64_t stride[MAX_SPATIAL_RANK];
+    int64_t dilation[MAX_SPATIAL_RANK];
+    Dim before[MAX_SPATIAL_RANK];
+    Dim output[MAX_SPATIAL_RANK];
+} Window;
+
+/*
+ * Runs `body` for iteration = 0 .. trips - 1. The loop's operands are the body's inputs. The first
+ * `carried_count` of them are initial values, which the body's first outputs replace after each
+ * trip. The body's other outputs are stacked along a new first axis.
+ */
+typedef struct Loop {
+    Graph *body;
+    Dim trips;
+    const Atom *iteration; /* A symbol that the body may use in its Dims. */
+    int carried_count;
+} Loop;
+
+/* Each primitive uses the fields named beside them; the others stay zero. */
+typedef struct Attributes {
+    ScalarOp op;             /* elementwise, reduce, arg_reduce, cumulate, pool */
+    int axis;                /* gather, concat, arg_reduce, cumulate */
+    int number;              /* input, result: which one; conv: the groups */
+    AxisSet axes;            /* reduce */
+    bool last_wins;          /* arg_reduce */
+    bool centered;           /* normalize */
+    bool zero_nan;           /* attention */
+    double epsilon;          /* normalize */
+    Dim extent;              /* check_index */
+    Permutation permutation; /* transpose */
+    const Slice *slice;      /* slice */
+    const Padding *padding;  /* pad */
+    const Window *window;    /* conv, pool */
+    const Loop *loop;        /* loop */
+    const void *elements;    /* constant: row-major, and aligned for the type */
+    const Dim *dims;         /* dims: row-major */
+} Attributes;
+
+struct Node {
+    Primitive primitive;
+    Type type;
+    Shape shape;
+    int operand_count;
+    const Value *operands;
+    Attributes attributes;
+
+    int id; /* Indexes side tables. It must not decide an order: use graph_order. */
+    /* Has a constant shape and follows from constants alone, so it can be computed at compile
+     * time. Small ones already were; the others wait until a kernel needs them. */
+    bool is_known;
+    const Origin *origin; /* NULL for a value that no node made. */
+};
+
+typedef struct Port {
+    const char *name;
+    Value value;
+} Port;
+
+typedef enum EffectKind {
+    EFFECT_EQUAL,   /* left == right, or the run fails */
+    EFFECT_AT_MOST, /* left <= right, or the run fails */
+    EFFECT_DEFINE, /* The symbol `left` takes the i64 scalar `value`, which must be in its range. */
+} EffectKind;
+
+/* What must happen at run time, in order, before the values that follow have a meaning. */
+typedef struct Effect {
+    EffectKind kind;
+    Dim left, right;
+    Value value;
+    const char *what; /* The subject of the message: "the channels of the input and the filter". */
+    const Origin *origin;
+} Effect;
+
+struct Graph {
+    Arena *arena;
+    Symbols *symbols;
+    Diagnostic *diagnostic;
+    const Origin *origin; /* Given to new nodes and effects. */
+    LIST(Port) inputs, outputs;
+    LIST(Effect) effects;
+    int node_count;
+    Table interned;
+};
+
+Graph *graph_create(Arena *arena, Symbols *symbols, Diagnostic *diagnostic);
+/* An empty graph with the same arena, symbols and diagnostic: a loop's body, or a pass's result. */
+Graph *graph_create_like(const Graph *g);
+/* Each symbol in an input's shape is the whole of some input's dimension, or step times it. */
+Value graph_add_input(Graph *g, const char *name, Type type, Shape shape);
+void graph_add_output(Graph *g, const char *name, Value value);
+
+/* For the builders: the node equal to `node`, whose pointers need not outlive the call. */
+Value graph_intern(Graph *g, const Node *node);
+
+/*
+ * The live values, operands first: those of each definition in turn, then those of the outputs.
+ * So a symbol's definition precedes every value that mentions it.
+ */
+Values graph_order(const Graph *g, Arena *arena);

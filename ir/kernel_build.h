@@ -1,0 +1,98 @@
+/*
+ * The builders of kernel IR. One that returns a value emits nothing; one that emits returns void.
+ * Indices and extents are Dims, so that one generator serves fixed and dynamic shapes.
+ */
+#pragma once
+
+#include "ir/dim.h"
+#include "ir/kernel.h"
+#include "ir/target.h"
+
+typedef struct Builder Builder;
+
+/* The function lives in `arena`. A Dim's symbols that the builder did not bind become parameters.
+ */
+Builder *k_begin(Arena *arena, Symbols *symbols, const Target *target);
+/* Names common subexpressions, hoists invariant ones, and drops what is unused. */
+Function *k_finish(Builder *b, const char *name);
+
+const Target *k_target(const Builder *b);
+Arena *k_arena(const Builder *b);
+Symbols *k_symbols(const Builder *b);
+Buffer *k_buffer(Builder *b, const char *hint, Type element);
+/* The symbol for which a parameter stands. */
+const Atom *k_parameter_symbol(const Builder *b, int number);
+
+/* Expressions. Where lanes differ, a scalar operand is splat. Constant operands fold. */
+
+Expr k_constant(Builder *b, KType type, Scalar value);
+Expr k_number(Builder *b, Type type, double value);   /* A scalar */
+Expr k_integer(Builder *b, Type type, int64_t value); /* A scalar */
+Expr k_like(Builder *b, Expr like, double value);     /* Of the same type and lanes */
+Expr k_dim(Builder *b, Dim value);                    /* A scalar of the index type */
+Expr k_get(Builder *b, const Variable *variable);
+
+Expr k_unary(Builder *b, KernelOp op, Expr x);
+Expr k_binary(Builder *b, KernelOp op, Expr x, Expr y);
+Expr k_add(Builder *b, Expr x, Expr y);
+Expr k_sub(Builder *b, Expr x, Expr y);
+Expr k_mul(Builder *b, Expr x, Expr y);
+Expr k_div(Builder *b, Expr x, Expr y);
+/* x * y + z, fused if the target has FMA and is not exact. */
+Expr k_madd(Builder *b, Expr x, Expr y, Expr z);
+Expr k_select(Builder *b, Expr condition, Expr x, Expr y);
+Expr k_convert(Builder *b, Expr x, Type type);
+Expr k_bitcast(Builder *b, Expr x, Type type);
+
+Expr k_splat(Builder *b, Expr x, int lanes); /* x itself, if it has those lanes */
+Expr k_vector(Builder *b, const Expr *elements, int lanes);
+Expr k_shuffle(Builder *b, Expr x, Expr y, const uint8_t *picks, int lanes); /* y may be NULL */
+Expr k_lane(Builder *b, Expr x, int lane);                                   /* x, if a scalar */
+
+/* x < y, folded where the bounds of the Dims decide it. */
+Expr k_dim_less(Builder *b, Dim x, Dim y);
+/* A symbol that stands for an integer scalar, which must lie in 0 <= value < limit. */
+Dim k_as_index(Builder *b, Expr value, Dim limit);
+
+Expr k_load(Builder *b, const Buffer *buffer, Dim index, int lanes);
+Expr k_load_partial(Builder *b, const Buffer *buffer, Dim index, int lanes, Dim active);
+
+/* Statements. */
+
+/* Computes `value` here; `*named` then keeps that value whatever is stored or assigned. */
+void k_let(Builder *b, Expr *named, const char *hint, Expr value);
+/* The same for an index: `*named` is a new symbol, so that what is built on it stays small. */
+void k_let_dim(Builder *b, Dim *named, const char *hint, Dim value);
+/* From here on, `symbol` has this value. */
+void k_bind(Builder *b, const Atom *symbol, Expr value);
+void k_declare(Builder *b, const Variable **variable, const char *hint, Expr initial);
+void k_set(Builder *b, const Variable *variable, Expr value);
+void k_store(Builder *b, Buffer *buffer, Dim index, Expr value);
+void k_store_partial(Builder *b, Buffer *buffer, Dim index, Expr value, Dim active);
+void k_prefetch(Builder *b, const Buffer *buffer, Dim index);
+void k_return(Builder *b, int status);
+void k_launch(Builder *b, const Launch *launch);
+void k_fetch(Builder *b, Expr *named, Binding source);
+
+/* Blocks. The body of one that can never run is not generated. */
+
+#define K_SCOPE_(b, open) for (bool k_open_ = (open); k_open_; k_open_ = k_close(b))
+
+/* Declares the Dim `counter`, for which begin <= counter < end. `begin` is never negative. */
+#define K_FOR_RANGE(b, counter, begin, end)                         \
+    for (Dim counter, *k_once_ = &counter; k_once_; k_once_ = NULL) \
+    K_SCOPE_(b, k_open_for(b, &counter, #counter, begin, end))
+#define K_FOR(b, counter, count) K_FOR_RANGE(b, counter, dim(0), count)
+#define K_IF(b, condition) K_SCOPE_(b, k_open_if(b, condition))
+#define K_ELSE(b) K_SCOPE_(b, k_open_else(b))
+
+/* What the macros call. An open that returns true needs a close, which returns false. */
+bool k_open_for(Builder *b, Dim *counter, const char *hint, Dim begin, Dim end);
+/* Makes the function a kernel, and loops over its range of tasks, of which there are `count`. */
+bool k_open_tasks(Builder *b, Dim *task, Dim count);
+bool k_open_if(Builder *b, Expr condition);
+bool k_open_else(Builder *b);
+bool k_close(Builder *b);
+
+/* Inside the loop over tasks: whether this is the first task of the call. */
+Expr k_is_first_task(Builder *b);

@@ -1,0 +1,82 @@
+/* A whole compiled model in kernel IR: all that a printer needs. It does not refer to tensor IR. */
+#pragma once
+
+#include "ir/kernel.h"
+#include "ir/shape.h"
+#include "ir/target.h"
+
+/*
+ * The frame is an array of the index type, through which the host and the entry talk. The host
+ * zeroes it, fills in the input dimensions, and calls segment 0. A segment returns
+ *
+ *     0    when the run is done;
+ *     n>0  to fail with errors[n - 1];
+ *     n<0  to go on at segment -n.
+ *
+ * Before it goes on, the host grows each output to its bytes, and the workspace to its bytes plus
+ * the scratch bytes once for each thread, keeping their contents. Thread t's scratch starts at
+ * workspace bytes + t * scratch bytes. Both are multiples of the target's alignment.
+ *
+ * Segments alternate. An even one launches nothing: it checks and computes sizes. An odd one
+ * launches kernels, and is one submission on a GPU. Most models have one such pair.
+ */
+enum { FRAME_WORKSPACE_BYTES, FRAME_SCRATCH_BYTES, FRAME_FIRST_FREE };
+
+typedef struct ProgramAxis {
+    const char *label; /* The dimension as text: "128", "seq", "(height + 31) / 32" */
+    Range range;       /* One value if fixed; a maximum of DIM_LIMIT or more if unbounded */
+} ProgramAxis;
+
+typedef struct ProgramTensor {
+    const char *name; /* Text from the model */
+    Type type;
+    int rank;
+    ProgramAxis axes[MAX_RANK];
+    int dims_slot;     /* Where its dimensions start in the frame */
+    int bytes_slot;    /* Where an output's size is in the frame */
+    int64_t max_bytes; /* -1 if unbounded */
+} ProgramTensor;
+
+typedef enum ErrorKind { ERROR_SHAPE, ERROR_INDEX } ErrorKind;
+
+/* The message has a "{}" for each slot, to be replaced by that slot's value, and no other braces.
+ */
+typedef struct ProgramError {
+    ErrorKind kind;
+    const char *message;
+    LIST(int) slots;
+} ProgramError;
+
+typedef struct Weights {
+    Type element; /* As the buffers bound to it have it */
+    const void *bytes;
+    int64_t byte_count;
+    int64_t offset;   /* Aligned; where it lies if all are laid out in one block, in order */
+    const char *name; /* Text from the model */
+} Weights;
+
+typedef struct LaunchRecord {
+    const Function *kernel;
+    const char *schedule;     /* "conv 6x4", say */
+    LIST(const char *) nodes; /* The model's nodes that it computes; text from the model */
+    int64_t multiply_adds;    /* As the model defines them; at typical sizes, if dynamic */
+} LaunchRecord;
+
+typedef struct Program {
+    Target target;
+    LIST(ProgramTensor) inputs, outputs;
+    LIST(Weights) weights;
+    int64_t weight_bytes; /* Of the one block */
+    LIST(const Function *) kernels, segments;
+    LIST(ProgramError) errors;
+    LIST(LaunchRecord) launches;
+    int frame_slots;
+
+    /* Every size is a constant. A host that trusts its inputs may then call segment 1 alone, which
+     * does not touch the frame. */
+    bool is_fixed;
+    /* Upper bounds, exact if is_fixed, and -1 if there is none. */
+    int64_t max_workspace_bytes, max_scratch_bytes;
+} Program;
+
+void program_print(Text *text, const Program *program);

@@ -1,0 +1,23 @@
+/* How a machine describes itself to the schedules and to the builders of kernel IR. */
+#pragma once
+
+#include "ir/type.h"
+
+typedef struct Target {
+    Type index_type; /* i64 or i32 */
+
+    int lanes;             /* Of f32 in a vector register; 1 without vectors */
+    int registers;         /* That can hold such a vector */
+    unsigned vector_types; /* Bit 1 << type: tensors of that type may be handled in vectors */
+    bool has_fma;          /* Of f32 and f64 */
+    bool has_sqrt;
+    bool has_rounding;
+    bool has_prefetch;
+    int unroll; /* How many steps of an inner product to put in one trip of its loop */
+
+    int64_t l1_bytes, l2_bytes; /* Of one core's data caches */
+    int alignment;              /* Of weights, and of tensors and scratch in the workspace */
+    bool has_threads;
+    bool favours_size; /* Weights and workspace stay small, at a cost in speed */
+    bool is_exact;     /* No choice may change a rounding: no FMA and no Winograd */
+} Target;

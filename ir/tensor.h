@@ -1,0 +1,113 @@
+/*
+ * The builders of tensor IR. Each infers its result's type and shape, checks its operands, and
+ * folds what it can: small constants, integer tensors of Dims, and views of views.
+ *
+ * A builder that fails records the cause in the graph's diagnostic and returns poison, an f32
+ * scalar. From then on every builder returns poison, so a caller looks only once, at the end.
+ */
+#pragma once
+
+#include "ir/graph.h"
+
+Value t_fail(Graph *g, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Facts about sizes. What cannot be proved or refuted now is checked at run time. */
+
+/* Returns the simpler of the two. */
+Dim t_require_equal(Graph *g, Dim a, Dim b, const char *what);
+void t_require_at_most(Graph *g, Dim a, Dim b, const char *what);
+/* The value of a one-element integer tensor: a new symbol, if it is known only at run time. */
+Dim t_define(Graph *g, Value scalar, Range range, const char *what);
+
+/* Leaves. */
+
+/* Keeps the pointer, so the elements must outlive the graph. */
+Value t_constant(Graph *g, Type type, Shape shape, const void *elements);
+Value t_scalar(Graph *g, Type type, Scalar value);
+Value t_number(Graph *g, Type type, double value);
+/* A bool or integer tensor of constant shape, whose elements are Dims. */
+Value t_dims(Graph *g, Type type, Shape shape, const Dim *elements);
+Value t_dim(Graph *g, Dim value);  /* An i64 scalar. */
+Value t_iota(Graph *g, Dim count); /* The i64 vector 0 .. count - 1. */
+
+/* The elements of a small bool or integer tensor, if they are known as Dims; otherwise NULL. */
+const Dim *t_as_dims(Graph *g, Value v);
+/* Whether v is a constant whose elements are all the same, and which. */
+bool t_as_scalar(Value v, Scalar *value);
+bool t_is_number(Value v, double value);
+
+/* Views. */
+
+Value t_reshape(Graph *g, Value x, Shape shape);
+Value t_transpose(Graph *g, Value x, Permutation permutation);
+/* As numpy's broadcast_to. Only an extent known to be 1 stretches; others must be equal. */
+Value t_broadcast(Graph *g, Value x, Shape shape);
+/* The caller vouches that each element lies inside x. */
+Value t_slice(Graph *g, Value x, const Slice *slice, Shape shape);
+Value t_slice_axis(Graph *g, Value x, int axis, Dim start, Dim count, int64_t step);
+/* Drops the axis. */
+Value t_pick(Graph *g, Value x, int axis, Dim index);
+Value t_move_axis(Graph *g, Value x, int from, int to);
+Value t_insert_axis(Graph *g, Value x, int axis);
+/* Adds leading axes of extent 1. */
+Value t_with_rank(Graph *g, Value x, int rank);
+
+/*
+ * Elementwise operators broadcast as numpy does, under t_broadcast's rule. In the node, each
+ * operand is a scalar, or has the result's rank with extents that are the result's or 1.
+ */
+Value t_elementwise(Graph *g, ScalarOp op, Type type, const Value *operands);
+Value t_unary(Graph *g, ScalarOp op, Value x);
+Value t_binary(Graph *g, ScalarOp op, Value x, Value y);
+Value t_select(Graph *g, Value condition, Value x, Value y);
+Value t_cast(Graph *g, Value x, Type type);
+Value t_bitcast(Graph *g, Value x, Type type);
+Value t_add(Graph *g, Value x, Value y);
+Value t_sub(Graph *g, Value x, Value y);
+Value t_mul(Graph *g, Value x, Value y);
+Value t_div(Graph *g, Value x, Value y);
+
+/* Moving elements. */
+
+/* Surrounds x with the scalar `fill`. The caller vouches that no amount is negative. */
+Value t_pad(Graph *g, Value x, Shape before, Shape after, Value fill);
+Value t_concat(Graph *g, const Value *parts, int count, int axis);
+/* As numpy's take. The caller vouches that 0 <= index < extent: see t_check_index. */
+Value t_gather(Graph *g, Value x, Value indices, int axis);
+/* Adds `extent` to negative indices. The run fails if any is then outside 0 <= index < extent. */
+Value t_check_index(Graph *g, Value indices, Dim extent);
+
+/* Reductions. `op` is ADD, MUL, MIN or MAX, and reduced axes stay, with extent 1. */
+
+Value t_reduce(Graph *g, ScalarOp op, Value x, AxisSet axes);
+/* The i64 position of the MIN or MAX. A NaN beats any number; an empty axis gives 0. */
+Value t_arg_reduce(Graph *g, ScalarOp op, Value x, int axis, bool last_wins);
+/* Element i is the reduction of elements 0 .. i. */
+Value t_cumulate(Graph *g, ScalarOp op, Value x, int axis);
+
+/* Products and windows. Images are channels-last: [batch, spatial..., channels]. */
+
+/* [batch..., m, k] by [batch..., k, n]. Batch axes broadcast; in the node the ranks are equal. */
+Value t_matmul(Graph *g, Value x, Value y);
+/* The filter is [window..., input channels / groups, output channels]. Padding is zero. */
+Value t_conv(Graph *g, Value x, Value filter, const Window *window, int groups);
+/* ADD or MAX over each window. Padding takes no part. */
+Value t_pool(Graph *g, ScalarOp op, Value x, const Window *window);
+
+/* Along the last axis. */
+
+Value t_softmax(Graph *g, Value x);
+/* y / sqrt(mean(y * y) + epsilon), where y is x - mean(x) if centered, and otherwise x. */
+Value t_normalize(Graph *g, Value x, double epsilon, bool centered);
+/*
+ * softmax(query * key + bias) * value, with query [batch..., m, d], key [batch..., d, n] and value
+ * [batch..., n, e]. The bias broadcasts to the scores, and may be NULL. If `zero_nan`, weights
+ * that are NaN (as in a row that is all -inf) count as 0.
+ */
+Value t_attention(Graph *g, Value query, Value key, Value value, Value bias, bool zero_nan);
+
+/* Control flow. See Loop; `results` receives one value for each output of the body. */
+void t_loop(Graph *g, const Loop *loop, const Value *operands, Value *results);
+
+/* The same primitive and attributes as `like`, which may be of another graph, on new operands. */
+Value t_rebuild(Graph *g, Value like, const Value *operands);
