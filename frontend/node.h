@@ -1,0 +1,125 @@
+/*
+ * One ONNX node, as its lowering sees it.
+ *
+ * A lowering reads `in` and the attributes, and sets `out`. Like a builder, a getter that fails
+ * records the cause and returns something harmless, and the importer looks once, afterwards. So a
+ * lowering checks only what would make it read out of bounds, divide by zero or answer wrongly,
+ * and reports that with t_fail. The importer adds the node's name to the message.
+ */
+#pragma once
+
+#include "ir/tensor.h"
+
+/* `items` is NULL if the attribute or input is absent, and never for an empty list. */
+typedef struct Integers {
+    int count;
+    const int64_t *items;
+} Integers;
+
+typedef struct Reals {
+    int count;
+    const double *items;
+} Reals;
+
+typedef struct Strings {
+    int count;
+    const char *const *items;
+} Strings;
+
+typedef struct Dims {
+    int count;
+    const Dim *items;
+} Dims;
+
+/* Distinct axes, counted from the front, in the order given. */
+typedef struct Axes {
+    bool is_given;
+    int count;
+    int items[MAX_RANK];
+    AxisSet set;
+} Axes;
+
+/* `in` and `out` have room for at least this many, however few the node has. */
+enum { NODE_SLOTS = 8 };
+
+typedef struct NodeSource NodeSource;
+
+typedef struct OnnxNode {
+    Graph *g;
+    int opset;
+    ScalarOp op; /* From the operator's row, where one lowering serves several. */
+    int input_count, output_count;
+    Value *in;  /* NULL for an absent input, which is never one that the row requires. */
+    Value *out; /* Setting one that the model does not use is harmless. */
+    const NodeSource *source;
+} OnnxNode;
+
+#define ONNX_OP(name, since, least, most, lowering) void lowering(Graph *g, OnnxNode *node);
+#include "frontend/operators.def"
+
+bool onnx_failed(const OnnxNode *node);
+/* Whether the model gives this output a name. */
+bool onnx_wants(const OnnxNode *node, int output);
+
+/* Attributes. */
+
+bool onnx_has(const OnnxNode *node, const char *name);
+/* Fails, and returns false, if the attribute is absent. */
+bool onnx_require(const OnnxNode *node, const char *name);
+int64_t onnx_int(const OnnxNode *node, const char *name, int64_t fallback);
+bool onnx_flag(const OnnxNode *node, const char *name, bool fallback);
+double onnx_float(const OnnxNode *node, const char *name, double fallback);
+const char *onnx_string(const OnnxNode *node, const char *name, const char *fallback);
+/* The position of a string attribute among `choices`, which end with NULL. The default is 0. */
+int onnx_choice(const OnnxNode *node, const char *name, const char *const *choices);
+Integers onnx_ints(const OnnxNode *node, const char *name);
+Reals onnx_floats(const OnnxNode *node, const char *name);
+Strings onnx_strings(const OnnxNode *node, const char *name);
+/* A tensor, dense or sparse; NULL if absent. */
+Value onnx_tensor(const OnnxNode *node, const char *name);
+/* An attribute that holds a TensorProto.DataType. */
+Type onnx_type(const OnnxNode *node, const char *name, Type fallback);
+/* Lowers a subgraph without inputs in place. Its outputs become the node's. */
+void onnx_inline_graph(OnnxNode *node, const char *name);
+
+/* Inputs that act as sizes or as attributes. `what` is the input's name in the standard. */
+
+/* The input, folded if it follows from small sample inputs (see ImportOptions); NULL if absent. */
+Value onnx_input_specialized(const OnnxNode *node, int input);
+/* An integer tensor's elements. One known only at run time is a new symbol, within `range`. */
+Dims onnx_input_dims(const OnnxNode *node, int input, Range range, const char *what);
+/* Whether the input is present and the next three functions can give its elements. */
+bool onnx_input_is_known(const OnnxNode *node, int input);
+Integers onnx_input_ints(const OnnxNode *node, int input, const char *what);
+Reals onnx_input_reals(const OnnxNode *node, int input, const char *what);
+/* The only element of an input. */
+double onnx_input_real(const OnnxNode *node, int input, double fallback, const char *what);
+/* A one-element input as a scalar, known or not; NULL if absent. */
+Value onnx_input_scalar(const OnnxNode *node, int input, const char *what);
+/* The input if present, and otherwise the attribute that it replaced in some opset. */
+Integers onnx_input_or_ints(const OnnxNode *node, int input, const char *name);
+
+/* Axes. Negative ones count from the back. After a failure, an axis is 0 and a list is empty. */
+
+int onnx_axis(const OnnxNode *node, const char *name, int64_t fallback, int rank);
+int onnx_resolve_axis(const OnnxNode *node, int64_t axis, int rank);
+Axes onnx_resolve_axes(const OnnxNode *node, Integers axes, int rank);
+/* The same, but 0 .. rank - 1 if the list is absent. */
+Axes onnx_axes_or_all(const OnnxNode *node, Integers axes, int rank);
+
+/* Checks. Each returns false if it fails or if anything failed before. */
+
+/* `what` is a subject, such as "the input". */
+bool onnx_check_rank(const OnnxNode *node, Value v, int least, int most, const char *what);
+bool onnx_check_float(const OnnxNode *node, Value v, const char *what);
+
+/* Pieces that several operators share. */
+
+/* A scalar of x's type. */
+Value number_like(Graph *g, Value x, double value);
+/* A 16-bit float as f32, so that a formula of several steps rounds only once; others unchanged. */
+Value widened(Graph *g, Value x);
+/* The mean over `axes`, which stay with extent 1. */
+Value mean_over(Graph *g, Value x, AxisSet axes);
+/* log(1 + exp(x)), without overflow. */
+Value softplus(Graph *g, Value x);
