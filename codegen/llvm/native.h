@@ -1,0 +1,36 @@
+/* Native code through LLVM: all that the rest of the compiler calls. */
+#pragma once
+
+#include "ir/program.h"
+#include "support/diagnostic.h"
+
+typedef struct Machine {
+    const char *triple;   /* Normalized */
+    const char *cpu;      /* LLVM's name for it */
+    const char *features; /* In LLVM's form: "+avx2,-avx512f" */
+    bool is_host;         /* Its architecture and system are this machine's */
+    bool has_sessions;    /* There is a runtime for it; otherwise a model has only PREFIX_run */
+    Target target;
+} Machine;
+
+/*
+ * From --target and --cpu, each of which may be NULL. With neither, or with the CPU "native", it is
+ * this machine; a triple alone means its baseline CPU. An unknown name is a usage error.
+ */
+bool machine_describe(Machine *machine, const char *triple, const char *cpu, Arena *arena,
+                      Diagnostic *diagnostic);
+
+typedef enum NativeFormat { NATIVE_SHARED, NATIVE_ARCHIVE, NATIVE_OBJECT } NativeFormat;
+
+/*
+ * Writes the library, but not its header (codegen/header.h), straight to `path`: the caller makes
+ * it appear atomically. The bytes do not depend on `path`. `prefix` is a C identifier.
+ */
+bool native_write(const char *path, NativeFormat format, const Program *program,
+                  const Machine *machine, const char *prefix, Arena *arena, Diagnostic *diagnostic);
+
+typedef enum NativeStage { NATIVE_LLVM_IR, NATIVE_ASSEMBLY } NativeStage;
+
+/* Appends the optimized LLVM IR or the assembly, without the weights. */
+bool native_dump(Text *text, NativeStage stage, const Program *program, const Machine *machine,
+                 const char *prefix, Arena *arena, Diagnostic *diagnostic);

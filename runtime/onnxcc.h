@@ -1,0 +1,229 @@
+/*
+ * The session API of models compiled by onnxcc, for C99 and C++. There is nothing to link: each
+ * model carries its own runtime, which these functions reach through the model's descriptor.
+ *
+ * A struct that starts with `size` may gain fields at its end. The others never change.
+ */
+#ifndef ONNXCC_H
+#define ONNXCC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Functions that can fail return one of these as an int. */
+enum onnxcc_status {
+    ONNXCC_OK = 0,
+    ONNXCC_ERROR_SHAPE = 1,    /* The model does not accept an input's rank or dimensions */
+    ONNXCC_ERROR_INDEX = 2,    /* An index in the data is out of range */
+    ONNXCC_ERROR_CPU = 3,      /* The model was compiled for features that this CPU lacks */
+    ONNXCC_ERROR_TYPE = 4,     /* An input has another element type */
+    ONNXCC_ERROR_ARGUMENT = 5, /* A pointer is null or misaligned, or an option is invalid */
+    ONNXCC_ERROR_CAPACITY = 6, /* An output does not fit in the caller's buffer */
+    ONNXCC_ERROR_MEMORY = 7,   /* The system has no more memory or threads to give */
+    ONNXCC_ERROR_LOAD = 8,     /* The file cannot be loaded; dlerror() says why */
+    ONNXCC_ERROR_FORMAT = 9    /* The file is a library, but not a compiled model */
+};
+
+/* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
+enum onnxcc_type {
+    ONNXCC_FLOAT32 = 1,
+    ONNXCC_UINT8 = 2,
+    ONNXCC_INT8 = 3,
+    ONNXCC_UINT16 = 4,
+    ONNXCC_INT16 = 5,
+    ONNXCC_INT32 = 6,
+    ONNXCC_INT64 = 7,
+    ONNXCC_BOOL = 9,
+    ONNXCC_FLOAT16 = 10,
+    ONNXCC_FLOAT64 = 11,
+    ONNXCC_UINT32 = 12,
+    ONNXCC_UINT64 = 13,
+    ONNXCC_BFLOAT16 = 16
+};
+
+/*
+ * Elements in row-major order, aligned for their type.
+ *
+ * For an input, set `type`, `rank`, `dims` and `data`. An output starts zeroed, and a run fills in
+ * all but `capacity`. Its `dims` and `data` belong to the session and last until the next run,
+ * which may take them as an input. To have an output written to your own buffer, set `data` and
+ * `capacity`; the buffer must not overlap another tensor.
+ */
+typedef struct onnxcc_tensor {
+    int32_t type;
+    int32_t rank;
+    const int64_t *dims;
+    void *data;
+    size_t bytes;    /* Of an output's elements */
+    size_t capacity; /* Of the caller's buffer for an output, in bytes; 0 if there is none */
+} onnxcc_tensor;
+
+/* What a model says of one input or output. Each array has `rank` entries. */
+typedef struct onnxcc_tensor_info {
+    size_t size;
+    const char *name;
+    int32_t type;
+    int32_t rank;
+    const int64_t *dims;       /* -1 where a dimension varies */
+    const int64_t *min_dims;   /* Never negative */
+    const int64_t *max_dims;   /* -1 where there is no bound */
+    const char *const *labels; /* Each dimension as text: "128", "seq", "(height + 31) / 32" */
+} onnxcc_tensor_info;
+
+/* Calls task(argument, i) once for each 0 <= i < count, on any threads, and waits for them all. */
+typedef void (*onnxcc_parallel_for)(void *context, void (*task)(void *argument, int32_t index),
+                                    void *argument, int32_t count);
+
+/* Zero is the default of each field. */
+typedef struct onnxcc_options {
+    size_t size;     /* onnxcc_session_create fills this in */
+    int32_t threads; /* Counting the caller's; 0 for one on each CPU that the process may use */
+    /* If set, the session starts no threads, and hands this at most `threads` tasks at a time. */
+    onnxcc_parallel_for parallel_for;
+    void *parallel_context;
+} onnxcc_options;
+
+typedef struct onnxcc_model onnxcc_model;
+typedef struct onnxcc_session onnxcc_session;
+
+/* What the functions below call. A session starts with a pointer to this table. */
+typedef struct onnxcc_runtime {
+    size_t size;
+    int (*create)(const onnxcc_model *model, const onnxcc_options *options,
+                  onnxcc_session **session);
+    void (*destroy)(onnxcc_session *session);
+    int (*run)(onnxcc_session *session, const onnxcc_tensor *inputs, onnxcc_tensor *outputs);
+    const char *(*error)(const onnxcc_session *session);
+    int32_t (*threads)(const onnxcc_session *session);
+} onnxcc_runtime;
+
+/* A model's descriptor. A shared library also exports it as `onnxcc_describe()`. */
+struct onnxcc_model {
+    size_t size;
+    const onnxcc_runtime *runtime;
+    const void *program; /* Private to the runtime */
+    const char *name;    /* The prefix of its C symbols */
+    const char *target;  /* The triple that it was compiled for */
+    const char *cpu;
+    int32_t input_count;
+    int32_t output_count;
+    const onnxcc_tensor_info *const *inputs;
+    const onnxcc_tensor_info *const *outputs;
+    int64_t weight_bytes;
+    int64_t workspace_bytes; /* The most that one thread needs; -1 if there is no bound */
+    int64_t multiply_adds;   /* Of one run; at typical sizes, if dimensions vary */
+};
+
+static inline const onnxcc_runtime *onnxcc_session_runtime(const onnxcc_session *session)
+{
+    return *(const onnxcc_runtime *const *)(const void *)session;
+}
+
+/*
+ * `options` may be NULL. A failure leaves a session too, so that onnxcc_session_error can give the
+ * reason: destroy it either way. A session serves one run at a time; a model serves any number of
+ * sessions.
+ */
+static inline int onnxcc_session_create(const onnxcc_model *model, const onnxcc_options *options,
+                                        onnxcc_session **session)
+{
+    onnxcc_options sized;
+    if (!options)
+        return model->runtime->create(model, NULL, session);
+    sized = *options;
+    sized.size = sizeof sized;
+    return model->runtime->create(model, &sized, session);
+}
+
+/* Both arrays are in graph order. The session stays usable after an error. */
+static inline int onnxcc_session_run(onnxcc_session *session, const onnxcc_tensor *inputs,
+                                     onnxcc_tensor *outputs)
+{
+    if (!session)
+        return ONNXCC_ERROR_ARGUMENT;
+    return onnxcc_session_runtime(session)->run(session, inputs, outputs);
+}
+
+/* Why the latest call failed, or "" if it did not. */
+static inline const char *onnxcc_session_error(const onnxcc_session *session)
+{
+    return session ? onnxcc_session_runtime(session)->error(session) : "out of memory";
+}
+
+/* How many threads a run may use: fewer than were asked for, if the model is too small to share. */
+static inline int32_t onnxcc_session_threads(const onnxcc_session *session)
+{
+    return session ? onnxcc_session_runtime(session)->threads(session) : 0;
+}
+
+static inline void onnxcc_session_destroy(onnxcc_session *session)
+{
+    if (session)
+        onnxcc_session_runtime(session)->destroy(session);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#if defined(__unix__) && __STDC_HOSTED__
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A copy of the descriptor, in which the fields that an older library lacks are zero. */
+typedef struct onnxcc_opened {
+    onnxcc_model model;
+    void *library;
+} onnxcc_opened;
+
+/* Loads a shared library by its path. Unlike dlopen, it does not search for a bare file name. */
+static inline int onnxcc_open(const char *path, const onnxcc_model **model)
+{
+    const onnxcc_model *(*describe)(void);
+    const onnxcc_model *found;
+    void *symbol;
+    size_t length = strlen(path) + 1;
+    onnxcc_opened *opened = (onnxcc_opened *)calloc(1, sizeof *opened + 2 + length);
+    char *relative;
+
+    *model = NULL;
+    if (!opened)
+        return ONNXCC_ERROR_MEMORY;
+    relative = (char *)(opened + 1);
+    relative[0] = '.';
+    relative[1] = '/';
+    memcpy(relative + 2, path, length);
+    opened->library = dlopen(path[0] == '/' ? path : relative, RTLD_NOW | RTLD_LOCAL);
+    if (!opened->library) {
+        free(opened);
+        return ONNXCC_ERROR_LOAD;
+    }
+    symbol = dlsym(opened->library, "onnxcc_describe");
+    if (!symbol) {
+        dlclose(opened->library);
+        free(opened);
+        return ONNXCC_ERROR_FORMAT;
+    }
+    memcpy((void *)&describe, (const void *)&symbol, sizeof describe);
+    found = describe();
+    memcpy(&opened->model, found, found->size < sizeof *found ? found->size : sizeof *found);
+    *model = &opened->model;
+    return ONNXCC_OK;
+}
+
+/* Unloads a model from onnxcc_open, after its sessions have been destroyed. */
+static inline void onnxcc_close(const onnxcc_model *model)
+{
+    onnxcc_opened *opened = (onnxcc_opened *)(uintptr_t)model;
+    if (opened)
+        dlclose(opened->library);
+    free(opened);
+}
+#endif
+
+#endif
