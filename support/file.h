@@ -1,4 +1,4 @@
-/* Reading files, and writing them so that they appear whole or not at all. */
+/* Reading and writing files. support/folder.h makes several appear together. */
 #pragma once
 
 #include "support/diagnostic.h"
@@ -10,4 +10,11 @@ typedef struct Bytes {
 
 /* Maps a file for as long as the arena lives. */
 bool file_map(Bytes *bytes, const char *path, Arena *arena, Diagnostic *diagnostic);
+/* The file appears whole or not at all. */
 bool file_write(const char *path, const void *data, size_t size, Diagnostic *diagnostic);
+
+/* "a/b.c" has the folder "a", the name "b.c" and the extension ".c". */
+const char *path_folder(Arena *arena, const char *path);
+const char *path_name(const char *path);
+const char *path_extension(const char *path);
+const char *path_without_extension(Arena *arena, const char *path);

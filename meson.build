@@ -1,0 +1,57 @@
+project(
+  'onnxcc',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=c11', 'warning_level=3', 'buildtype=release'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-Wwrite-strings',
+    # A field that an initializer leaves out is zero by design.
+    '-Wno-missing-field-initializers',
+    # Templates of generated code are long strings.
+    '-Wno-overlength-strings',
+  ),
+  # Folded constants must not depend on which compiler built onnxcc, or for which CPU.
+  '-ffp-contract=off',
+  '-D_GNU_SOURCE',
+  language: 'c',
+)
+root_include = include_directories('.')
+
+# Each folder adds to these.
+compiler_sources = []
+compiler_dependencies = [cc.find_library('m')]
+
+subdir('support')
+subdir('ir')
+subdir('frontend')
+subdir('passes')
+subdir('runtime')
+subdir('codegen/schedule')
+subdir('codegen/llvm')
+
+compiler_library = static_library(
+  'compiler',
+  compiler_sources,
+  include_directories: root_include,
+  implicit_include_directories: false,
+  dependencies: compiler_dependencies,
+)
+compiler = declare_dependency(
+  link_with: compiler_library,
+  include_directories: root_include,
+  dependencies: compiler_dependencies,
+)
+
+subdir('cli')
+subdir('tests/unit')

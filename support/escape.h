@@ -1,0 +1,15 @@
+/* Text from a model may be any bytes. These keep it mere text wherever it is written. */
+#pragma once
+
+#include "support/text.h"
+
+/* One line, in which control characters and broken UTF-8 become \xNN. */
+const char *escape_terminal(Arena *arena, const char *string);
+/* The same, but line breaks stay. */
+const char *escape_terminal_lines(Arena *arena, const char *string);
+/* A JSON string with its quotes. Broken UTF-8 becomes U+FFFD. */
+const char *escape_json(Arena *arena, const char *string);
+/* One word for a shell, quoted only if it must be, and safe on a terminal. */
+const char *escape_shell(Arena *arena, const char *string);
+/* A file name in a rule for Make or Ninja, or NULL if they cannot express it. */
+const char *escape_make(Arena *arena, const char *string);

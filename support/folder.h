@@ -1,0 +1,27 @@
+/* Temporary folders, and files that move out of one together. */
+#pragma once
+
+#include "support/diagnostic.h"
+
+/*
+ * A new folder inside `parent` or, if that is NULL, among the system's temporary files. It goes
+ * with the arena, or with the process, however that ends. Returns NULL after a failure.
+ */
+const char *folder_temporary(const char *parent, Arena *arena, Diagnostic *diagnostic);
+
+/* As `mkdir -p`. */
+bool folder_create(const char *path, Diagnostic *diagnostic);
+
+/* Files that replace their destinations all together or not at all. Start with only `arena` set. */
+typedef struct StagedFile {
+    const char *staged, *destination;
+} StagedFile;
+
+typedef struct Staging {
+    Arena *arena;
+    LIST(StagedFile) files;
+} Staging;
+
+/* Where to write what will become `destination`; it has the same name. NULL after a failure. */
+const char *staging_add(Staging *staging, const char *destination, Diagnostic *diagnostic);
+bool staging_commit(const Staging *staging, Diagnostic *diagnostic);

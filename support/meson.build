@@ -1,0 +1,11 @@
+compiler_sources += files(
+  'arena.c',
+  'diagnostic.c',
+  'escape.c',
+  'file.c',
+  'folder.c',
+  'process.c',
+  'suggest.c',
+  'table.c',
+  'text.c',
+)
