@@ -86,7 +86,10 @@ Dim dim_of_atom(const Atom *atom);
 /* The symbol that `a` is, or NULL. */
 const Atom *dim_as_symbol(Dim a);
 
-/* Constants wrap on overflow. Division rounds down, and x / 0 is 0. A divisor is never negative. */
+/*
+ * Constants wrap on overflow. Division rounds down, and a divisor is never negative. x / 0 never
+ * traps. It is 0, unless the divisor cancelled out: n * m / m is n for every m.
+ */
 Dim dim_add(Dim a, Dim b);
 Dim dim_sub(Dim a, Dim b);
 Dim dim_mul(Dim a, Dim b);
