@@ -50,6 +50,8 @@ void scalar_store(Type type, void *elements, int64_t index, Scalar value);
 Scalar scalar_narrow(Type type, Scalar value);
 /* Float to integer truncates and saturates, with NaN as 0. Anything but zero is true. */
 Scalar scalar_cast(Type from, Type to, Scalar value);
+/* The same bits, as another type of the same size. */
+Scalar scalar_bitcast(Type from, Type to, Scalar value);
 Scalar scalar_of(Type type, double value);
 double scalar_as_double(Type type, Scalar value);
 /* The extremes of a type; for floats, the infinities. */

@@ -1,0 +1,437 @@
+/* Puts values and effects in order, gives each value its memory, and runs loops. */
+#include "ir/evaluate.h"
+
+#include "ir/array.h"
+#include "ir/bindings.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A value to compute, or an effect. */
+typedef struct Step {
+    Value value;
+    const Effect *effect;
+    int operand_count;
+    struct Step **operands;
+    int user_count;
+
+    struct Plan *body; /* Of a loop. */
+    Array *results;    /* Of a loop. */
+
+    Array array;
+    int users_left;
+    bool owns_elements;
+    bool holds_operand; /* The elements are its operand's, which so must outlive it. */
+} Step;
+
+typedef LIST(Step *) Steps;
+
+typedef struct Plan {
+    Arena *arena;
+    Table step_of_value;
+    Steps steps, outputs;
+} Plan;
+
+static Plan *plan_graph(const Graph *g, Arena *arena);
+
+static Step *create_step(Plan *plan, Value v)
+{
+    Step *step = ARENA_NEW(plan->arena, Step);
+    step->value = v;
+    step->operands = ARENA_ARRAY(plan->arena, Step *, v->operand_count);
+    if (v->primitive == T_LOOP) {
+        const Graph *body = v->attributes.loop->body;
+        step->body = plan_graph(body, plan->arena);
+        step->results = ARENA_ARRAY(plan->arena, Array, body->outputs.count);
+    }
+    map_put(&plan->step_of_value, v, step);
+    return step;
+}
+
+/* Counts a use of `root`, after appending what it needs. Chains can be too long to recurse on. */
+static Step *plan_value(Plan *plan, Value root)
+{
+    Steps pending = {0};
+    Step *first = map_get(&plan->step_of_value, root);
+    if (!first) {
+        first = create_step(plan, root);
+        LIST_PUSH(plan->arena, &pending, first);
+    }
+    while (pending.count) {
+        Step *step = pending.items[pending.count - 1];
+        if (step->operand_count == step->value->operand_count) {
+            LIST_PUSH(plan->arena, &plan->steps, step);
+            pending.count--;
+            continue;
+        }
+        Value needed = step->value->operands[step->operand_count];
+        Step *operand = map_get(&plan->step_of_value, needed);
+        if (!operand) {
+            operand = create_step(plan, needed);
+            LIST_PUSH(plan->arena, &pending, operand);
+        }
+        operand->user_count++;
+        step->operands[step->operand_count++] = operand;
+    }
+    first->user_count++;
+    return first;
+}
+
+static Plan *create_plan(Arena *arena)
+{
+    Plan *plan = ARENA_NEW(arena, Plan);
+    plan->arena = plan->step_of_value.arena = arena;
+    return plan;
+}
+
+static Plan *plan_graph(const Graph *g, Arena *arena)
+{
+    Plan *plan = create_plan(arena);
+    for (int i = 0; i < g->effects.count; i++) {
+        Step *step = ARENA_NEW(arena, Step);
+        step->effect = &g->effects.items[i];
+        if (step->effect->kind == EFFECT_DEFINE) {
+            step->operands = ARENA_NEW(arena, Step *);
+            step->operands[step->operand_count++] = plan_value(plan, step->effect->value);
+        }
+        LIST_PUSH(arena, &plan->steps, step);
+    }
+    for (int i = 0; i < g->outputs.count; i++) {
+        Step *output = plan_value(plan, g->outputs.items[i].value);
+        LIST_PUSH(arena, &plan->outputs, output);
+    }
+    return plan;
+}
+
+static void free_storage(Step *step)
+{
+    if (step->owns_elements)
+        free(step->array.elements);
+    step->owns_elements = false;
+    for (int i = 0; step->body && i < step->body->outputs.count; i++) {
+        free(step->results[i].elements);
+        step->results[i].elements = NULL;
+    }
+}
+
+static void release(Step *step)
+{
+    while (--step->users_left == 0) {
+        free_storage(step);
+        if (!step->holds_operand)
+            return;
+        step = step->operands[0];
+    }
+}
+
+/* Frees what a run leaves: its outputs, and more if it failed. */
+static void plan_clear(Plan *plan)
+{
+    for (int i = 0; i < plan->steps.count; i++)
+        free_storage(plan->steps.items[i]);
+}
+
+static void evaluate_dims(const Bindings *bindings, const Dim *dims, int count, int64_t *values)
+{
+    for (int i = 0; i < count; i++)
+        values[i] = bindings_value(bindings, dims[i]);
+}
+
+/* Gives the array its type and extents. */
+static bool describe(const Bindings *bindings, Array *array, Type type, Shape shape)
+{
+    *array = (Array){.type = type, .rank = shape.rank};
+    evaluate_dims(bindings, shape.dims, shape.rank, array->extents);
+    int64_t bytes = type_bytes(type);
+    bool is_negative = false, is_empty = false, overflows = false;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.dims[axis] = dim(array->extents[axis]);
+        is_negative |= array->extents[axis] < 0;
+        is_empty |= array->extents[axis] == 0;
+        overflows |= __builtin_mul_overflow(bytes, array->extents[axis], &bytes);
+    }
+    if (is_negative || (overflows && !is_empty))
+        return fail(bindings->graph->diagnostic, STATUS_REFUSED, "a tensor of shape %s %s",
+                    shape_string(bindings->arena, shape),
+                    is_negative ? "has a negative size" : "is too large for any memory");
+    return true;
+}
+
+static void allocate(Array *array)
+{
+    array->elements = allocate_elements(array_count(array), (size_t)type_bytes(array->type));
+}
+
+static void copy_elements(void *to, size_t slot, const Array *array)
+{
+    size_t bytes = array_bytes(array);
+    if (bytes)
+        memcpy((char *)to + slot * bytes, array->elements, bytes);
+}
+
+static bool run_plan(Bindings *bindings, Plan *plan, const Array *inputs);
+
+static bool allocate_results(const Bindings *bindings, const Loop *loop, Array *results)
+{
+    for (int i = 0; i < loop->body->outputs.count; i++) {
+        Value output = loop->body->outputs.items[i].value;
+        Shape shape = output->shape;
+        if (i >= loop->carried_count)
+            shape = shape_insert(shape, 0, loop->trips);
+        if (!describe(bindings, &results[i], output->type, shape))
+            return false;
+        allocate(&results[i]);
+    }
+    return true;
+}
+
+/* The results hold the carried values. An output may be another's input, so a trip reads copies. */
+static bool run_trip(Bindings *bindings, Step *step, Array *inputs, int64_t trip)
+{
+    const Loop *loop = step->value->attributes.loop;
+    for (int i = 0; i < loop->carried_count; i++)
+        copy_elements(inputs[i].elements, 0, &step->results[i]);
+    bindings_set(bindings, loop->iteration, trip);
+    bool ok = run_plan(bindings, step->body, inputs);
+    for (int i = 0; ok && i < step->body->outputs.count; i++)
+        copy_elements(step->results[i].elements, i < loop->carried_count ? 0 : (size_t)trip,
+                      &step->body->outputs.items[i]->array);
+    plan_clear(step->body);
+    return ok;
+}
+
+static bool run_loop(Bindings *bindings, Step *step)
+{
+    const Loop *loop = step->value->attributes.loop;
+    if (!allocate_results(bindings, loop, step->results))
+        return false;
+    Arena *arena = arena_create();
+    Array *inputs = ARENA_ARRAY(arena, Array, step->operand_count);
+    for (int i = 0; i < step->operand_count; i++) {
+        inputs[i] = step->operands[i]->array;
+        if (i < loop->carried_count) {
+            copy_elements(step->results[i].elements, 0, &inputs[i]);
+            inputs[i].elements = arena_allocate(arena, array_bytes(&inputs[i]), 1);
+        }
+    }
+    bool ok = true;
+    int64_t trips = bindings_value(bindings, loop->trips);
+    for (int64_t trip = 0; ok && trip < trips; trip++)
+        ok = run_trip(bindings, step, inputs, trip);
+    arena_destroy(arena);
+    return ok;
+}
+
+static bool check_index(const Bindings *bindings, Array *result, const Array *indices, Dim limit)
+{
+    int64_t extent = bindings_value(bindings, limit), count = array_count(indices);
+    int64_t lowest = type_class(indices->type) == CLASS_SIGNED ? -extent : 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = scalar_load(indices->type, indices->elements, i).integer;
+        if (index < lowest || index >= extent)
+            return fail(bindings->graph->diagnostic, STATUS_REFUSED,
+                        "index out of range: %" PRId64 ", on an axis of length %" PRId64, index,
+                        extent);
+        array_store(result, i, 1, &(Scalar){.integer = index < 0 ? index + extent : index});
+    }
+    return true;
+}
+
+static Taps evaluate_window(const Bindings *bindings, const Window *window)
+{
+    Taps taps = {.rank = window->rank};
+    evaluate_dims(bindings, window->size, window->rank, taps.size);
+    evaluate_dims(bindings, window->before, window->rank, taps.before);
+    memcpy(taps.stride, window->stride, sizeof taps.stride);
+    memcpy(taps.dilation, window->dilation, sizeof taps.dilation);
+    return taps;
+}
+
+/* Fills the step's array, which is not empty. */
+static bool compute(const Bindings *bindings, Step *step)
+{
+    const Attributes *a = &step->value->attributes;
+    Array *result = &step->array;
+    const Array *operands[MAX_LAYOUTS] = {0};
+    for (int i = 0; i < step->operand_count && i < MAX_LAYOUTS; i++)
+        operands[i] = &step->operands[i]->array;
+    const Array *x = operands[0];
+    int64_t corner[MAX_RANK] = {0};
+    Taps taps = a->window ? evaluate_window(bindings, a->window) : (Taps){0};
+
+    switch (step->value->primitive) {
+    case T_DIMS:
+        for (int64_t i = 0; i < array_count(result); i++)
+            array_store(result, i, 1, &(Scalar){.integer = bindings_value(bindings, a->dims[i])});
+        break;
+    case T_IOTA:
+        for (int64_t i = 0; i < result->extents[0]; i++)
+            array_store(result, i, 1, &(Scalar){.integer = i});
+        break;
+    case T_TRANSPOSE:
+        array_transpose(result, x, a->permutation);
+        break;
+    case T_BROADCAST:
+        array_broadcast(result, x);
+        break;
+    case T_SLICE:
+        evaluate_dims(bindings, a->slice->starts, result->rank, corner);
+        array_slice(result, x, corner, a->slice->steps);
+        break;
+    case T_ELEMENTWISE:
+        array_elementwise(result, a->op, operands);
+        break;
+    case T_GATHER:
+        array_gather(result, x, operands[1], a->axis);
+        break;
+    case T_PAD:
+        evaluate_dims(bindings, a->padding->before, result->rank, corner);
+        array_broadcast(result, operands[1]);
+        array_place(result, x, corner);
+        break;
+    case T_CONCAT:
+        for (int i = 0; i < step->operand_count; i++) {
+            array_place(result, &step->operands[i]->array, corner);
+            corner[a->axis] += step->operands[i]->array.extents[a->axis];
+        }
+        break;
+    case T_CHECK_INDEX:
+        return check_index(bindings, result, x, a->extent);
+    case T_REDUCE:
+        array_reduce(result, a->op, x);
+        break;
+    case T_ARG_REDUCE:
+        array_arg_reduce(result, a->op, x, a->axis, a->last_wins);
+        break;
+    case T_CUMULATE:
+        array_cumulate(result, a->op, x, a->axis);
+        break;
+    case T_MATMUL:
+        array_matmul(result, x, operands[1]);
+        break;
+    case T_CONV:
+        array_conv(result, x, operands[1], &taps, a->number);
+        break;
+    case T_POOL:
+        array_pool(result, a->op, x, &taps);
+        break;
+    case T_SOFTMAX:
+        array_softmax(result, x, false);
+        break;
+    case T_NORMALIZE:
+        array_normalize(result, x, a->epsilon, a->centered);
+        break;
+    case T_ATTENTION:
+        array_attention(result, x, operands[1], operands[2], operands[3], a->zero_nan);
+        break;
+    case T_POISON:
+    case T_INPUT:
+    case T_CONSTANT:
+    case T_RESHAPE:
+    case T_LOOP:
+    case T_RESULT:
+        BUG("there is nothing to compute in a %s", primitive_name(step->value->primitive));
+    }
+    return true;
+}
+
+/* Points the step at its elements, if they exist already. */
+static bool borrow_elements(Step *step, const Array *inputs)
+{
+    Value v = step->value;
+    bool is_bitcast = v->primitive == T_ELEMENTWISE && v->attributes.op == OP_BITCAST;
+    if (v->primitive == T_INPUT)
+        step->array.elements = inputs[v->attributes.number].elements;
+    else if (v->primitive == T_CONSTANT)
+        step->array.elements = (void *)v->attributes.elements;
+    else if (v->primitive == T_RESULT)
+        step->array.elements = step->operands[0]->results[v->attributes.number].elements;
+    else if (v->primitive == T_RESHAPE || is_bitcast)
+        step->array.elements = step->operands[0]->array.elements;
+    else
+        return false;
+    step->holds_operand = step->operand_count > 0;
+    return true;
+}
+
+static bool run_step(Bindings *bindings, Step *step, const Array *inputs)
+{
+    if (step->effect && step->effect->kind == EFFECT_DEFINE) {
+        const Array *scalar = &step->operands[0]->array;
+        return bindings_define(bindings, step->effect,
+                               scalar_load(scalar->type, scalar->elements, 0).integer);
+    }
+    if (step->effect)
+        return bindings_check(bindings, step->effect);
+    if (step->body)
+        return run_loop(bindings, step);
+
+    if (!describe(bindings, &step->array, step->value->type, step->value->shape))
+        return bindings_blame(bindings, step->value->origin);
+    if (borrow_elements(step, inputs))
+        return true;
+    allocate(&step->array);
+    step->owns_elements = true;
+    if (array_count(&step->array) > 0 && !compute(bindings, step))
+        return bindings_blame(bindings, step->value->origin);
+    return true;
+}
+
+static bool run_plan(Bindings *bindings, Plan *plan, const Array *inputs)
+{
+    for (int i = 0; i < plan->steps.count; i++) {
+        Step *step = plan->steps.items[i];
+        step->users_left = step->user_count;
+        if (!run_step(bindings, step, inputs))
+            return false;
+        for (int k = 0; !step->holds_operand && k < step->operand_count; k++)
+            release(step->operands[k]);
+    }
+    return true;
+}
+
+size_t tensor_bytes(const Tensor *tensor)
+{
+    return (size_t)shape_count(tensor->shape).constant * (size_t)type_bytes(tensor->type);
+}
+
+bool evaluate_known(const Graph *g, Value v, void *elements)
+{
+    Arena *arena = arena_create();
+    Bindings bindings = {.graph = g, .arena = arena};
+    Plan *plan = create_plan(arena);
+    Step *root = plan_value(plan, v);
+    bool ok = run_plan(&bindings, plan, NULL);
+    if (ok)
+        copy_elements(elements, 0, &root->array);
+    plan_clear(plan);
+    arena_destroy(arena);
+    return ok;
+}
+
+static Tensor keep_tensor(const Array *array, Arena *arena)
+{
+    Tensor tensor = {array->type, {.rank = array->rank}, NULL};
+    for (int axis = 0; axis < array->rank; axis++)
+        tensor.shape.dims[axis] = dim(array->extents[axis]);
+    tensor.elements = arena_copy(arena, array->elements, array_bytes(array), 1);
+    return tensor;
+}
+
+bool evaluate_graph(const Graph *g, const Tensor *inputs, Tensor *outputs, Arena *arena)
+{
+    Arena *scratch = arena_create();
+    Bindings bindings = {.graph = g, .inputs = inputs, .arena = scratch};
+    Array *arrays = ARENA_ARRAY(scratch, Array, g->inputs.count);
+    for (int i = 0; i < g->inputs.count; i++)
+        arrays[i].elements = (void *)inputs[i].elements;
+
+    Plan *plan = plan_graph(g, scratch);
+    bool ok = bindings_read_inputs(&bindings) && run_plan(&bindings, plan, arrays);
+    for (int i = 0; ok && i < g->outputs.count; i++)
+        outputs[i] = keep_tensor(&plan->outputs.items[i]->array, arena);
+    plan_clear(plan);
+    arena_destroy(scratch);
+    return ok;
+}
