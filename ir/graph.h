@@ -185,3 +185,5 @@ Value graph_intern(Graph *g, const Node *node);
  * So a symbol's definition precedes every value that mentions it.
  */
 Values graph_order(const Graph *g, Arena *arena);
+/* The values that `roots` depend on, and the roots themselves, operands first. */
+Values graph_order_from(const Graph *g, const Value *roots, int root_count, Arena *arena);

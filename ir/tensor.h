@@ -25,6 +25,7 @@ Dim t_define(Graph *g, Value scalar, Range range, const char *what);
 Value t_constant(Graph *g, Type type, Shape shape, const void *elements);
 Value t_scalar(Graph *g, Type type, Scalar value);
 Value t_number(Graph *g, Type type, double value);
+Value t_fill(Graph *g, Type type, Scalar value, Shape shape);
 /* A bool or integer tensor of constant shape, whose elements are Dims. */
 Value t_dims(Graph *g, Type type, Shape shape, const Dim *elements);
 Value t_dim(Graph *g, Dim value);  /* An i64 scalar. */
@@ -40,7 +41,8 @@ bool t_is_number(Value v, double value);
 
 Value t_reshape(Graph *g, Value x, Shape shape);
 Value t_transpose(Graph *g, Value x, Permutation permutation);
-/* As numpy's broadcast_to. Only an extent known to be 1 stretches; others must be equal. */
+/* As numpy's broadcast_to. Only an extent known to be 1 stretches; others must be equal.
+ * In the node, the operand has the result's rank. */
 Value t_broadcast(Graph *g, Value x, Shape shape);
 /* The caller vouches that each element lies inside x. */
 Value t_slice(Graph *g, Value x, const Slice *slice, Shape shape);
@@ -102,7 +104,8 @@ Value t_normalize(Graph *g, Value x, double epsilon, bool centered);
 /*
  * softmax(query * key + bias) * value, with query [batch..., m, d], key [batch..., d, n] and value
  * [batch..., n, e]. The bias broadcasts to the scores, and may be NULL. If `zero_nan`, weights
- * that are NaN (as in a row that is all -inf) count as 0.
+ * that are NaN (as in a row that is all -inf) count as 0. In the node, the three have the
+ * same batch axes, and the bias is a fourth operand with the scores' rank, or absent.
  */
 Value t_attention(Graph *g, Value query, Value key, Value value, Value bias, bool zero_nan);
 
