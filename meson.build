@@ -54,4 +54,21 @@ compiler = declare_dependency(
 )
 
 subdir('cli')
+# These two are declared here so that they land at the top of the build folder.
+executable(
+  'onnxcc',
+  command_sources,
+  c_args: command_arguments,
+  dependencies: [compiler, dependency('stb', include_type: 'system')],
+  install: true,
+)
+executable(
+  'onnxcc-runner',
+  runner_sources,
+  include_directories: root_include,
+  dependencies: cc.find_library('dl', required: false),
+  install: true,
+  install_dir: runner_folder,
+)
+
 subdir('tests/unit')

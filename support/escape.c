@@ -63,7 +63,7 @@ const char *escape_terminal(Arena *arena, const char *string)
 
 const char *escape_terminal_lines(Arena *arena, const char *string)
 {
-    return escape_bytes(arena, string, "\n", "");
+    return escape_bytes(arena, string, "\n\t", "");
 }
 
 const char *escape_json(Arena *arena, const char *string)

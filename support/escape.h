@@ -5,7 +5,7 @@
 
 /* One line, in which control characters and broken UTF-8 become \xNN. */
 const char *escape_terminal(Arena *arena, const char *string);
-/* The same, but line breaks stay. */
+/* The same, but line breaks and tabs stay. */
 const char *escape_terminal_lines(Arena *arena, const char *string);
 /* A JSON string with its quotes. Broken UTF-8 becomes U+FFFD. */
 const char *escape_json(Arena *arena, const char *string);

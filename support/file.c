@@ -98,6 +98,13 @@ bool file_write(const char *path, const void *data, size_t size, Diagnostic *dia
     return false;
 }
 
+bool file_is_same(const char *path, const char *other)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

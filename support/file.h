@@ -12,6 +12,8 @@ typedef struct Bytes {
 bool file_map(Bytes *bytes, const char *path, Arena *arena, Diagnostic *diagnostic);
 /* The file appears whole or not at all. */
 bool file_write(const char *path, const void *data, size_t size, Diagnostic *diagnostic);
+/* Whether both paths exist and lead to one file. */
+bool file_is_same(const char *path, const char *other);
 
 /* "a/b.c" has the folder "a", the name "b.c" and the extension ".c". */
 const char *path_folder(Arena *arena, const char *path);

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -118,7 +119,7 @@ static const char *staging_folder(Staging *staging, const char *parent, Diagnost
 {
     for (int i = 0; i < staging->files.count; i++) {
         StagedFile file = staging->files.items[i];
-        if (strcmp(parent, path_folder(staging->arena, file.destination)) == 0)
+        if (file_is_same(parent, path_folder(staging->arena, file.destination)))
             return path_folder(staging->arena, file.staged);
     }
     return folder_temporary(parent, staging->arena, diagnostic);
@@ -137,6 +138,12 @@ const char *staging_add(Staging *staging, const char *destination, Diagnostic *d
     if (!folder)
         return NULL;
     StagedFile file = {arena_format(arena, "%s/%s", folder, path_name(destination)), destination};
+    for (int i = 0; i < staging->files.count; i++) {
+        if (strcmp(staging->files.items[i].staged, file.staged) == 0) {
+            fail(diagnostic, STATUS_USAGE, "two outputs are both named '%s'", destination);
+            return NULL;
+        }
+    }
     LIST_PUSH(arena, &staging->files, file);
     return file.staged;
 }
@@ -163,10 +170,27 @@ static bool commit_from(const Staging *staging, int first, Diagnostic *diagnosti
     return false;
 }
 
+/* A commit takes microseconds. Whoever holds the folder for a second has locked it for other ends.
+ */
+static void wait_for_lock(int folder)
+{
+    for (int i = 0; i < 1000 && flock(folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; i++)
+        usleep(1000);
+}
+
 bool staging_commit(const Staging *staging, Diagnostic *diagnostic)
 {
+    if (!staging->files.count)
+        return true;
+    /* Two builds of one output must not leave the library of one with the header of the other. */
+    const char *parent = path_folder(staging->arena, staging->files.items[0].destination);
+    int lock = open(parent, O_RDONLY | O_CLOEXEC);
+    if (lock >= 0)
+        wait_for_lock(lock);
     sigset_t before = block_signals();
     bool committed = commit_from(staging, 0, diagnostic);
     sigprocmask(SIG_SETMASK, &before, NULL);
+    if (lock >= 0)
+        close(lock);
     return committed;
 }

@@ -1,0 +1,68 @@
+/* onnxcc bench */
+#include "cli/commands.h"
+#include "cli/engine.h"
+#include "cli/inputs.h"
+
+#include <inttypes.h>
+
+static double milliseconds(int64_t nanoseconds)
+{
+    return (double)nanoseconds / 1e6;
+}
+
+static const char *duration_string(Arena *arena, int64_t nanoseconds)
+{
+    double time = (double)nanoseconds;
+    if (time < 1e6)
+        return arena_format(arena, "%.1f us", time / 1e3);
+    return arena_format(arena, time < 1e8 ? "%.2f ms" : "%.0f ms", time / 1e6);
+}
+
+static void print_text(Text *report, const Engine *engine, TensorInfos inputs, Outcome outcome)
+{
+    Arena *arena = report->arena;
+    Timing timing = outcome.timing;
+    text_put(report, "Inputs\n");
+    tensor_infos_print(report, inputs);
+    text_printf(report, "%" PRId64 " run%s on %s with %d thread%s\n", timing.runs,
+                timing.runs == 1 ? "" : "s", engine->name, outcome.threads,
+                outcome.threads == 1 ? "" : "s");
+    text_printf(report, "  median     %s\n", duration_string(arena, timing.median));
+    text_printf(report, "  fastest    %s\n", duration_string(arena, timing.min));
+    text_printf(report, "  90%% under  %s\n", duration_string(arena, timing.ninetieth));
+    text_printf(report, "  first run  %s\n", duration_string(arena, timing.first));
+}
+
+static void print_json(Text *report, const Engine *engine, TensorInfos inputs, Outcome outcome)
+{
+    Timing timing = outcome.timing;
+    text_printf(report, "{\n  \"on\": \"%s\",\n  \"threads\": %d,\n  \"inputs\": ", engine->name,
+                outcome.threads);
+    tensor_infos_print_json(report, inputs);
+    text_printf(report, ",\n  \"runs\": %" PRId64 ",\n", timing.runs);
+    text_printf(report, "  \"median_ms\": %.6f,\n", milliseconds(timing.median));
+    text_printf(report, "  \"min_ms\": %.6f,\n", milliseconds(timing.min));
+    text_printf(report, "  \"p90_ms\": %.6f,\n", milliseconds(timing.ninetieth));
+    text_printf(report, "  \"first_ms\": %.6f\n}\n", milliseconds(timing.first));
+}
+
+bool command_bench(Model *model, Text *report)
+{
+    Arena *arena = model->arena;
+    const Engine *engine = engine_choose(model);
+    const Tensor *inputs = engine ? open_with_inputs(model, ABSENT_MAKE_UP) : NULL;
+    if (!inputs)
+        return false;
+    Job job = {inputs, model->options->runs ? model->options->runs : RUNS_FOR_A_SECOND};
+    Outcome outcome = {.outputs = ARENA_ARRAY(arena, Tensor, model->signature.outputs.count)};
+    if (!engine->run(model, job, &outcome))
+        return false;
+
+    TensorInfos timed = {0};
+    for (int i = 0; i < model->signature.inputs.count; i++) {
+        const char *name = model->signature.inputs.items[i].name;
+        LIST_PUSH(arena, &timed, tensor_info(name, inputs[i].type, inputs[i].shape, arena));
+    }
+    (model->options->wants_json ? print_json : print_text)(report, engine, timed, outcome);
+    return true;
+}

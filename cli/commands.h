@@ -1,0 +1,12 @@
+/* Each command does its work and appends its report. A failure is in the model's diagnostic. */
+#pragma once
+
+#include "cli/model.h"
+
+bool command_compile(Model *model, Text *report);
+bool command_inspect(Model *model, Text *report);
+bool command_run(Model *model, Text *report);
+bool command_bench(Model *model, Text *report);
+
+/* "512 B", "1.2 MB" */
+const char *quantity_string(Arena *arena, double quantity, const char *unit);

@@ -1,0 +1,127 @@
+/* onnxcc MODEL.onnx -o OUT */
+#include "cli/commands.h"
+#include "codegen/header.h"
+#include "support/escape.h"
+#include "support/file.h"
+#include "support/folder.h"
+
+#include <string.h>
+
+static const char *const extensions[] = {
+    [NATIVE_SHARED] = ".so",
+    [NATIVE_ARCHIVE] = ".a",
+    [NATIVE_OBJECT] = ".o",
+};
+
+static bool choose_format(NativeFormat *format, const char *output, Diagnostic *diagnostic)
+{
+    for (int i = 0; i < COUNT_OF(extensions); i++) {
+        if (strcmp(path_extension(output), extensions[i]) == 0) {
+            *format = (NativeFormat)i;
+            return true;
+        }
+    }
+    return fail(diagnostic, STATUS_USAGE, "-o %s: the name must end with .so, .a or .o", output);
+}
+
+static bool put_make_word(Text *rule, const char *path, Diagnostic *diagnostic)
+{
+    const char *word = escape_make(rule->arena, path);
+    if (!word)
+        return fail(diagnostic, STATUS_REFUSED,
+                    "--depfile: Make has no way to spell '%s'; rename the file", path);
+    text_put(rule, word);
+    return true;
+}
+
+static bool write_depfile(const Model *model, const char *path)
+{
+    const Options *options = model->options;
+    LIST(const char *) sources = {0};
+    for (int i = 0; i < model->imported.files.count; i++)
+        LIST_PUSH(model->arena, &sources, model->imported.files.items[i]);
+    for (int i = 0; i < options->bindings.count; i++)
+        LIST_PUSH(model->arena, &sources, options->bindings.items[i].path);
+
+    Text rule = {.arena = model->arena};
+    put_make_word(&rule, options->output, model->diagnostic);
+    text_put(&rule, ":");
+    for (int i = 0; i < sources.count; i++) {
+        if (file_is_same(sources.items[i], options->depfile))
+            return fail(model->diagnostic, STATUS_USAGE,
+                        "--depfile would overwrite '%s', which the model needs", sources.items[i]);
+        text_put(&rule, " ");
+        put_make_word(&rule, sources.items[i], model->diagnostic);
+    }
+    text_put(&rule, "\n");
+    return !failed(model->diagnostic) &&
+           file_write(path, rule.bytes, rule.length, model->diagnostic);
+}
+
+static bool write_header(const Model *model, const char *path)
+{
+    Text header = {.arena = model->arena};
+    header_print(&header, model->program, model_prefix(model), model->machine.has_sessions);
+    return file_write(path, header.bytes, header.length, model->diagnostic);
+}
+
+const char *quantity_string(Arena *arena, double quantity, const char *unit)
+{
+    static const char *const prefixes[] = {"", "k", "M", "G", "T"};
+    int scale = 0;
+    for (; quantity >= 999.5 && scale < COUNT_OF(prefixes) - 1; scale++)
+        quantity /= 1000;
+    return arena_format(arena, "%.*f %s%s", scale && quantity < 99.95, quantity, prefixes[scale],
+                        unit);
+}
+
+static void summarize(Text *report, const Model *model, const char *header)
+{
+    Arena *arena = model->arena;
+    int kernels = model->program->kernels.count;
+    text_printf(report, "%s, %s: %d kernel%s for %s, %s of weights, ",
+                escape_terminal(arena, model->options->output),
+                escape_terminal(arena, path_name(header)), kernels, kernels == 1 ? "" : "s",
+                model->machine.cpu, quantity_string(arena, (double)model->weight_bytes, "B"));
+    if (model->workspace_bytes < 0)
+        text_put(report, "dynamic shapes\n");
+    else
+        text_printf(report, "%s of workspace\n",
+                    quantity_string(arena, (double)model->workspace_bytes, "B"));
+}
+
+static bool compile(Model *model)
+{
+    return model_open(model, (NamedTensors){0}) && model_lower(model);
+}
+
+bool command_compile(Model *model, Text *report)
+{
+    const Options *options = model->options;
+    Arena *arena = model->arena;
+    Diagnostic *diagnostic = model->diagnostic;
+    if (!options->output && options->dump && !options->depfile)
+        return compile(model);
+    if (!options->output)
+        return fail(diagnostic, STATUS_USAGE, "no output given; add, for example, -o %s.so",
+                    path_without_extension(arena, path_name(options->model)));
+    NativeFormat format = NATIVE_SHARED;
+    if (!choose_format(&format, options->output, diagnostic))
+        return false;
+
+    /* Staging comes first, so that a wrong path is found before a long compilation. */
+    const char *header =
+        arena_format(arena, "%s.h", path_without_extension(arena, options->output));
+    Staging staging = {.arena = arena};
+    const char *staged_header = staging_add(&staging, header, diagnostic);
+    const char *staged_depfile =
+        options->depfile ? staging_add(&staging, options->depfile, diagnostic) : NULL;
+    const char *staged_library = staging_add(&staging, options->output, diagnostic);
+
+    bool done = !failed(diagnostic) && compile(model) && write_header(model, staged_header) &&
+                (!staged_depfile || write_depfile(model, staged_depfile)) &&
+                model_write(model, staged_library, format) && staging_commit(&staging, diagnostic);
+    if (done && !options->dump)
+        summarize(report, model, header);
+    return done;
+}

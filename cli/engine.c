@@ -1,0 +1,83 @@
+#include "cli/engine.h"
+
+#include "cli/library.h"
+#include "support/folder.h"
+#include "support/suggest.h"
+
+#include <string.h>
+
+static bool run_native(Model *model, Job job, Outcome *outcome)
+{
+    if (model->library)
+        return library_run(model, model->library, job, outcome);
+    if (!model->machine.is_host)
+        return fail(model->diagnostic, STATUS_MISSING,
+                    "this machine cannot run code for %s; leave out --target",
+                    model->machine.triple);
+    const char *folder = folder_temporary(NULL, model->arena, model->diagnostic);
+    if (!folder)
+        return false;
+    const char *path = arena_format(model->arena, "%s/model.so", folder);
+    return model_lower(model) && model_write(model, path, NATIVE_SHARED) &&
+           library_run(model, path, job, outcome);
+}
+
+typedef struct Evaluation {
+    const Graph *graph;
+    const Tensor *inputs;
+    Tensor *outputs;
+    Arena *arena; /* Of the latest outputs */
+} Evaluation;
+
+static bool evaluate_once(void *context)
+{
+    Evaluation *evaluation = context;
+    arena_destroy(evaluation->arena);
+    evaluation->arena = arena_create();
+    return evaluate_graph(evaluation->graph, evaluation->inputs, evaluation->outputs,
+                          evaluation->arena);
+}
+
+static void release_outputs(void *arena)
+{
+    arena_destroy(arena);
+}
+
+/* It runs the graph as imported, so that it can tell on a wrong pass. */
+static bool run_reference(Model *model, Job job, Outcome *outcome)
+{
+    const char *stage = model->options->dump;
+    if (stage && strcmp(stage, "import") != 0)
+        return fail(model->diagnostic, STATUS_USAGE,
+                    "--dump %s: the only stage of --on ref is 'import'", stage);
+    model_dump_graph(model, "import");
+    Evaluation evaluation = {model->imported.graph, job.inputs, outcome->outputs};
+    outcome->threads = 1;
+    bool ran = time_runs(&outcome->timing, job.runs, evaluate_once, &evaluation, model->arena);
+    arena_defer(model->arena, release_outputs, evaluation.arena);
+    return ran;
+}
+
+const Engine engines[] = {
+    {"native", run_native, .runs_libraries = true},
+    {"ref", run_reference},
+    {NULL},
+};
+
+const Engine *engine_choose(const Model *model)
+{
+    const char *name = model->options->engine ? model->options->engine : engines[0].name;
+    Suggestion suggestion = {.arena = model->arena, .typed = name};
+    for (const Engine *engine = engines; engine->name; engine++) {
+        suggestion_offer(&suggestion, engine->name);
+        if (strcmp(engine->name, name) != 0)
+            continue;
+        if (engine->runs_libraries || !model->library)
+            return engine;
+        fail(model->diagnostic, STATUS_USAGE,
+             "'%s' is compiled already; --on %s needs the ONNX file", model->library, name);
+    }
+    fail(model->diagnostic, STATUS_USAGE, "--on: unknown target '%s'%s", name,
+         suggestion_hint(&suggestion));
+    return NULL;
+}

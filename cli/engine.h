@@ -1,0 +1,29 @@
+/* The places where `run` and `bench` can run a model: the values of --on. */
+#pragma once
+
+#include "cli/model.h"
+#include "cli/timing.h"
+
+typedef struct Job {
+    const Tensor *inputs; /* In graph order */
+    int64_t runs;         /* To time after the first */
+} Job;
+
+typedef struct Outcome {
+    Tensor *outputs; /* In graph order; the caller provides the array. */
+    int threads;
+    Timing timing;
+} Outcome;
+
+typedef struct Engine {
+    const char *name;
+    /* Takes an open model. */
+    bool (*run)(Model *model, Job job, Outcome *outcome);
+    bool runs_libraries;
+} Engine;
+
+/* The default comes first, and a NULL name last. */
+extern const Engine engines[];
+
+/* The one that --on names, or NULL after a failure. */
+const Engine *engine_choose(const Model *model);

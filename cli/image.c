@@ -1,0 +1,100 @@
+#include "cli/image.h"
+
+#include <limits.h>
+#include <stb_image.h>
+#include <string.h>
+
+typedef struct Picture {
+    int height, width, channels;
+    const unsigned char *pixels; /* Interleaved */
+} Picture;
+
+/* The axes of an input that hold a picture. The width follows the height. */
+typedef struct PictureAxes {
+    int height, channels; /* The channels are -1 in a bare grey picture. */
+} PictureAxes;
+
+static bool starts_with(Bytes bytes, const char *magic)
+{
+    return bytes.size >= strlen(magic) && memcmp(bytes.data, magic, strlen(magic)) == 0;
+}
+
+bool image_recognize(Bytes bytes)
+{
+    return starts_with(bytes, "\x89PNG") || starts_with(bytes, "\xff\xd8\xff");
+}
+
+static bool holds_channels(ProgramAxis axis)
+{
+    return axis_is_fixed(axis) &&
+           (axis.range.min == 1 || axis.range.min == 3 || axis.range.min == 4);
+}
+
+static bool find_axes(PictureAxes *axes, const TensorInfo *input)
+{
+    int rank = input->rank;
+    if (rank < 2 || rank > 4 || !(type_is_float(input->type) || input->type == TYPE_U8))
+        return false;
+    bool is_planar = rank > 2 && holds_channels(input->axes[rank - 3]);
+    bool is_interleaved = rank > 2 && holds_channels(input->axes[rank - 1]);
+    /* In [1, height, width] or [1, height, 3], the leading 1 is no sign of planes. */
+    if (is_interleaved && (!is_planar || input->axes[rank - 3].range.min == 1))
+        *axes = (PictureAxes){rank - 3, rank - 1};
+    else
+        *axes = (PictureAxes){rank - 2, is_planar ? rank - 3 : -1};
+    return is_planar || is_interleaved || rank < 4;
+}
+
+static bool accepts(ProgramAxis axis, int size)
+{
+    return size >= axis.range.min && size <= axis.range.max;
+}
+
+static Tensor lay_out(Picture picture, PictureAxes axes, const TensorInfo *input, Arena *arena)
+{
+    Shape shape = shape_filled(input->rank, dim(1));
+    shape.dims[axes.height] = dim(picture.height);
+    shape.dims[axes.height + 1] = dim(picture.width);
+    if (axes.channels >= 0)
+        shape.dims[axes.channels] = dim(picture.channels);
+
+    Type type = input->type;
+    int64_t area = (int64_t)picture.height * picture.width, count = area * picture.channels;
+    void *elements = arena_allocate(arena, (size_t)count, (size_t)type_bytes(type));
+    for (int64_t i = 0; i < count; i++) {
+        int64_t planar = i % picture.channels * area + i / picture.channels;
+        double value = type_is_float(type) ? picture.pixels[i] / 255.0 : picture.pixels[i];
+        scalar_store(type, elements, axes.channels < axes.height ? planar : i,
+                     scalar_of(type, value));
+    }
+    return (Tensor){type, shape, elements};
+}
+
+bool image_decode(Tensor *tensor, Bytes bytes, const TensorInfo *input, Arena *arena,
+                  Diagnostic *diagnostic)
+{
+    PictureAxes axes;
+    if (!find_axes(&axes, input))
+        return fail(diagnostic, STATUS_REFUSED,
+                    "it is a picture, but input '%s' is %s; a picture needs floats or u8, with 1, "
+                    "3 or 4 channels before or after the height and width",
+                    input->name, tensor_info_string(arena, input));
+
+    Picture picture = {.channels =
+                           axes.channels < 0 ? 1 : (int)input->axes[axes.channels].range.min};
+    int size = bytes.size < INT_MAX ? (int)bytes.size : INT_MAX;
+    unsigned char *pixels = stbi_load_from_memory(bytes.data, size, &picture.width, &picture.height,
+                                                  NULL, picture.channels);
+    if (!pixels)
+        return fail(diagnostic, STATUS_REFUSED, "the picture is truncated, damaged or too large");
+    arena_defer(arena, stbi_image_free, pixels);
+    picture.pixels = pixels;
+
+    if (!accepts(input->axes[axes.height], picture.height) ||
+        !accepts(input->axes[axes.height + 1], picture.width))
+        return fail(diagnostic, STATUS_REFUSED,
+                    "the picture is %d wide and %d high, but input '%s' is %s; resize it",
+                    picture.width, picture.height, input->name, tensor_info_string(arena, input));
+    *tensor = lay_out(picture, axes, input, arena);
+    return true;
+}

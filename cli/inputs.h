@@ -1,0 +1,16 @@
+/* From --data and --input to a tensor for each input of the model. */
+#pragma once
+
+#include "cli/model.h"
+
+/* Reads a .npy or .pb file. */
+bool tensor_file_read(Tensor *tensor, const char *path, Arena *arena, Diagnostic *diagnostic);
+
+/* What to do about an input that no file gives. */
+typedef enum Absent { ABSENT_REFUSE, ABSENT_IGNORE, ABSENT_MAKE_UP } Absent;
+
+/*
+ * Reads the inputs and opens the model, specialized on them unless --dynamic. Returns them in graph
+ * order, or NULL after a failure. An ignored input has no elements.
+ */
+Tensor *open_with_inputs(Model *model, Absent absent);

@@ -1,0 +1,222 @@
+/* onnxcc inspect */
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/made_up.h"
+#include "support/escape.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef LIST(const char *) Words;
+
+typedef struct Tally {
+    const char *name;
+    int count;
+} Tally;
+
+typedef LIST(Tally) Tallies;
+
+static int most_used_first(const void *left, const void *right)
+{
+    const Tally *a = left, *b = right;
+    return a->count != b->count ? b->count - a->count : strcmp(a->name, b->name);
+}
+
+static Tallies tally_operators(const Imported *imported, Arena *arena)
+{
+    Tallies tallies = {0};
+    for (int node = 0; node < imported->node_operators.count; node++) {
+        const char *name = imported->node_operators.items[node];
+        int i = 0;
+        while (i < tallies.count && strcmp(tallies.items[i].name, name) != 0)
+            i++;
+        if (i == tallies.count)
+            LIST_PUSH(arena, &tallies, (Tally){name, 0});
+        tallies.items[i].count++;
+    }
+    if (tallies.count)
+        qsort(tallies.items, (size_t)tallies.count, sizeof(Tally), most_used_first);
+    return tallies;
+}
+
+/* The arguments that fix each dimension that has no bound. */
+static Words fixing_flags(TensorInfos inputs, Arena *arena)
+{
+    Words flags = {0};
+    Table seen = {.arena = arena};
+    for (const TensorInfo *input = inputs.items; input < inputs.items + inputs.count; input++) {
+        for (int axis = 0; axis < input->rank; axis++) {
+            const char *label = input->axes[axis].label;
+            if (axis_is_bounded(input->axes[axis]) || names_get(&seen, label))
+                continue;
+            names_put(&seen, label, label);
+            LIST_PUSH(arena, &flags, "--dim");
+            LIST_PUSH(arena, &flags,
+                      arena_format(arena, "%s=%" PRId64, label, made_up_size(input, axis)));
+        }
+    }
+    return flags;
+}
+
+static void print_source(Text *report, const Model *model)
+{
+    const Imported *imported = &model->imported;
+    text_put(report, escape_terminal(model->arena, model->options->model));
+    if (model->library)
+        text_put(report, ": a compiled library");
+    else
+        text_printf(report, ": opset %d, %d node%s", imported->opset, imported->node_count,
+                    imported->node_count == 1 ? "" : "s");
+    if (!model->library && *imported->producer)
+        text_printf(report, ", from %s", escape_terminal(model->arena, imported->producer));
+    text_put(report, "\n");
+}
+
+static void print_flags(Text *report, Words flags)
+{
+    if (!flags.count)
+        return;
+    text_put(report, "\nTo fix the sizes, compile with these flags (a range such as 1..512 "
+                     "bounds one):\n ");
+    for (int i = 0; i < flags.count; i++)
+        text_printf(report, " %s", escape_shell(report->arena, flags.items[i]));
+    text_put(report, "\n");
+}
+
+static void print_operators(Text *report, Tallies tallies)
+{
+    enum { LINE_WIDTH = 80 };
+    text_put(report, "\nOperators\n ");
+    size_t line_start = report->length;
+    for (int i = 0; i < tallies.count; i++) {
+        if (report->length - line_start > LINE_WIDTH) {
+            text_put(report, "\n ");
+            line_start = report->length;
+        }
+        text_printf(report, " %s %d%s", escape_terminal(report->arena, tallies.items[i].name),
+                    tallies.items[i].count, i + 1 < tallies.count ? "," : "");
+    }
+    text_put(report, "\n");
+}
+
+static void print_costs(Text *report, const Model *model)
+{
+    Arena *arena = model->arena;
+    bool is_fixed = true;
+    for (int i = 0; i < model->signature.inputs.count; i++) {
+        const TensorInfo *input = &model->signature.inputs.items[i];
+        for (int axis = 0; axis < input->rank; axis++)
+            is_fixed = is_fixed && axis_is_fixed(input->axes[axis]);
+    }
+    text_printf(report, "\nFor %s on %s\n", escape_terminal(arena, model->machine.cpu),
+                escape_terminal(arena, model->machine.triple));
+    text_printf(report, "  weights    %s\n",
+                quantity_string(arena, (double)model->weight_bytes, "B"));
+    text_printf(report, "  workspace  %s\n",
+                model->workspace_bytes < 0
+                    ? "depends on the sizes"
+                    : quantity_string(arena, (double)model->workspace_bytes, "B"));
+    text_printf(report, "  work       %s%s\n",
+                quantity_string(arena, (double)model->multiply_adds, "MAC"),
+                is_fixed ? "" : " at typical sizes");
+}
+
+static void print_launches(Text *report, const Program *program)
+{
+    Arena *arena = report->arena;
+    text_printf(report, "\n%d launches of %d kernels\n", program->launches.count,
+                program->kernels.count);
+    for (int i = 0; i < program->launches.count; i++) {
+        const LaunchRecord *launch = &program->launches.items[i];
+        double work = (double)launch->multiply_adds;
+        text_printf(report, "%5d  %-24s %10s ", i, launch->schedule,
+                    work > 0 ? quantity_string(arena, work, "MAC") : "");
+        for (int node = 0; node < launch->nodes.count; node++)
+            text_printf(report, "%s %s", node ? "," : "",
+                        escape_terminal(arena, launch->nodes.items[node]));
+        text_put(report, "\n");
+    }
+}
+
+static void print_text(Text *report, const Model *model)
+{
+    print_source(report, model);
+    text_put(report, "\nInputs\n");
+    tensor_infos_print(report, model->signature.inputs);
+    text_put(report, "Outputs\n");
+    tensor_infos_print(report, model->signature.outputs);
+    print_flags(report, fixing_flags(model->signature.inputs, model->arena));
+    if (!model->library)
+        print_operators(report, tally_operators(&model->imported, model->arena));
+    print_costs(report, model);
+    if (!model->library)
+        print_launches(report, model->program);
+}
+
+static void print_json_strings(Text *report, const char *const *strings, int count)
+{
+    text_put(report, "[");
+    for (int i = 0; i < count; i++)
+        text_printf(report, "%s%s", i ? ", " : "", escape_json(report->arena, strings[i]));
+    text_put(report, "]");
+}
+
+static void print_json_launch(Text *report, const LaunchRecord *launch)
+{
+    text_printf(
+        report,
+        "{\"kernel\": \"%s\", \"schedule\": %s, \"multiply_adds\": %" PRId64 ", \"nodes\": ",
+        launch->kernel->name, escape_json(report->arena, launch->schedule), launch->multiply_adds);
+    print_json_strings(report, launch->nodes.items, launch->nodes.count);
+    text_put(report, "}");
+}
+
+/* What only the ONNX file can tell. */
+static void print_json_source(Text *report, const Model *model)
+{
+    Arena *arena = model->arena;
+    text_printf(report, ",\n  \"opset\": %d,\n  \"producer\": %s,\n  \"operators\": {",
+                model->imported.opset, escape_json(arena, model->imported.producer));
+    Tallies tallies = tally_operators(&model->imported, arena);
+    for (int i = 0; i < tallies.count; i++)
+        text_printf(report, "%s%s: %d", i ? ", " : "", escape_json(arena, tallies.items[i].name),
+                    tallies.items[i].count);
+    text_put(report, "},\n  \"launches\": [");
+    for (int i = 0; i < model->program->launches.count; i++) {
+        text_put(report, i ? ",\n    " : "\n    ");
+        print_json_launch(report, &model->program->launches.items[i]);
+    }
+    text_put(report, "\n  ]");
+}
+
+static void print_json(Text *report, const Model *model)
+{
+    Arena *arena = model->arena;
+    text_put(report, "{\n  \"inputs\": ");
+    tensor_infos_print_json(report, model->signature.inputs);
+    text_put(report, ",\n  \"outputs\": ");
+    tensor_infos_print_json(report, model->signature.outputs);
+    text_put(report, ",\n  \"flags\": ");
+    Words flags = fixing_flags(model->signature.inputs, arena);
+    print_json_strings(report, flags.items, flags.count);
+    text_printf(report, ",\n  \"target\": %s", escape_json(arena, model->machine.triple));
+    text_printf(report, ",\n  \"cpu\": %s", escape_json(arena, model->machine.cpu));
+    text_printf(report, ",\n  \"weight_bytes\": %" PRId64, model->weight_bytes);
+    text_printf(report, ",\n  \"workspace_bytes\": %s",
+                model->workspace_bytes < 0
+                    ? "null"
+                    : arena_format(arena, "%" PRId64, model->workspace_bytes));
+    text_printf(report, ",\n  \"multiply_adds\": %" PRId64, model->multiply_adds);
+    if (!model->library)
+        print_json_source(report, model);
+    text_put(report, "\n}\n");
+}
+
+bool command_inspect(Model *model, Text *report)
+{
+    if (!open_with_inputs(model, ABSENT_IGNORE) || (!model->library && !model_lower(model)))
+        return false;
+    (model->options->wants_json ? print_json : print_text)(report, model);
+    return true;
+}

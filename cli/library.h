@@ -1,0 +1,9 @@
+/* Compiled libraries, which the command reaches through the runner. */
+#pragma once
+
+#include "cli/engine.h"
+
+/* Fills in the model's signature, machine and sizes from its library. */
+bool library_describe(Model *model);
+/* The library at `path` has the model's signature. */
+bool library_run(const Model *model, const char *path, Job job, Outcome *outcome);

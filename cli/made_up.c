@@ -1,0 +1,128 @@
+#include "cli/made_up.h"
+
+#include "support/suggest.h"
+
+#include <string.h>
+
+/* The size chosen for each label. */
+typedef Table Sizes;
+
+int64_t made_up_size(const TensorInfo *input, int axis)
+{
+    Range range = input->axes[axis].range;
+    if (axis_is_bounded(input->axes[axis]))
+        return range.max;
+    int64_t usual = axis ? 128 : 1;
+    /* A range with a step starts at a multiple of it, and so do the multiples of its start. */
+    return range.min > 1 ? dim_round_up(dim(usual), range.min).constant : usual;
+}
+
+static void choose(Sizes *sizes, const char *label, int64_t size)
+{
+    names_put(sizes, label, ARENA_COPY(sizes->arena, int64_t, &size, 1));
+}
+
+static bool choose_by_dim(Sizes *sizes, DimOption option, const Model *model)
+{
+    Suggestion suggestion = {.arena = model->arena, .typed = option.name};
+    TensorInfos inputs = model->signature.inputs;
+    for (const TensorInfo *input = inputs.items; input < inputs.items + inputs.count; input++) {
+        for (int axis = 0; axis < input->rank; axis++) {
+            const char *label = input->axes[axis].label;
+            const char *place = arena_format(model->arena, "%s:%d", input->name, axis);
+            if (axis_is_fixed(input->axes[axis]))
+                continue;
+            if (strcmp(option.name, label) == 0 || strcmp(option.name, place) == 0) {
+                choose(sizes, label, option.extent.range.max);
+                return true;
+            }
+            suggestion_offer(&suggestion, label);
+        }
+    }
+    return fail(model->diagnostic, STATUS_USAGE, "--dim: no dimension '%s' varies in '%s'%s",
+                option.name, model->library, suggestion_hint(&suggestion));
+}
+
+static bool choose_by_shape(Tensor *tensors, const ShapeOption *option, const Model *model)
+{
+    Suggestion suggestion = {.arena = model->arena, .typed = option->input};
+    for (int i = 0; i < model->signature.inputs.count; i++) {
+        const char *name = model->signature.inputs.items[i].name;
+        suggestion_offer(&suggestion, name);
+        if (strcmp(name, option->input) != 0)
+            continue;
+        for (int axis = 0; axis < option->rank && !tensors[i].elements; axis++)
+            tensors[i].shape.dims[axis] = dim(option->extents[axis].range.max);
+        if (!tensors[i].elements)
+            tensors[i].shape.rank = option->rank;
+        return true;
+    }
+    return fail(model->diagnostic, STATUS_USAGE, "--shape: the model has no input '%s'%s",
+                option->input, suggestion_hint(&suggestion));
+}
+
+/* The importer applies --dim and --shape to an ONNX file. A library has to be given the sizes. */
+static bool choose_by_options(Sizes *sizes, Tensor *tensors, const Model *model)
+{
+    const ImportOptions *options = &model->options->import;
+    for (int i = 0; i < options->dims.count; i++)
+        choose_by_dim(sizes, options->dims.items[i], model);
+    for (int i = 0; i < options->shapes.count; i++)
+        choose_by_shape(tensors, &options->shapes.items[i], model);
+    return !failed(model->diagnostic);
+}
+
+static Shape choose_shape(Sizes *sizes, const TensorInfo *input)
+{
+    Shape shape = {.rank = input->rank};
+    for (int axis = 0; axis < input->rank; axis++) {
+        const char *label = input->axes[axis].label;
+        const int64_t *chosen = axis_is_fixed(input->axes[axis]) ? NULL : names_get(sizes, label);
+        shape.dims[axis] = dim(chosen ? *chosen : made_up_size(input, axis));
+        if (!axis_is_fixed(input->axes[axis]))
+            choose(sizes, label, shape.dims[axis].constant);
+    }
+    return shape;
+}
+
+/* Floats are noise from 0 to 1. Integers stay 0, which any table has as an index. */
+static bool fill(Tensor *tensor, const TensorInfo *input, Diagnostic *diagnostic)
+{
+    double count = 1;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        count *= (double)tensor->shape.dims[axis].constant;
+    if (count > (double)DIM_LIMIT)
+        return fail(diagnostic, STATUS_USAGE,
+                    "input '%s' would be %s, which is too large to make up; give sizes with --dim",
+                    input->name, shape_string(diagnostic->arena, tensor->shape));
+    Type type = input->type;
+    void *elements = arena_allocate(diagnostic->arena, (size_t)count, (size_t)type_bytes(type));
+    for (int64_t i = 0; i < (int64_t)count && type_is_float(type); i++) {
+        double noise = (double)(hash_integer(0, (uint64_t)i) % 1024) / 1024;
+        scalar_store(type, elements, i, scalar_of(type, noise));
+    }
+    *tensor = (Tensor){type, tensor->shape, elements};
+    return true;
+}
+
+bool make_up_inputs(Tensor *tensors, const Model *model)
+{
+    TensorInfos inputs = model->signature.inputs;
+    Sizes sizes = {.arena = model->arena};
+    if (model->library && !choose_by_options(&sizes, tensors, model))
+        return false;
+    for (int i = 0; i < inputs.count; i++)
+        for (int axis = 0; axis < tensors[i].shape.rank && axis < inputs.items[i].rank; axis++)
+            if (!axis_is_fixed(inputs.items[i].axes[axis]))
+                choose(&sizes, inputs.items[i].axes[axis].label,
+                       tensors[i].shape.dims[axis].constant);
+    for (int i = 0; i < inputs.count; i++) {
+        if (tensors[i].elements)
+            continue;
+        if (!tensors[i].shape.rank)
+            tensors[i].shape = choose_shape(&sizes, &inputs.items[i]);
+        if (!fill(&tensors[i], &inputs.items[i], model->diagnostic))
+            return false;
+    }
+    return true;
+}

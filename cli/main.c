@@ -1,0 +1,57 @@
+#include "cli/commands.h"
+#include "support/escape.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+static void dispatch(Model *model, Text *report)
+{
+    switch (model->options->command) {
+    case COMMAND_COMPILE:
+        command_compile(model, report);
+        break;
+    case COMMAND_INSPECT:
+        command_inspect(model, report);
+        break;
+    case COMMAND_RUN:
+        command_run(model, report);
+        break;
+    case COMMAND_BENCH:
+        command_bench(model, report);
+        break;
+    }
+}
+
+static void obey(Model *model)
+{
+    Text report = {.arena = model->arena};
+    if (model->options->wants_help)
+        options_print_help(&report, model->options->command);
+    else if (model->options->wants_version)
+        text_put(&report, "onnxcc " ONNXCC_VERSION "\n");
+    else if (model_check_options(model))
+        dispatch(model, &report);
+    if (!failed(model->diagnostic))
+        fputs(text_string(&report), stdout);
+    if (fflush(stdout) || ferror(stdout))
+        fail(model->diagnostic, STATUS_MISSING, "cannot write to stdout: %s", strerror(errno));
+}
+
+int main(int argc, char **argv)
+{
+    /* A limit on the size of files should fail a write, as a full disk does. */
+    signal(SIGXFSZ, SIG_IGN);
+
+    Arena *arena = arena_create();
+    Diagnostic diagnostic = {.arena = arena};
+    Options options = {.arena = arena};
+    Model model = {.options = &options, .arena = arena, .diagnostic = &diagnostic};
+    if (options_parse(&options, argc - 1, argv + 1, &diagnostic))
+        obey(&model);
+    if (failed(&diagnostic))
+        fprintf(stderr, "onnxcc: error: %s\n", escape_terminal_lines(arena, diagnostic.message));
+    arena_destroy(arena);
+    return (int)diagnostic.status;
+}

@@ -1,0 +1,39 @@
+command_sources = files(
+  'bench.c',
+  'compile.c',
+  'engine.c',
+  'image.c',
+  'inputs.c',
+  'inspect.c',
+  'library.c',
+  'made_up.c',
+  'main.c',
+  'model.c',
+  'npy.c',
+  'options.c',
+  'run.c',
+  'signature.c',
+  'timing.c',
+  'values.c',
+  'wire.c',
+)
+runner_sources = files(
+  '../support/arena.c',
+  '../support/diagnostic.c',
+  '../support/file.c',
+  '../support/text.c',
+  'runner.c',
+  'timing.c',
+  'wire.c',
+)
+
+# The command finds the runner by a relative path, so that an installation can move.
+runner_folder = get_option('libexecdir') / 'onnxcc'
+to_prefix = '.'
+foreach part : get_option('bindir').split('/')
+  to_prefix = to_prefix / '..'
+endforeach
+command_arguments = [
+  '-DONNXCC_VERSION="@0@"'.format(meson.project_version()),
+  '-DRUNNER_FOLDER="@0@"'.format(to_prefix / runner_folder),
+]

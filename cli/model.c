@@ -1,0 +1,251 @@
+#include "cli/model.h"
+
+#include "cli/inputs.h"
+#include "cli/library.h"
+#include "cli/values.h"
+#include "codegen/header.h"
+#include "codegen/schedule/lower.h"
+#include "ir/graph_text.h"
+#include "ir/verify.h"
+#include "passes/passes.h"
+#include "support/escape.h"
+#include "support/file.h"
+#include "support/suggest.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A pass may run more than once; its name stands for the last time. */
+static bool is_last_of_its_name(const Pass *pass)
+{
+    for (const Pass *later = pass + 1; later->name; later++)
+        if (strcmp(later->name, pass->name) == 0)
+            return false;
+    return true;
+}
+
+Stages model_stages(Arena *arena)
+{
+    Stages stages = {0};
+    LIST_PUSH(arena, &stages, "import");
+    for (const Pass *pass = passes; pass->name; pass++)
+        if (is_last_of_its_name(pass))
+            LIST_PUSH(arena, &stages, pass->name);
+    LIST_PUSH(arena, &stages, "kernels");
+    LIST_PUSH(arena, &stages, "llvm");
+    LIST_PUSH(arena, &stages, "asm");
+    return stages;
+}
+
+static bool dumps(const Model *model, const char *stage)
+{
+    return model->options->dump && strcmp(model->options->dump, stage) == 0;
+}
+
+static bool ends_at(const Model *model, const char *stage)
+{
+    const Options *options = model->options;
+    return dumps(model, stage) && options->command == COMMAND_COMPILE && !options->output;
+}
+
+static bool check_stage(const Model *model)
+{
+    const char *stage = model->options->dump;
+    Stages stages = model_stages(model->arena);
+    Suggestion suggestion = {.arena = model->arena, .typed = stage};
+    for (int i = 0; i < stages.count; i++) {
+        if (dumps(model, stages.items[i]))
+            return true;
+        suggestion_offer(&suggestion, stages.items[i]);
+    }
+    return fail(model->diagnostic, STATUS_USAGE, "--dump: unknown stage '%s'%s", stage,
+                suggestion_hint(&suggestion));
+}
+
+bool model_check_options(Model *model)
+{
+    const Options *options = model->options;
+    const char *extension = path_extension(options->model);
+    if (strcmp(extension, ".a") == 0 || strcmp(extension, ".o") == 0)
+        return fail(model->diagnostic, STATUS_USAGE,
+                    "'%s' is for a linker; give the ONNX file, or a .so", options->model);
+    if (strcmp(extension, ".so") == 0) {
+        model->library = options->model;
+        if (options->command == COMMAND_COMPILE || options->compile_option)
+            return fail(model->diagnostic, STATUS_USAGE,
+                        "'%s' is compiled already; %s needs the ONNX file", options->model,
+                        options->compile_option ? options->compile_option : "compiling");
+        return true;
+    }
+    if (options->dump && !check_stage(model))
+        return false;
+    if (!machine_describe(&model->machine, options->triple, options->cpu, model->arena,
+                          model->diagnostic))
+        return false;
+    model->machine.target.is_exact = options->is_exact;
+    return true;
+}
+
+/* Names the work under way on a terminal, or with NULL clears the line. */
+static void show_progress(const Model *model, const char *work)
+{
+    if (!isatty(STDERR_FILENO) || model->options->dump)
+        return;
+    /* The cursor returns to the start, where the next message overwrites this one. */
+    fprintf(stderr, "\033[K%s%s\r", work ? work : "", work ? "..." : "");
+}
+
+static void free_graph(void *resource)
+{
+    Model *model = resource;
+    arena_destroy(model->graph_arena);
+    model->graph_arena = NULL;
+    model->imported.graph = NULL;
+}
+
+static const char **copy_strings(Arena *arena, const char *const *strings, int count)
+{
+    const char **copies = ARENA_ARRAY(arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        copies[i] = arena_string(arena, strings[i]);
+    return copies;
+}
+
+static void move_facts(Imported *imported, Arena *arena)
+{
+    imported->producer = arena_string(arena, imported->producer ? imported->producer : "");
+    imported->files.items = copy_strings(arena, imported->files.items, imported->files.count);
+    imported->files.capacity = imported->files.count;
+    imported->node_operators.items =
+        copy_strings(arena, imported->node_operators.items, imported->node_operators.count);
+    imported->node_operators.capacity = imported->node_operators.count;
+}
+
+static bool import(Model *model, NamedTensors samples)
+{
+    const Options *options = model->options;
+    Arena *arena = model->graph_arena;
+    ImportOptions wanted = options->import;
+    for (int i = 0; i < samples.count; i++)
+        LIST_PUSH(arena, &wanted.samples, samples.items[i]);
+    for (int i = 0; i < options->bindings.count; i++) {
+        NamedFile file = options->bindings.items[i];
+        NamedTensor bound = {.name = file.name};
+        if (!tensor_file_read(&bound.tensor, file.path, arena, model->diagnostic))
+            return false;
+        LIST_PUSH(arena, &wanted.bound, bound);
+    }
+    model->imported = (Imported){0};
+    return import_model(&model->imported, options->model, &wanted, arena, model->diagnostic);
+}
+
+bool model_open(Model *model, NamedTensors samples)
+{
+    if (model->library)
+        return model->signature.outputs.count || library_describe(model);
+    free_graph(model);
+    model->graph_arena = arena_create();
+    arena_defer(model->arena, free_graph, model);
+
+    show_progress(model, "reading");
+    bool imported = import(model, samples);
+    show_progress(model, NULL);
+    if (!imported)
+        return false;
+    graph_verify(model->imported.graph);
+    move_facts(&model->imported, model->arena);
+    model->signature = signature_of_graph(model->imported.graph, model->arena);
+    return true;
+}
+
+static void print_dump(const Text *text)
+{
+    fputs(escape_terminal_lines(text->arena, text_string(text)), stdout);
+    fflush(stdout);
+}
+
+void model_dump_graph(const Model *model, const char *stage)
+{
+    if (!dumps(model, stage))
+        return;
+    Text text = {.arena = model->graph_arena};
+    graph_print(&text, model->imported.graph);
+    print_dump(&text);
+}
+
+/* Returns whether there is more to do. */
+static bool run_passes(Model *model)
+{
+    model_dump_graph(model, "import");
+    if (ends_at(model, "import"))
+        return false;
+    for (const Pass *pass = passes; pass->name; pass++) {
+        Graph *g = pass->run(model->imported.graph);
+        if (!g)
+            return false;
+        model->imported.graph = g;
+        bool is_stage = is_last_of_its_name(pass);
+        if (is_stage)
+            model_dump_graph(model, pass->name);
+        graph_verify(g);
+        if (is_stage && ends_at(model, pass->name))
+            return false;
+    }
+    return true;
+}
+
+static void dump_program(const Model *model)
+{
+    Text text = {.arena = model->arena};
+    if (dumps(model, "kernels"))
+        program_print(&text, model->program);
+    else if (dumps(model, "llvm") || dumps(model, "asm"))
+        native_dump(&text, dumps(model, "llvm") ? NATIVE_LLVM_IR : NATIVE_ASSEMBLY, model->program,
+                    &model->machine, model_prefix(model), model->arena, model->diagnostic);
+    print_dump(&text);
+}
+
+static void measure_program(Model *model)
+{
+    const Program *program = model->program;
+    model->weight_bytes = program->weight_bytes;
+    model->workspace_bytes = header_has_run(program) ? header_workspace_bytes(program) : -1;
+    for (int i = 0; i < program->launches.count; i++)
+        model->multiply_adds += program->launches.items[i].multiply_adds;
+}
+
+bool model_lower(Model *model)
+{
+    show_progress(model, "optimizing");
+    if (run_passes(model)) {
+        show_progress(model, "scheduling");
+        model->program = lower_graph(model->imported.graph, &model->machine.target, model->arena);
+    }
+    show_progress(model, NULL);
+    /* LLVM is about to hold several copies of the weights, so the model's own must go first. */
+    free_graph(model);
+    if (model->program) {
+        measure_program(model);
+        dump_program(model);
+    }
+    return !failed(model->diagnostic);
+}
+
+bool model_write(Model *model, const char *path, NativeFormat format)
+{
+    show_progress(model, "generating code");
+    bool written = native_write(path, format, model->program, &model->machine, model_prefix(model),
+                                model->arena, model->diagnostic);
+    show_progress(model, NULL);
+    return written;
+}
+
+const char *model_prefix(const Model *model)
+{
+    const Options *options = model->options;
+    if (options->prefix)
+        return options->prefix;
+    const char *name = options->output ? path_name(options->output) : "";
+    return prefix_from(model->arena, path_without_extension(model->arena, name));
+}

@@ -1,0 +1,46 @@
+/* The MODEL of the command line on its way through the compiler. */
+#pragma once
+
+#include "cli/options.h"
+#include "cli/signature.h"
+#include "codegen/llvm/native.h"
+
+typedef LIST(NamedTensor) NamedTensors;
+
+/* Start one with `options`, `arena` and `diagnostic`. */
+typedef struct Model {
+    const Options *options;
+    Arena *arena;
+    Diagnostic *diagnostic;
+
+    /* From model_open */
+    const char *library; /* Its path, if the model is compiled already */
+    Signature signature;
+    Imported imported;  /* Of an ONNX file. Only the graph goes with the graph's arena. */
+    Arena *graph_arena; /* NULL once the graph has been freed */
+
+    /* From model_lower, or partly from opening a library */
+    Machine machine;
+    const Program *program;
+    int64_t weight_bytes, workspace_bytes, multiply_adds;
+} Model;
+
+typedef LIST(const char *) Stages;
+
+/* What --dump takes, in order. */
+Stages model_stages(Arena *arena);
+
+/* Checks the options that need no model, so that a typo does not cost a compilation. */
+bool model_check_options(Model *model);
+/* Imports an ONNX file, specialized on the samples, or describes a library. It may be repeated. */
+bool model_open(Model *model, NamedTensors samples);
+/* Prints the graph if --dump names this stage. */
+void model_dump_graph(const Model *model, const char *stage);
+/*
+ * Runs the passes and the schedules, and frees the graph. If --dump is all that was asked for, it
+ * stops after that stage, so there may be no program.
+ */
+bool model_lower(Model *model);
+bool model_write(Model *model, const char *path, NativeFormat format);
+/* The prefix of its C symbols. */
+const char *model_prefix(const Model *model);

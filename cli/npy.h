@@ -1,0 +1,10 @@
+/* NumPy's .npy files. */
+#pragma once
+
+#include "ir/evaluate.h"
+#include "support/file.h"
+
+bool npy_recognize(Bytes bytes);
+/* Takes either byte order, and C or Fortran order. */
+bool npy_decode(Tensor *tensor, Bytes bytes, Arena *arena, Diagnostic *diagnostic);
+bool npy_encode(Text *bytes, const Tensor *tensor, Diagnostic *diagnostic);

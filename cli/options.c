@@ -1,0 +1,242 @@
+#include "cli/options.h"
+
+#include "cli/engine.h"
+#include "cli/model.h"
+#include "cli/values.h"
+#include "support/suggest.h"
+
+#include <string.h>
+
+typedef struct CommandInfo {
+    const char *name, *usage, *purpose;
+} CommandInfo;
+
+static const CommandInfo commands[] = {
+    [COMMAND_COMPILE] = {"compile", "onnxcc MODEL.onnx -o OUT [options]",
+                         "Compile a model to a library and its header"},
+    [COMMAND_INSPECT] = {"inspect", "onnxcc inspect MODEL [options]",
+                         "Show a model's tensors, memory and kernels"},
+    [COMMAND_RUN] = {"run", "onnxcc run MODEL [options]", "Run a model on files"},
+    [COMMAND_BENCH] = {"bench", "onnxcc bench MODEL [options]", "Time a model"},
+};
+
+enum {
+    COMPILE = 1 << COMMAND_COMPILE,
+    INSPECT = 1 << COMMAND_INSPECT,
+    RUN = 1 << COMMAND_RUN,
+    BENCH = 1 << COMMAND_BENCH,
+    TOOLS = INSPECT | RUN | BENCH,
+    ALL = COMPILE | TOOLS,
+    COMPILED_IN = 1 << 8, /* It means nothing for a library. */
+    SIZES = 1 << 9,       /* The same, except that `bench` sizes the inputs it makes up by it. */
+};
+
+/* Reads an option's value into a field of Options. */
+typedef bool (*Parser)(void *field, const char *value, Diagnostic *diagnostic);
+
+typedef struct Option {
+    const char *name, *value;
+    unsigned use;
+    Parser parse;
+    size_t field;
+    const char *help;
+} Option;
+
+static bool set_flag(void *field, const char *value, Diagnostic *diagnostic)
+{
+    (void)value, (void)diagnostic;
+    *(bool *)field = true;
+    return true;
+}
+
+static bool set_text(void *field, const char *value, Diagnostic *diagnostic)
+{
+    *(const char **)field = value;
+    return *value || fail(diagnostic, STATUS_USAGE, "the value is empty");
+}
+
+#define FIELD(name) offsetof(Options, name)
+
+static const Option table[] = {
+    {"-o", "OUT", COMPILE, set_text, FIELD(output), "Write NAME.so, NAME.a or NAME.o, and NAME.h"},
+    {"--depfile", "FILE", COMPILE, set_text, FIELD(depfile),
+     "Write dependencies for Make or Ninja"},
+    {"--on", "TARGET", RUN | BENCH, set_text, FIELD(engine), "Where to run; the default is native"},
+    {"--data", "DIR", TOOLS, set_text, FIELD(data_folder), "Read input_0.pb, input_1.pb, ..."},
+    {"--input", "NAME=FILE", TOOLS, parse_input, 0, "Read an input from .npy, .pb, PNG or JPEG"},
+    {"--dynamic", NULL, TOOLS, set_flag, FIELD(is_dynamic), "Do not specialize on the inputs"},
+    {"--output-dir", "DIR", RUN, set_text, FIELD(output_folder),
+     "Where output_N goes; the default is here"},
+    {"--format", "npy|pb", RUN, parse_format, FIELD(format), "Of the outputs; the default is npy"},
+    {"--threads", "N", RUN | BENCH, parse_count, FIELD(threads), "The default is one for each CPU"},
+    {"--runs", "N", BENCH, parse_count, FIELD(runs), "The default is as many as fill a second"},
+    {"--json", NULL, INSPECT | BENCH, set_flag, FIELD(wants_json), "Print JSON"},
+    {"--dim", "NAME=SIZE", ALL | SIZES, parse_dim, FIELD(import),
+     "Fix or bound a dimension: seq=128, h=32..960/32"},
+    {"--shape", "INPUT=SHAPE", ALL | SIZES, parse_shape, FIELD(import),
+     "The same for a whole input: image=1..8x3x224x224"},
+    {"--bind", "NAME=FILE", ALL | COMPILED_IN, parse_binding, 0,
+     "Turn an input into a constant, from .npy or .pb"},
+    {"--outputs", "A,B", ALL | COMPILED_IN, parse_outputs, FIELD(import),
+     "Compute these tensors instead of the model's outputs"},
+    {"--target", "TRIPLE", ALL | COMPILED_IN, set_text, FIELD(triple),
+     "Cross-compile; the default is this machine"},
+    {"--cpu", "NAME", ALL | COMPILED_IN, set_text, FIELD(cpu), "The CPU to compile for"},
+    {"--exact", NULL, ALL | COMPILED_IN, set_flag, FIELD(is_exact),
+     "Make no choice that changes a rounding"},
+    {"--name", "PREFIX", ALL | COMPILED_IN, parse_prefix, FIELD(prefix),
+     "The prefix of C symbols; the default comes from OUT"},
+    {"--dump", "STAGE", ALL | COMPILED_IN, set_text, FIELD(dump), "Print the IR after a stage"},
+    {"--help", NULL, ALL, set_flag, FIELD(wants_help), "Print this"},
+    {"--version", NULL, ALL, set_flag, FIELD(wants_version), "Print the version"},
+};
+
+static bool takes(Command command, const Option *option)
+{
+    return option->use & 1U << command;
+}
+
+static const char *commands_taking(const Option *option, Arena *arena)
+{
+    if (takes(COMMAND_COMPILE, option))
+        return "compiling";
+    Text text = {.arena = arena};
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        if (takes((Command)i, option))
+            text_printf(&text, "%s'onnxcc %s'", text.length ? " or " : "", commands[i].name);
+    return text_string(&text);
+}
+
+static const Option *find_option(const Options *options, const char *name, Diagnostic *diagnostic)
+{
+    Suggestion suggestion = {.arena = options->arena, .typed = name};
+    for (const Option *option = table; option < table + COUNT_OF(table); option++) {
+        bool matches = strcmp(name, option->name) == 0;
+        if (matches && takes(options->command, option))
+            return option;
+        if (matches)
+            fail(diagnostic, STATUS_USAGE, "%s is only for %s", name,
+                 commands_taking(option, options->arena));
+        if (takes(options->command, option))
+            suggestion_offer(&suggestion, option->name);
+    }
+    fail(diagnostic, STATUS_USAGE, "unknown option '%s'%s", name, suggestion_hint(&suggestion));
+    return NULL;
+}
+
+static bool apply(Options *options, const Option *option, const char *value, Diagnostic *diagnostic)
+{
+    if (option->value && !value)
+        return fail(diagnostic, STATUS_USAGE, "%s needs a value: %s %s", option->name, option->name,
+                    option->value);
+    if (!option->value && value)
+        return fail(diagnostic, STATUS_USAGE, "%s takes no value", option->name);
+    unsigned compiled_in = options->command == COMMAND_BENCH ? COMPILED_IN : COMPILED_IN | SIZES;
+    if (option->use & compiled_in && !options->compile_option)
+        options->compile_option = option->name;
+    option->parse((char *)options + option->field, value, diagnostic);
+    fail_context(diagnostic, "%s %s", option->name, value && *value ? value : "''");
+    return !failed(diagnostic);
+}
+
+typedef struct Words {
+    char *const *next, *const *end;
+} Words;
+
+/* --name, --name VALUE or --name=VALUE */
+static bool parse_option(Options *options, const char *word, Words *words, Diagnostic *diagnostic)
+{
+    size_t length = strcspn(word, "=");
+    const char *name = arena_format(options->arena, "%.*s", (int)length, word);
+    const Option *option = find_option(options, strcmp(name, "-h") ? name : "--help", diagnostic);
+    if (!option)
+        return false;
+    const char *value = word[length] ? word + length + 1 : NULL;
+    if (option->value && !value && words->next < words->end)
+        value = *words->next++;
+    return apply(options, option, value, diagnostic);
+}
+
+static bool set_model(Options *options, const char *word, Diagnostic *diagnostic)
+{
+    if (!options->model) {
+        options->model = word;
+        return true;
+    }
+    if (options->command != COMMAND_COMPILE || strpbrk(options->model, "./"))
+        return fail(diagnostic, STATUS_USAGE, "expected one model, but got '%s' and '%s'",
+                    options->model, word);
+    Suggestion suggestion = {.arena = options->arena, .typed = options->model};
+    for (int i = COMMAND_INSPECT; i < COUNT_OF(commands); i++)
+        suggestion_offer(&suggestion, commands[i].name);
+    return fail(diagnostic, STATUS_USAGE, "unknown command '%s'%s", options->model,
+                suggestion_hint(&suggestion));
+}
+
+static Command take_command(Words *words)
+{
+    for (int i = 0; i < COUNT_OF(commands) && words->next < words->end; i++) {
+        if (strcmp(*words->next, commands[i].name) == 0) {
+            words->next++;
+            return (Command)i;
+        }
+    }
+    return COMMAND_COMPILE;
+}
+
+bool options_parse(Options *options, int count, char *const *arguments, Diagnostic *diagnostic)
+{
+    Words words = {arguments, arguments + count};
+    options->command = take_command(&words);
+    bool only_files = false;
+    while (words.next < words.end && !failed(diagnostic)) {
+        const char *word = *words.next++;
+        if (only_files || word[0] != '-')
+            set_model(options, word, diagnostic);
+        else if (strcmp(word, "--") == 0)
+            only_files = true;
+        else
+            parse_option(options, word, &words, diagnostic);
+    }
+    if (!options->model && !options->wants_help && !options->wants_version)
+        fail(diagnostic, STATUS_USAGE, "no model given\nusage: %s\n'onnxcc --help' says more.",
+             commands[options->command].usage);
+    return !failed(diagnostic);
+}
+
+static void print_choices(Text *text, Command command)
+{
+    text_put(text, "\nSTAGE is one of:");
+    Stages stages = model_stages(text->arena);
+    for (int i = 0; i < stages.count; i++)
+        text_printf(text, " %s", stages.items[i]);
+    text_put(text, "\n");
+    if (command == COMMAND_RUN || command == COMMAND_BENCH) {
+        text_put(text, "TARGET is one of:");
+        for (const Engine *engine = engines; engine->name; engine++)
+            text_printf(text, " %s", engine->name);
+        text_put(text, "\n");
+    }
+}
+
+void options_print_help(Text *text, Command command)
+{
+    text_put(text, "Usage:\n");
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        if (command == COMMAND_COMPILE || command == (Command)i)
+            text_printf(text, "  %-36s %s\n", commands[i].usage, commands[i].purpose);
+    text_put(text, command == COMMAND_COMPILE
+                       ? "\n'onnxcc run --help', and so on, list the options of each tool.\n"
+                       : "\nMODEL is an ONNX file or a compiled .so.\n");
+    text_put(text, "\nOptions:\n");
+    for (const Option *option = table; option < table + COUNT_OF(table); option++) {
+        if (!takes(command, option))
+            continue;
+        const char *spelling =
+            arena_format(text->arena, "%s %s", option->name, option->value ? option->value : "");
+        text_printf(text, "  %-21s %s\n", spelling, option->help);
+    }
+    print_choices(text, command);
+    text_put(text, "\nExit status: 0 success, 2 wrong usage, 3 the model or an input is refused,\n"
+                   "4 something on this machine is missing.\n");
+}

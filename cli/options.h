@@ -1,0 +1,37 @@
+/* The command line. */
+#pragma once
+
+#include "frontend/import.h"
+
+typedef enum Command { COMMAND_COMPILE, COMMAND_INSPECT, COMMAND_RUN, COMMAND_BENCH } Command;
+
+/* NAME=FILE. The name is NULL if the file stands alone. */
+typedef struct NamedFile {
+    const char *name, *path;
+} NamedFile;
+
+/* What was not given is zero. */
+typedef struct Options {
+    Arena *arena;
+    Command command;
+    const char *model;
+    bool wants_help, wants_version;
+
+    ImportOptions import; /* Only its dims, shapes and outputs */
+    LIST(NamedFile) bindings;
+    const char *triple, *cpu, *prefix, *dump;
+    bool is_exact;
+    const char *output, *depfile;
+
+    const char *engine, *data_folder, *output_folder, *format;
+    LIST(NamedFile) inputs;
+    bool is_dynamic, wants_json;
+    int threads, runs;
+
+    /* The first option given that a library cannot take, because it is compiled already. */
+    const char *compile_option;
+} Options;
+
+/* Start `options` with only `arena` set. */
+bool options_parse(Options *options, int count, char *const *arguments, Diagnostic *diagnostic);
+void options_print_help(Text *text, Command command);

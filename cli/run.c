@@ -1,0 +1,72 @@
+/* onnxcc run */
+#include "cli/commands.h"
+#include "cli/engine.h"
+#include "cli/inputs.h"
+#include "cli/npy.h"
+#include "support/escape.h"
+#include "support/folder.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void print_first_elements(Text *report, const Tensor *tensor)
+{
+    enum { SHOWN = 10 };
+    int64_t count = shape_count(tensor->shape).constant;
+    for (int64_t i = 0; i < count && i < SHOWN; i++) {
+        Scalar value = scalar_load(tensor->type, tensor->elements, i);
+        text_put(report, i ? " " : "  ");
+        if (type_is_float(tensor->type))
+            text_printf(report, "%.4g", value.real);
+        else if (tensor->type == TYPE_U64)
+            text_printf(report, "%" PRIu64, (uint64_t)value.integer);
+        else
+            text_printf(report, "%" PRId64, value.integer);
+    }
+    text_put(report, count > SHOWN ? " ...\n" : "\n");
+}
+
+static bool stage_output(Staging *staging, const Model *model, int number, const Tensor *tensor,
+                         Text *report)
+{
+    Arena *arena = model->arena;
+    const Options *options = model->options;
+    const char *format = options->format ? options->format : "npy";
+    const char *name = model->signature.outputs.items[number].name;
+    const char *path = arena_format(arena, "output_%d.%s", number, format);
+    if (options->output_folder)
+        path = arena_format(arena, "%s/%s", options->output_folder, path);
+
+    Text bytes = {.arena = arena};
+    if (strcmp(format, "pb") == 0)
+        tensor_proto_write(&bytes, name, tensor);
+    else if (!npy_encode(&bytes, tensor, model->diagnostic))
+        return false;
+    const char *staged = staging_add(staging, path, model->diagnostic);
+
+    text_printf(report, "%s: %s  %s %s", escape_terminal(arena, path), escape_terminal(arena, name),
+                type_name(tensor->type), shape_string(arena, tensor->shape));
+    print_first_elements(report, tensor);
+    return staged && file_write(staged, bytes.bytes, bytes.length, model->diagnostic);
+}
+
+bool command_run(Model *model, Text *report)
+{
+    const Engine *engine = engine_choose(model);
+    const Tensor *inputs = engine ? open_with_inputs(model, ABSENT_REFUSE) : NULL;
+    if (!inputs)
+        return false;
+    int count = model->signature.outputs.count;
+    Outcome outcome = {.outputs = ARENA_ARRAY(model->arena, Tensor, count)};
+    if (!engine->run(model, (Job){inputs, RUNS_NONE}, &outcome))
+        return false;
+
+    const char *folder = model->options->output_folder;
+    if (folder && !folder_create(folder, model->diagnostic))
+        return false;
+    Staging staging = {.arena = model->arena};
+    for (int i = 0; i < count; i++)
+        if (!stage_output(&staging, model, i, &outcome.outputs[i], report))
+            return false;
+    return staging_commit(&staging, model->diagnostic);
+}

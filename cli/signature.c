@@ -1,0 +1,99 @@
+#include "cli/signature.h"
+
+#include "support/escape.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+TensorInfo tensor_info(const char *name, Type type, Shape shape, Arena *arena)
+{
+    TensorInfo info = {arena_string(arena, name), type, shape.rank};
+    for (int i = 0; i < shape.rank; i++) {
+        Dim size = shape.dims[i];
+        const Atom *symbol = dim_as_symbol(size);
+        const char *label = symbol ? arena_string(arena, symbol->name) : dim_string(arena, size);
+        Range range = dim_range(size);
+        info.axes[i] = (ProgramAxis){label, {range.min < 0 ? 0 : range.min, range.max}};
+    }
+    return info;
+}
+
+static TensorInfos infos_of_ports(const Port *ports, int count, Arena *arena)
+{
+    TensorInfos infos = {0};
+    for (const Port *port = ports; infos.count < count; port++)
+        LIST_PUSH(arena, &infos,
+                  tensor_info(port->name, port->value->type, port->value->shape, arena));
+    return infos;
+}
+
+Signature signature_of_graph(const Graph *g, Arena *arena)
+{
+    return (Signature){infos_of_ports(g->inputs.items, g->inputs.count, arena),
+                       infos_of_ports(g->outputs.items, g->outputs.count, arena)};
+}
+
+bool axis_is_fixed(ProgramAxis axis)
+{
+    return axis.range.min == axis.range.max;
+}
+
+bool axis_is_bounded(ProgramAxis axis)
+{
+    return axis_is_fixed(axis) || axis.range.max < DIM_LIMIT;
+}
+
+const char *tensor_info_string(Arena *arena, const TensorInfo *info)
+{
+    Text text = {.arena = arena};
+    text_printf(&text, "%s [", type_name(info->type));
+    for (int i = 0; i < info->rank; i++) {
+        ProgramAxis axis = info->axes[i];
+        text_printf(&text, "%s%s", i ? ", " : "", escape_terminal(arena, axis.label));
+        if (axis_is_bounded(axis) && !axis_is_fixed(axis))
+            text_printf(&text, " = %" PRId64 "..%" PRId64, axis.range.min, axis.range.max);
+    }
+    text_put(&text, "]");
+    return text_string(&text);
+}
+
+void tensor_infos_print(Text *text, TensorInfos infos)
+{
+    enum { WIDEST = 40 };
+    int width = 0;
+    for (int i = 0; i < infos.count; i++) {
+        int length = (int)strnlen(infos.items[i].name, WIDEST);
+        width = length > width ? length : width;
+    }
+    for (int i = 0; i < infos.count; i++)
+        text_printf(text, "  %-*s  %s\n", width, escape_terminal(text->arena, infos.items[i].name),
+                    tensor_info_string(text->arena, &infos.items[i]));
+}
+
+static void print_json(Text *text, const TensorInfo *info)
+{
+    Arena *arena = text->arena;
+    Text shape = {.arena = arena}, lowest = {.arena = arena}, highest = {.arena = arena};
+    for (int i = 0; i < info->rank; i++) {
+        ProgramAxis axis = info->axes[i];
+        const char *comma = i ? ", " : "", *max = arena_format(arena, "%" PRId64, axis.range.max);
+        text_printf(&shape, "%s%s", comma,
+                    axis_is_fixed(axis) ? max : escape_json(arena, axis.label));
+        text_printf(&lowest, "%s%" PRId64, comma, axis.range.min);
+        text_printf(&highest, "%s%s", comma, axis_is_bounded(axis) ? max : "null");
+    }
+    text_printf(text,
+                "{\"name\": %s, \"type\": \"%s\", \"shape\": [%s], \"min\": [%s], \"max\": [%s]}",
+                escape_json(arena, info->name), type_name(info->type), text_string(&shape),
+                text_string(&lowest), text_string(&highest));
+}
+
+void tensor_infos_print_json(Text *text, TensorInfos infos)
+{
+    text_put(text, "[");
+    for (int i = 0; i < infos.count; i++) {
+        text_put(text, i ? ",\n    " : "\n    ");
+        print_json(text, &infos.items[i]);
+    }
+    text_put(text, infos.count ? "\n  ]" : "]");
+}

@@ -1,0 +1,32 @@
+/* The inputs and outputs of a model, whether it is a graph or a compiled library. */
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/program.h"
+
+typedef struct TensorInfo {
+    const char *name;
+    Type type;
+    int rank;
+    ProgramAxis axes[MAX_RANK];
+} TensorInfo;
+
+typedef LIST(TensorInfo) TensorInfos;
+
+typedef struct Signature {
+    TensorInfos inputs, outputs;
+} Signature;
+
+/* It lives in `arena` alone, so it outlasts the graph. */
+Signature signature_of_graph(const Graph *g, Arena *arena);
+/* Of a tensor with a constant shape. */
+TensorInfo tensor_info(const char *name, Type type, Shape shape, Arena *arena);
+
+bool axis_is_fixed(ProgramAxis axis);
+bool axis_is_bounded(ProgramAxis axis);
+
+/* "f32 [batch, 384]" */
+const char *tensor_info_string(Arena *arena, const TensorInfo *info);
+/* A line for each tensor, with the names lined up. */
+void tensor_infos_print(Text *text, TensorInfos infos);
+void tensor_infos_print_json(Text *text, TensorInfos infos);

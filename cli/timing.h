@@ -1,0 +1,19 @@
+/* Timing repeated runs, the same way in the command and in the runner. */
+#pragma once
+
+#include "support/arena.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In nanoseconds. The first run is not among the others. */
+typedef struct Timing {
+    int64_t runs, first, min, median, ninetieth;
+} Timing;
+
+/* Besides a count, how many runs to time after the first. */
+enum { RUNS_NONE = 0, RUNS_FOR_A_SECOND = -1 };
+
+/* Stops, and returns false, as soon as a run does. */
+bool time_runs(Timing *timing, int64_t runs, bool (*run)(void *context), void *context,
+               Arena *arena);

@@ -1,0 +1,18 @@
+/* Parsers for the values of options. Each reads one value into the field named beside it. */
+#pragma once
+
+#include "support/diagnostic.h"
+
+bool parse_count(void *count, const char *value, Diagnostic *diagnostic);     /* int */
+bool parse_format(void *format, const char *value, Diagnostic *diagnostic);   /* const char * */
+bool parse_prefix(void *prefix, const char *value, Diagnostic *diagnostic);   /* const char * */
+bool parse_input(void *options, const char *value, Diagnostic *diagnostic);   /* Options */
+bool parse_binding(void *options, const char *value, Diagnostic *diagnostic); /* Options */
+
+/* These three add to an ImportOptions. */
+bool parse_dim(void *import, const char *value, Diagnostic *diagnostic);
+bool parse_shape(void *import, const char *value, Diagnostic *diagnostic);
+bool parse_outputs(void *import, const char *value, Diagnostic *diagnostic);
+
+/* A prefix that parse_prefix accepts, as near to `name` as can be. */
+const char *prefix_from(Arena *arena, const char *name);

@@ -1,0 +1,39 @@
+/*
+ * The files through which the command and the runner talk. Both come from one build, so the
+ * format needs no version.
+ *
+ *     onnxcc-runner LIBRARY REPLY            describes the library
+ *     onnxcc-runner LIBRARY REPLY REQUEST    runs it
+ *
+ *     request       threads, runs, then a tensor for each input
+ *     reply         an onnxcc_status, a message, and on success a description or an outcome
+ *     description   target, cpu, weight bytes, workspace bytes, multiply-adds; then for the inputs
+ *                   and for the outputs a count, and for each: name, type, rank, and for each
+ *                   axis: label, minimum, maximum
+ *     outcome       threads, a Timing, then a tensor for each output
+ */
+#pragma once
+
+#include "runtime/onnxcc.h"
+#include "support/file.h"
+
+#include <stdio.h>
+
+FILE *wire_create(const char *path, Diagnostic *diagnostic);
+bool wire_close(FILE *file, const char *path, Diagnostic *diagnostic);
+
+void wire_put_integer(FILE *file, int64_t value);
+void wire_put_bytes(FILE *file, const void *data, size_t size);
+void wire_put_string(FILE *file, const char *string);
+void wire_put_tensor(FILE *file, const onnxcc_tensor *tensor);
+
+/* What is taken points into the mapped file, and is aligned for any vector. */
+typedef struct WireReader {
+    Bytes file;
+    size_t offset;
+} WireReader;
+
+int64_t wire_take_integer(WireReader *reader);
+Bytes wire_take_bytes(WireReader *reader);
+const char *wire_take_string(WireReader *reader);
+onnxcc_tensor wire_take_tensor(WireReader *reader);
