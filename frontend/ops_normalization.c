@@ -1,0 +1,239 @@
+/* The normalizations, and Dropout, which like BatchNormalization has a training mode. */
+#include "frontend/node.h"
+
+#include <inttypes.h>
+
+static double read_epsilon(const OnnxNode *node)
+{
+    return onnx_float(node, "epsilon", 1e-5F);
+}
+
+/* The first input, as a float type fit for computing; NULL after a failure. */
+static Value read_input(const OnnxNode *node, int least_rank)
+{
+    Value x = node->in[0];
+    bool ok = onnx_check_float(node, x, "the input") &&
+              onnx_check_rank(node, x, least_rank, MAX_RANK, "the input");
+    return ok ? widened(node->g, x) : NULL;
+}
+
+static void set_output(OnnxNode *node, Value y)
+{
+    node->out[0] = t_cast(node->g, y, node->in[0]->type);
+}
+
+static Value plus(Graph *g, Value x, double value)
+{
+    return t_add(g, x, number_like(g, x, value));
+}
+
+static Value square(Graph *g, Value x)
+{
+    return t_mul(g, x, x);
+}
+
+/* An input with a value for each channel (axis 1) of x, shaped to broadcast over x. */
+static Value per_channel(const OnnxNode *node, int input, Value x)
+{
+    Graph *g = node->g;
+    Value v = node->in[input];
+    /* With spatial = 0, an old BatchNormalization has one for each position as well. */
+    if (!onnx_check_rank(node, v, 1, x->shape.rank - 1, "a parameter"))
+        return v;
+    Shape shape = shape_filled(x->shape.rank, dim(1));
+    for (int axis = 0; axis < v->shape.rank; axis++) {
+        t_require_equal(g, v->shape.dims[axis], x->shape.dims[axis + 1],
+                        "the length of a parameter and the channels of the input");
+        shape.dims[axis + 1] = x->shape.dims[axis + 1];
+    }
+    return t_reshape(g, t_cast(g, v, x->type), shape);
+}
+
+/* Applies the node's second and third inputs as a scale and a bias for each channel. */
+static Value scale_channels(const OnnxNode *node, Value x)
+{
+    Value scale = per_channel(node, 1, x);
+    Value bias = per_channel(node, 2, x);
+    return t_add(node->g, t_mul(node->g, x, scale), bias);
+}
+
+/* The running statistic in `input`, moved toward that of this batch. */
+static Value update_statistic(const OnnxNode *node, int input, Value running, Value current)
+{
+    Graph *g = node->g;
+    double momentum = onnx_float(node, "momentum", 0.9F);
+    Value updated = t_add(g, t_mul(g, running, number_like(g, running, momentum)),
+                          t_mul(g, current, number_like(g, current, 1 - momentum)));
+    return t_reshape(g, t_cast(g, updated, node->in[input]->type), node->in[input]->shape);
+}
+
+void lower_batch_normalization(Graph *g, OnnxNode *node)
+{
+    Value x = read_input(node, 1);
+    if (!x)
+        return;
+    if (x->shape.rank == 1)
+        x = t_insert_axis(g, x, 1);
+    Value scale = per_channel(node, 1, x);
+    Value bias = per_channel(node, 2, x);
+    Value mean = per_channel(node, 3, x);
+    Value variance = per_channel(node, 4, x);
+
+    if (onnx_flag(node, "training_mode", false)) {
+        AxisSet others = axis_range(0, x->shape.rank) & ~axis_range(1, 2);
+        Value batch_mean = mean_over(g, x, others);
+        Value batch_variance = mean_over(g, square(g, t_sub(g, x, batch_mean)), others);
+        node->out[1] = update_statistic(node, 3, mean, batch_mean);
+        node->out[2] = update_statistic(node, 4, variance, batch_variance);
+        mean = batch_mean;
+        variance = batch_variance;
+    } else if (onnx_wants(node, 1) || onnx_wants(node, 2)) {
+        t_fail(g, "only training_mode, from opset 14, gives running statistics; export the model "
+                  "for inference");
+    }
+    scale = t_div(g, scale, t_unary(g, OP_SQRT, plus(g, variance, read_epsilon(node))));
+    Value y = t_add(g, t_mul(g, x, scale), t_sub(g, bias, t_mul(g, mean, scale)));
+    set_output(node, t_reshape(g, y, node->in[0]->shape));
+}
+
+/* Normalizes over `axis` and every axis after it. */
+static Value normalize_from(const OnnxNode *node, Value x, int axis, bool centered)
+{
+    Graph *g = node->g;
+    if (onnx_failed(node))
+        return x;
+    Dim spanned = shape_count(shape_part(x->shape, axis, x->shape.rank));
+    Value rows = t_reshape(g, x, shape_join(shape_part(x->shape, 0, axis), SHAPE(spanned)));
+    return t_reshape(g, t_normalize(g, rows, read_epsilon(node), centered), x->shape);
+}
+
+void lower_instance_normalization(Graph *g, OnnxNode *node)
+{
+    (void)g;
+    Value x = read_input(node, 2);
+    if (x)
+        set_output(node, scale_channels(node, normalize_from(node, x, 2, true)));
+}
+
+void lower_group_normalization(Graph *g, OnnxNode *node)
+{
+    onnx_require(node, "num_groups");
+    int64_t groups = onnx_int(node, "num_groups", 1);
+    if (groups < 1 || groups > DIM_LIMIT)
+        t_fail(g, "attribute 'num_groups' is %" PRId64 ", but must be a count of groups", groups);
+    Value x = read_input(node, 2);
+    if (!x)
+        return;
+    Dim channels = x->shape.dims[1], per_group = dim_div(channels, dim(groups));
+    t_require_equal(g, dim_scale(per_group, groups), channels,
+                    "the channels of the groups and of the input");
+    Value y = t_reshape(g, x, shape_insert(shape_with(x->shape, 1, per_group), 1, dim(groups)));
+    y = normalize_from(node, y, 2, true);
+    /* Before opset 21, a whole group shares its scale and bias. */
+    y = node->opset < 21 ? t_reshape(g, scale_channels(node, y), x->shape)
+                         : scale_channels(node, t_reshape(g, y, x->shape));
+    set_output(node, y);
+}
+
+/* y op parameter, where only the parameter may broadcast. */
+static Value apply_parameter(Graph *g, ScalarOp op, Value y, Value parameter)
+{
+    Value result = t_binary(g, op, y, t_cast(g, parameter, y->type));
+    return t_broadcast(g, result, y->shape);
+}
+
+void lower_layer_normalization(Graph *g, OnnxNode *node)
+{
+    int rank = node->in[0]->shape.rank, axis = onnx_axis(node, "axis", -1, rank);
+    Value x = read_input(node, 1);
+    if (!x)
+        return;
+    Value y = apply_parameter(g, OP_MUL, normalize_from(node, x, axis, true), node->in[1]);
+    set_output(node, node->in[2] ? apply_parameter(g, OP_ADD, y, node->in[2]) : y);
+    if (!onnx_wants(node, 1) && !onnx_wants(node, 2))
+        return;
+
+    Type stash = onnx_type(node, "stash_type", TYPE_F32);
+    Value mean = mean_over(g, x, axis_range(axis, rank));
+    Value variance = mean_over(g, square(g, t_sub(g, x, mean)), axis_range(axis, rank));
+    Value deviation = t_unary(g, OP_SQRT, plus(g, variance, read_epsilon(node)));
+    node->out[1] = t_cast(g, mean, stash);
+    node->out[2] = t_cast(g, t_div(g, number_like(g, x, 1), deviation), stash);
+}
+
+void lower_rms_normalization(Graph *g, OnnxNode *node)
+{
+    int axis = onnx_axis(node, "axis", -1, node->in[0]->shape.rank);
+    Value x = read_input(node, 1), scale = node->in[1];
+    if (!x)
+        return;
+    Value y = apply_parameter(g, OP_MUL, normalize_from(node, x, axis, false), scale);
+    node->out[0] = t_cast(g, y, scale->type);
+}
+
+static Value divide_or_zero(Graph *g, Value x, Value divisor)
+{
+    Value is_zero = t_binary(g, OP_EQUAL, divisor, number_like(g, x, 0));
+    return t_div(g, x, t_select(g, is_zero, number_like(g, x, 1), divisor));
+}
+
+void lower_lp_normalization(Graph *g, OnnxNode *node)
+{
+    int axis = onnx_axis(node, "axis", -1, node->in[0]->shape.rank);
+    int64_t p = onnx_int(node, "p", 2);
+    if (p != 1 && p != 2)
+        t_fail(g, "attribute 'p' is %" PRId64 ", but must be 1 or 2", p);
+    Value x = read_input(node, 1);
+    if (!x)
+        return;
+    Value terms = p == 1 ? t_unary(g, OP_ABS, x) : square(g, x);
+    Value sum = t_reduce(g, OP_ADD, terms, axis_range(axis, axis + 1));
+    set_output(node, divide_or_zero(g, x, p == 1 ? sum : t_unary(g, OP_SQRT, sum)));
+}
+
+void lower_mean_variance_normalization(Graph *g, OnnxNode *node)
+{
+    static const int64_t all_but_channels[] = {0, 2, 3};
+    Integers listed = onnx_ints(node, "axes");
+    if (!listed.items)
+        listed = (Integers){COUNT_OF(all_but_channels), all_but_channels};
+    int rank = node->in[0]->shape.rank;
+    AxisSet axes = listed.count ? onnx_resolve_axes(node, listed, rank).set : axis_range(0, rank);
+    Value x = read_input(node, 0);
+    if (!x)
+        return;
+    Value centered = t_sub(g, x, mean_over(g, x, axes));
+    Value deviation = t_unary(g, OP_SQRT, mean_over(g, square(g, centered), axes));
+    set_output(node, t_div(g, centered, plus(g, deviation, onnx_float(node, "epsilon", 1e-9F))));
+}
+
+/* x / (bias + alpha * the mean of x * x over neighbouring channels) ** beta */
+void lower_lrn(Graph *g, OnnxNode *node)
+{
+    onnx_require(node, "size");
+    int64_t size = onnx_int(node, "size", 1);
+    if (size < 1 || size > DIM_LIMIT)
+        t_fail(g, "attribute 'size' is %" PRId64 ", but must be a count of channels", size);
+    double alpha = onnx_float(node, "alpha", 1e-4F), beta = onnx_float(node, "beta", 0.75);
+    Value x = read_input(node, 2);
+    if (!x)
+        return;
+    /* To the pool, the channels are a line, and the pixels are its channels. */
+    Dim channels = x->shape.dims[1], pixels = shape_count(shape_part(x->shape, 2, x->shape.rank));
+    Window window = {1, {dim(size)}, {1}, {1}, {dim((size - 1) / 2)}, {channels}};
+    Value squares = t_reshape(g, square(g, x), SHAPE(x->shape.dims[0], channels, pixels));
+    Value sums = t_reshape(g, t_pool(g, OP_ADD, squares, &window), x->shape);
+    Value base = t_mul(g, sums, number_like(g, x, alpha / (double)size));
+    base = plus(g, base, onnx_float(node, "bias", 1));
+    set_output(node, t_div(g, x, t_binary(g, OP_POW, base, number_like(g, x, beta))));
+}
+
+void lower_dropout(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    if (onnx_input_real(node, 2, 0, "training_mode") != 0 &&
+        onnx_input_real(node, 1, 0.5, "ratio") != 0)
+        t_fail(g, "in training mode it drops elements at random; export the model for inference");
+    node->out[0] = x;
+    node->out[1] = t_broadcast(g, t_number(g, node->opset < 10 ? x->type : TYPE_BOOL, 1), x->shape);
+}
