@@ -10,7 +10,7 @@ static bool run_native(Model *model, Job job, Outcome *outcome)
 {
     if (model->library)
         return library_run(model, model->library, job, outcome);
-    if (!model->machine.is_host)
+    if (model->options->triple && !model->machine.is_host)
         return fail(model->diagnostic, STATUS_MISSING,
                     "this machine cannot run code for %s; leave out --target",
                     model->machine.triple);

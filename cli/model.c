@@ -63,6 +63,16 @@ static bool check_stage(const Model *model)
                 suggestion_hint(&suggestion));
 }
 
+static bool choose_machine(Model *model)
+{
+    const Options *options = model->options;
+    bool is_known =
+        model->machine.triple || machine_describe(&model->machine, options->triple, options->cpu,
+                                                  model->arena, model->diagnostic);
+    model->machine.target.is_exact = options->is_exact;
+    return is_known;
+}
+
 bool model_check_options(Model *model)
 {
     const Options *options = model->options;
@@ -80,11 +90,7 @@ bool model_check_options(Model *model)
     }
     if (options->dump && !check_stage(model))
         return false;
-    if (!machine_describe(&model->machine, options->triple, options->cpu, model->arena,
-                          model->diagnostic))
-        return false;
-    model->machine.target.is_exact = options->is_exact;
-    return true;
+    return !(options->triple || options->cpu) || choose_machine(model);
 }
 
 /* Names the work under way on a terminal, or with NULL clears the line. */
@@ -218,7 +224,7 @@ static void measure_program(Model *model)
 bool model_lower(Model *model)
 {
     show_progress(model, "optimizing");
-    if (run_passes(model)) {
+    if (run_passes(model) && choose_machine(model)) {
         show_progress(model, "scheduling");
         model->program = lower_graph(model->imported.graph, &model->machine.target, model->arena);
     }
