@@ -4,3 +4,5 @@ compiler_sources += files('array.c', 'array_arithmetic.c', 'array_move.c', 'arra
 compiler_sources += files('graph.c', 'graph_text.c', 'verify.c', 'tensor.c', 'tensor_anchor.c')
 compiler_sources += files('tensor_dims.c', 'tensor_elementwise.c', 'tensor_loop.c')
 compiler_sources += files('tensor_move.c', 'tensor_view.c')
+compiler_sources += files('kernel_build.c', 'kernel_expr.c', 'kernel_finish.c', 'kernel_index.c')
+compiler_sources += files('kernel_print.c', 'kernel_verify.c')

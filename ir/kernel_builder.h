@@ -1,0 +1,65 @@
+/* The builder's state, shared by the files that implement ir/kernel_build.h and by no others. */
+#pragma once
+
+#include "ir/kernel_build.h"
+#include "support/diagnostic.h"
+#include "support/table.h"
+
+/* What a K_ELSE would do if it came next. */
+typedef enum Alternative { ELSE_MISPLACED, ELSE_NEVER, ELSE_ALWAYS, ELSE_AT_RUN_TIME } Alternative;
+
+/* One that surely runs once shares the block and the depth of the scope around it. */
+typedef struct Scope {
+    Block *block;
+    int depth;
+    Alternative alternative; /* Of the last thing in it */
+    Alternative leaves;      /* For the scope around it, once it closes */
+} Scope;
+
+struct Builder {
+    Arena *arena;
+    Arena *draft; /* Holds what k_finish replaces: statements, variables and expressions */
+    Symbols *symbols;
+    const Target *target;
+    Function *function;
+    LIST(Scope) scopes;
+    Expr is_first_task;
+
+    LIST(Expr) expressions; /* By id, so operands come before their users */
+    Table interned;
+    Table hints; /* Expr -> the name that it should have if it gets one */
+
+    Table values;           /* Symbol -> Expr */
+    Table lowered;          /* DimSum or Atom -> what k_dim made of it */
+    Table indices;          /* Expr -> what k_as_index made of it */
+    Table parameter_symbol; /* Variable -> symbol */
+    LIST(const Atom *) parameter_symbols;
+};
+
+static inline KType scalar_type(Type element)
+{
+    return (KType){element, 1};
+}
+
+static inline bool same_type(KType a, KType b)
+{
+    return a.element == b.element && a.lanes == b.lanes;
+}
+
+/* The type that a load of this element gives, and that a store of it takes. */
+static inline Type loaded_type(Type element)
+{
+    return type_bytes(element) < 4 ? TYPE_I32 : element;
+}
+
+/* Fills in `depth` and `is_stable`. */
+void summarize_operands(ExprNode *node);
+/* The one node like `node`. Its list of operands is copied. */
+Expr builder_intern(Builder *b, ExprNode node);
+const Variable *builder_variable(Builder *b, VariableKind kind, KType type, const char *hint,
+                                 int depth);
+void builder_bind(Builder *b, const Atom *symbol, Expr value);
+/* The first `active` of `lanes` elements. Returns false if those are provably none. */
+bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index, int lanes,
+                    Dim active);
+void builder_release_draft(void *builder);
