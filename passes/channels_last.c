@@ -1,0 +1,233 @@
+/*
+ * Sinks transposes toward the outputs: f(transpose(x)) -> transpose(f'(x)). Convolutions and pools
+ * are channels-last, and arrive wrapped in transposes. The one after each meets the one before the
+ * next, where the builder cancels them, so that whole networks run channels-last.
+ */
+#include "passes/rewrite.h"
+
+/* Whether v is some value transposed, and how. The builders keep a broadcast outermost. */
+static bool match_transposed(Value v, Permutation *permutation)
+{
+    if (v->primitive == T_BROADCAST)
+        v = v->operands[0];
+    *permutation = v->attributes.permutation;
+    return v->primitive == T_TRANSPOSE && !v->is_known;
+}
+
+static Value untranspose(Graph *g, Value v, Permutation permutation)
+{
+    return v->shape.rank == 0 ? v : t_transpose(g, v, permutation_invert(permutation));
+}
+
+static Shape unpermute(const Dim *dims, Permutation permutation)
+{
+    Shape shape = {.rank = permutation.rank};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[permutation.axes[axis]] = dims[axis];
+    return shape;
+}
+
+/* An input is in the model's layout, so it is read through a transpose sooner or later anyway. */
+static bool follows_freely(Value operand, Value untransposed)
+{
+    return untransposed->primitive != T_TRANSPOSE || untransposed->is_known ||
+           operand->primitive == T_INPUT;
+}
+
+/* Elementwise operators and concat, if all operands can follow one that is transposed. */
+static Value sink_through_operands(Graph *g, Value v)
+{
+    bool is_concat = v->primitive == T_CONCAT, is_found = false;
+    Permutation permutation;
+    for (int i = 0; i < v->operand_count && !is_found; i++)
+        is_found = (is_concat || shape_equal(v->operands[i]->shape, v->shape)) &&
+                   match_transposed(v->operands[i], &permutation);
+    if (!is_found)
+        return v;
+
+    Value *operands = ARENA_ARRAY(g->arena, Value, v->operand_count);
+    for (int i = 0; i < v->operand_count; i++) {
+        operands[i] = untranspose(g, v->operands[i], permutation);
+        bool is_small = !is_concat && !shape_equal(v->operands[i]->shape, v->shape);
+        if (!is_small && !follows_freely(v->operands[i], operands[i]))
+            return v;
+    }
+    Node like = *v;
+    if (is_concat)
+        like.attributes.axis = permutation.axes[v->attributes.axis];
+    return t_transpose(g, t_rebuild(g, &like, operands), permutation);
+}
+
+static Shape without_units(Shape shape, int *axes)
+{
+    Shape kept = SCALAR_SHAPE;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (!dim_is(shape.dims[axis], 1)) {
+            axes[kept.rank] = axis;
+            shape_push(&kept, shape.dims[axis]);
+        }
+    }
+    return kept;
+}
+
+/*
+ * A transpose of [n, 1, 1, channels] is a reshape. Elementwise operators pass such reshapes too,
+ * which only move unit axes, so that the arithmetic on pooled maps also stays with its anchor.
+ */
+static Value sink_unit_reshape(Graph *g, Value v, Value reshape)
+{
+    int from_axes[MAX_RANK], to_axes[MAX_RANK];
+    Shape inner = reshape->operands[0]->shape;
+    Shape core = without_units(v->shape, from_axes);
+    if (!shape_equal(reshape->shape, v->shape) || !shape_equal(core, without_units(inner, to_axes)))
+        return v;
+
+    Value operands[3];
+    for (int i = 0; i < v->operand_count; i++) {
+        Value operand = operands[i] = v->operands[i];
+        if (operand->shape.rank == 0)
+            continue;
+        if (!operand->is_known && operand->primitive != T_RESHAPE)
+            return v;
+        Shape shape = inner;
+        for (int j = 0; j < core.rank; j++)
+            shape.dims[to_axes[j]] = operand->shape.dims[from_axes[j]];
+        operands[i] = t_reshape(g, operand, shape);
+    }
+    return t_reshape(g, t_rebuild(g, v, operands), v->shape);
+}
+
+static Value sink_through_elementwise(Graph *g, Value v)
+{
+    Value sunk = sink_through_operands(g, v);
+    for (int i = 0; i < v->operand_count && sunk == v; i++)
+        if (v->operands[i]->primitive == T_RESHAPE && !v->operands[i]->is_known)
+            sunk = sink_unit_reshape(g, v, v->operands[i]);
+    return sunk;
+}
+
+/*
+ * A reshape regroups runs of axes. Gives each axis of `to` the place, in the value before the
+ * transpose, of the run that it comes from. Fails if a run is not in one piece there.
+ */
+static bool place_axes(Shape from, Shape to, Permutation permutation, int *places)
+{
+    int axes[MAX_RANK], inner_axes[MAX_RANK], ranks[MAX_RANK] = {0};
+    Shape core = without_units(from, axes);
+    without_units(unpermute(from.dims, permutation), inner_axes);
+    for (int i = 0; i < core.rank; i++)
+        ranks[inner_axes[i]] = i;
+
+    int next = 0, place = -1;
+    for (int axis = 0; axis < to.rank;) {
+        int first_from = next, first_to = axis;
+        Dim taken = dim(1), given = to.dims[axis++];
+        while (!dim_equal(taken, given)) {
+            if (next < core.rank && dim_typical(taken) <= dim_typical(given)) {
+                int own = ranks[permutation.axes[axes[next]]];
+                if (next > first_from && own != place + 1)
+                    return false;
+                place = own;
+                taken = dim_mul(taken, core.dims[next++]);
+            } else if (axis < to.rank) {
+                given = dim_mul(given, to.dims[axis++]);
+            } else {
+                return false;
+            }
+        }
+        for (int i = first_to; i < axis; i++)
+            places[i] = place;
+    }
+    return next == core.rank;
+}
+
+/* [n, c, h, w] -> [n, c, h * w] becomes [n, h, w, c] -> [n, h * w, c], and a transpose. */
+static Value reshape_transposed(Graph *g, Value x, Shape shape)
+{
+    Permutation permutation, after = {.rank = shape.rank};
+    int places[MAX_RANK];
+    if (!match_transposed(x, &permutation) || !place_axes(x->shape, shape, permutation, places))
+        return t_reshape(g, x, shape);
+    for (int axis = 0; axis < shape.rank; axis++)
+        for (int other = 0; other < shape.rank; other++)
+            after.axes[axis] +=
+                places[other] < places[axis] || (places[other] == places[axis] && other < axis);
+    Value inner = t_reshape(g, untranspose(g, x, permutation), unpermute(shape.dims, after));
+    return t_transpose(g, inner, after);
+}
+
+static Value sink_through_slice(Graph *g, Value v, Value x, Permutation permutation)
+{
+    Slice slice = {0};
+    for (int axis = 0; axis < permutation.rank; axis++) {
+        slice.starts[permutation.axes[axis]] = v->attributes.slice->starts[axis];
+        slice.steps[permutation.axes[axis]] = v->attributes.slice->steps[axis];
+    }
+    return t_slice(g, x, &slice, unpermute(v->shape.dims, permutation));
+}
+
+static Value sink_through_pad(Graph *g, Value v, Value x, Permutation permutation)
+{
+    Shape before = unpermute(v->attributes.padding->before, permutation);
+    Shape after = unpermute(v->shape.dims, permutation);
+    for (int axis = 0; axis < after.rank; axis++)
+        after.dims[axis] =
+            dim_sub(after.dims[axis], dim_add(before.dims[axis], x->shape.dims[axis]));
+    return t_pad(g, x, before, after, v->operands[1]);
+}
+
+static AxisSet unpermute_axes(AxisSet axes, Permutation permutation)
+{
+    AxisSet result = 0;
+    for (int axis = 0; axis < permutation.rank; axis++)
+        result |= (axes >> axis & 1) << permutation.axes[axis];
+    return result;
+}
+
+/* What v does to its first operand, done to x, which that is a transpose of; or NULL. */
+static Value apply_untransposed(Graph *g, Value v, Value x, Permutation permutation)
+{
+    const Attributes *a = &v->attributes;
+    int axis = permutation.axes[a->axis];
+    switch (v->primitive) {
+    case T_SLICE:
+        return sink_through_slice(g, v, x, permutation);
+    case T_PAD:
+        return sink_through_pad(g, v, x, permutation);
+    case T_GATHER: {
+        Value indices = v->operands[1];
+        return t_gather(g, x, t_reshape(g, indices, SHAPE(shape_count(indices->shape))), axis);
+    }
+    case T_REDUCE:
+        return t_reduce(g, a->op, x, unpermute_axes(a->axes, permutation));
+    case T_ARG_REDUCE:
+        return t_arg_reduce(g, a->op, x, axis, a->last_wins);
+    case T_CUMULATE:
+        return t_cumulate(g, a->op, x, axis);
+    default:
+        return NULL;
+    }
+}
+
+static Value sink(Rewriter *r, Value v)
+{
+    Graph *g = r->g;
+    Permutation permutation;
+    if (v->primitive == T_ELEMENTWISE)
+        return sink_through_elementwise(g, v);
+    if (v->primitive == T_CONCAT)
+        return sink_through_operands(g, v);
+    if (v->operand_count == 0 || !match_transposed(v->operands[0], &permutation))
+        return v;
+    if (v->primitive == T_RESHAPE)
+        return reshape_transposed(g, v->operands[0], v->shape);
+    Value inner =
+        apply_untransposed(g, v, untranspose(g, v->operands[0], permutation), permutation);
+    /* Only a gather, whose indices were flattened, has yet to get its shape. */
+    return inner ? reshape_transposed(g, t_transpose(g, inner, permutation), v->shape) : v;
+}
+
+Graph *sink_transposes(const Graph *g)
+{
+    return rewrite(g, sink);
+}

@@ -1,0 +1,109 @@
+/*
+ * Folds constant arithmetic on the channels of a convolution or a matrix product into its weights
+ * and one bias. BatchNorm is the main case: (x * w + b - mean) * s + c -> x * (w * s) + b'.
+ * Both keep their output channels on the last axis of the weights, so one rule serves both.
+ */
+#include "ir/evaluate.h"
+#include "passes/rewrite.h"
+
+#include <math.h>
+
+typedef struct Affine {
+    Value anchor;
+    Value bias; /* Or NULL. */
+} Affine;
+
+static bool has_known_weights(Value v)
+{
+    return (v->primitive == T_CONV || v->primitive == T_MATMUL) && v->operands[1]->is_known;
+}
+
+static bool is_per_channel(Value constant)
+{
+    return constant->is_known &&
+           dim_equal(shape_count(constant->shape), shape_last(constant->shape));
+}
+
+static bool has_per_channel_operand(Value v, ScalarOp op)
+{
+    return is_op(v, op) && is_per_channel(v->operands[1]) &&
+           shape_equal(v->operands[0]->shape, v->shape);
+}
+
+static bool match_affine(const Rewriter *r, Value v, Affine *affine)
+{
+    bool has_bias = has_per_channel_operand(v, OP_ADD);
+    *affine = has_bias ? (Affine){v->operands[0], v->operands[1]} : (Affine){v, NULL};
+    return has_known_weights(affine->anchor) && is_single_use(r, v) &&
+           is_single_use(r, affine->anchor);
+}
+
+/* An infinite factor does not distribute over a sum, and a huge or tiny one may overflow in it. */
+static bool is_tame(const Graph *g, Value scale, ScalarOp op)
+{
+    const double limit = 0x1p40;
+    Arena *scratch = arena_create();
+    int64_t count = shape_count(scale->shape).constant;
+    void *elements = arena_allocate(scratch, (size_t)count, (size_t)type_bytes(scale->type));
+    bool tame = evaluate_known(g, scale, elements);
+    for (int64_t i = 0; tame && i < count; i++) {
+        double size = fabs(scalar_load(scale->type, elements, i).real);
+        /* Trained BatchNorms have dead channels, whose factors are as good as zero. */
+        tame = size <= limit && (size >= 1 / limit || (op == OP_MUL && scale->shape.rank > 0));
+    }
+    arena_destroy(scratch);
+    return tame;
+}
+
+static Value with_weights(Graph *g, Value anchor, Value x, ScalarOp op, Value scale)
+{
+    return t_rebuild(g, anchor, (Value[]){x, t_binary(g, op, anchor->operands[1], scale)});
+}
+
+static Value fold_scale(Graph *g, Value v, Affine affine)
+{
+    ScalarOp op = v->attributes.op;
+    Value scale = v->operands[1];
+    if (!is_tame(g, scale, op))
+        return v;
+    Value anchor = with_weights(g, affine.anchor, affine.anchor->operands[0], op, scale);
+    return affine.bias ? t_add(g, anchor, t_binary(g, op, affine.bias, scale)) : anchor;
+}
+
+static Value fold_shift(Graph *g, Value v, Affine affine)
+{
+    Value shift = is_op(v, OP_SUB) ? t_unary(g, OP_NEG, v->operands[1]) : v->operands[1];
+    return t_add(g, affine.anchor, affine.bias ? t_add(g, affine.bias, shift) : shift);
+}
+
+/* (x * number) * w -> x * (w * number) */
+static Value fold_input_scale(Rewriter *r, Value anchor)
+{
+    Value scaled = anchor->operands[0];
+    if ((!is_op(scaled, OP_MUL) && !is_op(scaled, OP_DIV)) || !is_single_use(r, scaled))
+        return anchor;
+    ScalarOp op = scaled->attributes.op;
+    Value scale = scaled->operands[1];
+    if (!scale->is_known || scale->shape.rank > 0 || !is_tame(r->g, scale, op))
+        return anchor;
+    return with_weights(r->g, anchor, scaled->operands[0], op, scale);
+}
+
+static Value fold(Rewriter *r, Value v)
+{
+    if (!is_wide_float(v->type) || v->is_known)
+        return v;
+    if (has_known_weights(v))
+        return fold_input_scale(r, v);
+    bool scales = has_per_channel_operand(v, OP_MUL) || has_per_channel_operand(v, OP_DIV);
+    bool shifts = has_per_channel_operand(v, OP_ADD) || has_per_channel_operand(v, OP_SUB);
+    Affine affine;
+    if ((!scales && !shifts) || !match_affine(r, v->operands[0], &affine))
+        return v;
+    return scales ? fold_scale(r->g, v, affine) : fold_shift(r->g, v, affine);
+}
+
+Graph *fold_scales(const Graph *g)
+{
+    return rewrite(g, fold);
+}

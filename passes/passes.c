@@ -1,0 +1,26 @@
+#include "passes/passes.h"
+
+#include "passes/rewrite.h"
+
+const Pass passes[] = {
+    /* First what shrinks the graph. A mask that proves to be all true leaves an addition of zero,
+     * and the later patterns expect one spelling of squares, halves and negated conditions. */
+    {"indices", resolve_indices},
+    {"simplify", simplify},
+
+    /* Raise while the graph is still as exporters write it, before scales and transposes move. */
+    {"activations", raise_activations},
+    {"normalize", raise_normalize},
+    {"attention", raise_attention},
+
+    /* Clear the views from between each anchor and the arithmetic on its result... */
+    {"channels-last", sink_transposes},
+    {"hoist", hoist_elementwise},
+    /* ...so that constant arithmetic can go into the weights, and padding into the windows. */
+    {"fold-scales", fold_scales},
+    {"fold-pads", fold_pads},
+
+    /* Last, as code generation has no pad. */
+    {"expand-pads", expand_pads},
+    {NULL, NULL},
+};

@@ -1,0 +1,150 @@
+#include "passes/rewrite.h"
+
+typedef struct Walk {
+    Rewriter rewriter;
+    const Graph *source;
+    Rule rule;
+    Arena *scratch;
+    Value *rewritten; /* By id in the source. */
+    int *source_uses; /* Likewise. */
+    int next_effect;
+} Walk;
+
+int use_count(const Rewriter *r, Value v)
+{
+    const int *count = map_get(&r->uses, v);
+    return count ? *count : 0;
+}
+
+bool is_single_use(const Rewriter *r, Value v)
+{
+    return use_count(r, v) <= 1;
+}
+
+static void add_uses(Walk *walk, Value v, int added)
+{
+    int *count = map_get(&walk->rewriter.uses, v);
+    if (!count) {
+        count = ARENA_NEW(walk->scratch, int);
+        map_put(&walk->rewriter.uses, v, count);
+    }
+    *count += added;
+}
+
+static void count_source_uses(Walk *walk, Values order)
+{
+    const Graph *source = walk->source;
+    for (int i = 0; i < order.count; i++)
+        for (int j = 0; j < order.items[i]->operand_count; j++)
+            walk->source_uses[order.items[i]->operands[j]->id]++;
+    for (int i = 0; i < source->effects.count; i++)
+        if (source->effects.items[i].kind == EFFECT_DEFINE)
+            walk->source_uses[source->effects.items[i].value->id]++;
+    for (int i = 0; i < source->outputs.count; i++)
+        walk->source_uses[source->outputs.items[i].value->id]++;
+}
+
+/* Copies effects up to a definition whose value is yet to come, so that all keep their order. */
+static void copy_ready_effects(Walk *walk)
+{
+    Graph *g = walk->rewriter.g;
+    for (; walk->next_effect < walk->source->effects.count; walk->next_effect++) {
+        Effect effect = walk->source->effects.items[walk->next_effect];
+        if (effect.kind == EFFECT_DEFINE && !(effect.value = walk->rewritten[effect.value->id]))
+            return;
+        LIST_PUSH(g->arena, &g->effects, effect);
+    }
+}
+
+static Value rebuild(Walk *walk, Value old, const Value *operands)
+{
+    Graph *g = walk->rewriter.g;
+    if (old->primitive == T_INPUT)
+        return g->inputs.items[old->attributes.number].value;
+    if (old->primitive != T_LOOP)
+        return t_rebuild(g, old, operands);
+    Loop loop = *old->attributes.loop;
+    loop.body = rewrite(loop.body, walk->rule);
+    Node like = *old;
+    like.attributes.loop = &loop;
+    return t_rebuild(g, &like, operands);
+}
+
+static bool rewrite_value(Walk *walk, Value old)
+{
+    Graph *g = walk->rewriter.g;
+    Value *operands = ARENA_ARRAY(walk->scratch, Value, old->operand_count);
+    for (int i = 0; i < old->operand_count; i++)
+        operands[i] = walk->rewritten[old->operands[i]->id];
+    g->origin = old->origin;
+    Value v = rebuild(walk, old, operands);
+    if (!failed(g->diagnostic))
+        v = walk->rule(&walk->rewriter, v);
+    if (failed(g->diagnostic)) {
+        fail_context(g->diagnostic, "%s", origin_string(g->arena, old->origin));
+        return false;
+    }
+    ASSERT(v->type == old->type && shape_equal(v->shape, old->shape));
+
+    /* A node that has become its own operand passes its users on, and is no longer one itself. */
+    int uses = walk->source_uses[old->id];
+    for (int i = 0; i < old->operand_count; i++)
+        uses -= operands[i] == v;
+    add_uses(walk, v, uses);
+    walk->rewritten[old->id] = v;
+    return true;
+}
+
+Graph *rewrite(const Graph *source, Rule rule)
+{
+    Arena *scratch = arena_create();
+    Graph *g = graph_create_like(source);
+    Walk walk = {{g, {.arena = scratch}}, source, rule, scratch};
+    walk.rewritten = ARENA_ARRAY(scratch, Value, source->node_count);
+    walk.source_uses = ARENA_ARRAY(scratch, int, source->node_count);
+    Values order = graph_order(source, scratch);
+    count_source_uses(&walk, order);
+
+    for (int i = 0; i < source->inputs.count; i++) {
+        Port input = source->inputs.items[i];
+        g->origin = input.value->origin;
+        graph_add_input(g, input.name, input.value->type, input.value->shape);
+    }
+    copy_ready_effects(&walk);
+    for (int i = 0; i < order.count && rewrite_value(&walk, order.items[i]); i++)
+        copy_ready_effects(&walk);
+    for (int i = 0; i < source->outputs.count; i++) {
+        Port output = source->outputs.items[i];
+        graph_add_output(g, output.name, walk.rewritten[output.value->id]);
+    }
+    g->origin = NULL;
+    arena_destroy(scratch);
+    return failed(g->diagnostic) ? NULL : g;
+}
+
+bool is_op(Value v, ScalarOp op)
+{
+    return v->primitive == T_ELEMENTWISE && v->attributes.op == op;
+}
+
+bool match_with_number(Value v, ScalarOp op, double number, Value *x)
+{
+    if (!is_op(v, op) || !t_is_number(v->operands[1], number))
+        return false;
+    *x = v->operands[0];
+    return true;
+}
+
+bool match_number(Value v, double *number)
+{
+    Scalar scalar;
+    if (!t_as_scalar(v, &scalar))
+        return false;
+    *number = scalar_as_double(v->type, scalar);
+    return true;
+}
+
+bool is_wide_float(Type type)
+{
+    return type == TYPE_F32 || type == TYPE_F64;
+}
