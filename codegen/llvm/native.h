@@ -4,12 +4,15 @@
 #include "ir/program.h"
 #include "support/diagnostic.h"
 
+typedef struct Architecture Architecture;
+
 typedef struct Machine {
-    const char *triple;   /* Normalized */
-    const char *cpu;      /* LLVM's name for it */
-    const char *features; /* In LLVM's form: "+avx2,-avx512f" */
-    bool is_host;         /* Its architecture and system are this machine's */
-    bool has_sessions;    /* There is a runtime for it; otherwise a model has only PREFIX_run */
+    const char *triple; /* Normalized */
+    const char *cpu;    /* LLVM's name for it */
+    bool is_host;       /* Its architecture and system are this machine's */
+    bool has_sessions;  /* There is a runtime for it; otherwise a model has only PREFIX_run */
+    const Architecture *architecture;
+    int x86_level; /* As in x86-64-v3; 0 on other architectures */
     Target target;
 } Machine;
 

@@ -1,0 +1,335 @@
+#include "codegen/header.h"
+
+#include "runtime/embedded.h"
+#include "support/table.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+enum { LINE_WIDTH = 100, MAX_IDENTIFIER = 48 };
+
+typedef struct CType {
+    enum onnxcc_type code;
+    const char *name;        /* As the session API has it */
+    const char *declaration; /* C has no 16-bit floats, so those are passed as their bits */
+} CType;
+
+static const CType C_TYPES[TYPE_COUNT] = {
+    [TYPE_BOOL] = {ONNXCC_BOOL, "bool", "uint8_t"},
+    [TYPE_I8] = {ONNXCC_INT8, "int8", "int8_t"},
+    [TYPE_U8] = {ONNXCC_UINT8, "uint8", "uint8_t"},
+    [TYPE_I16] = {ONNXCC_INT16, "int16", "int16_t"},
+    [TYPE_U16] = {ONNXCC_UINT16, "uint16", "uint16_t"},
+    [TYPE_I32] = {ONNXCC_INT32, "int32", "int32_t"},
+    [TYPE_U32] = {ONNXCC_UINT32, "uint32", "uint32_t"},
+    [TYPE_I64] = {ONNXCC_INT64, "int64", "int64_t"},
+    [TYPE_U64] = {ONNXCC_UINT64, "uint64", "uint64_t"},
+    [TYPE_F16] = {ONNXCC_FLOAT16, "float16", "uint16_t"},
+    [TYPE_BF16] = {ONNXCC_BFLOAT16, "bfloat16", "uint16_t"},
+    [TYPE_F32] = {ONNXCC_FLOAT32, "float32", "float"},
+    [TYPE_F64] = {ONNXCC_FLOAT64, "float64", "double"},
+};
+
+/* An input or an output. */
+typedef struct Parameter {
+    const ProgramTensor *tensor;
+    bool is_input;
+    const char *identifier; /* "input_image" */
+} Parameter;
+
+typedef struct Header {
+    Text *text;
+    const Program *program;
+    const char *prefix, *macro_prefix;
+    LIST(Parameter) parameters;
+} Header;
+
+enum onnxcc_type header_type_code(Type type)
+{
+    return C_TYPES[type].code;
+}
+
+enum onnxcc_status header_error_code(ErrorKind kind)
+{
+    switch (kind) {
+    case ERROR_SHAPE:
+        return ONNXCC_ERROR_SHAPE;
+    case ERROR_INDEX:
+        break;
+    }
+    return ONNXCC_ERROR_INDEX;
+}
+
+int64_t header_workspace_bytes(const Program *program)
+{
+    int64_t bytes;
+    if (program->max_workspace_bytes < 0 || program->max_scratch_bytes < 0 ||
+        __builtin_add_overflow(program->max_workspace_bytes, program->max_scratch_bytes, &bytes))
+        return -1;
+    return bytes;
+}
+
+static bool is_bounded(Range range)
+{
+    return range.max < DIM_LIMIT || range.min == range.max;
+}
+
+/* The first tensor with an axis that has no bound, or NULL. */
+static const ProgramTensor *find_unbounded(const ProgramTensor *tensors, int count, int *axis)
+{
+    for (int i = 0; i < count; i++)
+        for (*axis = 0; *axis < tensors[i].rank; ++*axis)
+            if (!is_bounded(tensors[i].axes[*axis].range))
+                return &tensors[i];
+    return NULL;
+}
+
+bool header_has_run(const Program *program)
+{
+    int axis;
+    for (int i = 0; i < program->outputs.count; i++)
+        if (program->outputs.items[i].max_bytes < 0)
+            return false;
+    return header_workspace_bytes(program) >= 0 &&
+           !find_unbounded(program->inputs.items, program->inputs.count, &axis);
+}
+
+const char *header_missing_bound(Arena *arena, const Program *program)
+{
+    int axis;
+    const ProgramTensor *tensor =
+        find_unbounded(program->inputs.items, program->inputs.count, &axis);
+    if (!tensor)
+        tensor = find_unbounded(program->outputs.items, program->outputs.count, &axis);
+    if (!tensor)
+        return "a size inside the model has no bound; give the inputs that decide it with --bind";
+    return arena_format(
+        arena, "axis %d (%s) of \"%s\" has no bound; give it one with --dim %s:%d=MIN..MAX", axis,
+        tensor->axes[axis].label, tensor->name, tensor->name, axis);
+}
+
+/* Nothing in the result can end a comment, open one, join two lines or form a trigraph. */
+static const char *escape_comment(Arena *arena, const char *string)
+{
+    Text text = {.arena = arena};
+    for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
+        bool is_marker = (c[0] == '*' && c[1] == '/') || (c[0] == '/' && c[1] == '*') ||
+                         (c[0] == '?' && c[1] == '?');
+        if (*c < ' ' || *c > '~' || *c == '\\' || is_marker)
+            text_printf(&text, "\\x%02x", *c);
+        else
+            text_append(&text, (const char *)c, 1);
+    }
+    return text_string(&text);
+}
+
+static const char *upper_case(Arena *arena, const char *string)
+{
+    char *upper = ARENA_COPY(arena, char, string, strlen(string) + 1);
+    for (char *c = upper; *c; c++)
+        *c = (char)toupper((unsigned char)*c);
+    return upper;
+}
+
+/* The words of the name in lower case, after the role, which keeps it from being a keyword. */
+static const char *identifier_of(Arena *arena, const char *role, const char *name)
+{
+    Text text = {.arena = arena};
+    bool starts_word = true;
+    for (const unsigned char *c = (const unsigned char *)name; *c && text.length < MAX_IDENTIFIER;
+         c++) {
+        if (isalnum(*c))
+            text_printf(&text, "%s%c", starts_word ? "_" : "", tolower(*c));
+        starts_word = !isalnum(*c);
+    }
+    const char *words = text_string(&text);
+    bool has_role = text.length && strncmp(words + 1, role, strlen(role)) == 0;
+    return has_role ? words + 1 : arena_format(arena, "%s%s", role, words);
+}
+
+static void add_parameters(Header *header, const ProgramTensor *tensors, int count, bool is_input)
+{
+    Arena *arena = header->text->arena;
+    Table taken = {.arena = arena};
+    for (int i = 0; i < count; i++) {
+        const char *identifier =
+            identifier_of(arena, is_input ? "input" : "output", tensors[i].name);
+        while (names_get(&taken, identifier))
+            identifier = arena_format(arena, "%s_%d", identifier, i);
+        names_put(&taken, identifier, identifier);
+        LIST_PUSH(arena, &header->parameters, (Parameter){&tensors[i], is_input, identifier});
+    }
+}
+
+static void print_shape(Text *text, const ProgramTensor *tensor)
+{
+    text_put(text, "[");
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        Range range = tensor->axes[axis].range;
+        text_printf(text, "%s%s", axis ? ", " : "",
+                    escape_comment(text->arena, tensor->axes[axis].label));
+        if (range.min != range.max && is_bounded(range))
+            text_printf(text, " = %" PRId64 "..%" PRId64, range.min, range.max);
+    }
+    text_put(text, "]");
+}
+
+static void print_summary(const Header *header)
+{
+    Text *text = header->text;
+    text_printf(
+        text, "/*\n * The model \"%s\", compiled by onnxcc. Tensors are dense and row-major.\n *\n",
+        header->prefix);
+    for (int i = 0; i < header->parameters.count; i++) {
+        const Parameter *parameter = &header->parameters.items[i];
+        text_printf(text, " *   %-6s \"%s\": %s ", parameter->is_input ? "input" : "output",
+                    escape_comment(text->arena, parameter->tensor->name),
+                    C_TYPES[parameter->tensor->type].name);
+        print_shape(text, parameter->tensor);
+        text_put(text, "\n");
+    }
+    text_put(text, " */\n");
+}
+
+static void print_macro(const Header *header, const char *name, int64_t value)
+{
+    text_printf(header->text, "#define %s_%s %" PRId64 "\n", header->macro_prefix, name, value);
+}
+
+static void print_sizes(const Header *header)
+{
+    Text *text = header->text;
+    const Program *program = header->program;
+    /* C has no empty arrays. */
+    int64_t workspace = header_workspace_bytes(program);
+    print_macro(header, "ALIGNMENT", program->target.alignment);
+    print_macro(header, "WORKSPACE_BYTES", workspace ? workspace : program->target.alignment);
+    print_macro(header, "WEIGHT_BYTES", program->weight_bytes);
+
+    text_printf(text, "\n/* How many elements each tensor has%s. */\n",
+                program->is_fixed ? "" : " at most");
+    for (int i = 0; i < header->parameters.count; i++) {
+        const Parameter *parameter = &header->parameters.items[i];
+        const char *name = upper_case(text->arena, parameter->identifier);
+        print_macro(header, arena_format(text->arena, "%s_ELEMENTS", name),
+                    parameter->tensor->max_bytes / type_bytes(parameter->tensor->type));
+    }
+}
+
+static void print_error_codes(const Header *header)
+{
+    text_put(header->text,
+             "\n/* A shape that the model does not take, an index out of range, and a "
+             "CPU that lacks a feature. */\n");
+    print_macro(header, "ERROR_SHAPE", ONNXCC_ERROR_SHAPE);
+    print_macro(header, "ERROR_INDEX", ONNXCC_ERROR_INDEX);
+    print_macro(header, "ERROR_CPU", ONNXCC_ERROR_CPU);
+}
+
+static void print_shapes_struct(const Header *header)
+{
+    Text *text = header->text;
+    text_printf(text,
+                "\n/* Set every dimension of the inputs; a run sets those of the outputs. */\n"
+                "typedef struct %s_shapes {\n",
+                header->prefix);
+    bool is_empty = true;
+    for (int i = 0; i < header->parameters.count; i++) {
+        const Parameter *parameter = &header->parameters.items[i];
+        if (parameter->tensor->rank == 0)
+            continue;
+        text_printf(text, "    int64_t %s[%d]; /* ", parameter->identifier,
+                    parameter->tensor->rank);
+        print_shape(text, parameter->tensor);
+        text_put(text, " */\n");
+        is_empty = false;
+    }
+    text_printf(text, "%s} %s_shapes;\n", is_empty ? "    int64_t unused;\n" : "", header->prefix);
+}
+
+static void print_prototype(const Header *header)
+{
+    Text *text = header->text;
+    Arena *arena = text->arena;
+    LIST(const char *) parts = {0};
+    if (!header->program->is_fixed)
+        LIST_PUSH(arena, &parts, arena_format(arena, "%s_shapes *shapes,", header->prefix));
+    for (int i = 0; i < header->parameters.count; i++) {
+        const Parameter *parameter = &header->parameters.items[i];
+        LIST_PUSH(arena, &parts,
+                  arena_format(arena, "%s%s *%s,", parameter->is_input ? "const " : "",
+                               C_TYPES[parameter->tensor->type].declaration,
+                               parameter->identifier));
+    }
+    LIST_PUSH(arena, &parts, "void *workspace);");
+
+    size_t line_start = text->length;
+    text_printf(text, "int %s_run(", header->prefix);
+    int indent = (int)(text->length - line_start);
+    for (int i = 0; i < parts.count; i++) {
+        if (i && text->length - line_start + 1 + strlen(parts.items[i]) > LINE_WIDTH) {
+            line_start = text->length + 1;
+            text_printf(text, "\n%*s", indent, "");
+        } else if (i) {
+            text_put(text, " ");
+        }
+        text_put(text, parts.items[i]);
+    }
+    text_put(text, "\n");
+}
+
+static void print_run(const Header *header)
+{
+    print_sizes(header);
+    print_error_codes(header);
+    if (!header->program->is_fixed)
+        print_shapes_struct(header);
+    text_printf(header->text,
+                "\n/*\n"
+                " * Runs the model on this thread, and returns 0 or one of the errors above. It "
+                "allocates nothing,\n"
+                " * and is reentrant. No output may overlap another tensor. The workspace needs no "
+                "initial value:\n"
+                " *\n"
+                " *   static _Alignas(%s_ALIGNMENT) unsigned char workspace[%s_WORKSPACE_BYTES];\n"
+                " */\n",
+                header->macro_prefix, header->macro_prefix);
+    print_prototype(header);
+}
+
+static void print_declarations(const Header *header, bool has_sessions)
+{
+    Text *text = header->text;
+    if (header_has_run(header->program))
+        print_run(header);
+    else
+        text_printf(
+            text, "/* There is no %s_run, since %s. */\n", header->prefix,
+            escape_comment(text->arena, header_missing_bound(text->arena, header->program)));
+    if (has_sessions)
+        text_printf(text,
+                    "\n/* For onnxcc_session_create, below. Sessions add threads, shapes without "
+                    "bounds, and error text. */\n"
+                    "const struct onnxcc_model *%s_describe(void);\n",
+                    header->prefix);
+}
+
+void header_print(Text *text, const Program *program, const char *prefix, bool has_sessions)
+{
+    Header header = {text, program, prefix, upper_case(text->arena, prefix)};
+    add_parameters(&header, program->inputs.items, program->inputs.count, true);
+    add_parameters(&header, program->outputs.items, program->outputs.count, false);
+
+    print_summary(&header);
+    text_printf(text, "#ifndef ONNXCC_MODEL_%s_H\n#define ONNXCC_MODEL_%s_H\n\n",
+                header.macro_prefix, header.macro_prefix);
+    text_put(text, "#include <stdint.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n");
+    print_declarations(&header, has_sessions);
+    text_put(text, "\n#ifdef __cplusplus\n}\n#endif\n\n");
+    if (has_sessions) {
+        text_append(text, embedded_onnxcc_h.bytes, embedded_onnxcc_h.size);
+        text_put(text, "\n");
+    }
+    text_put(text, "#endif\n");
+}

@@ -1,0 +1,157 @@
+/* A model's descriptor: the structs of runtime/onnxcc.h and runtime/plan.h, as constants. */
+#include "codegen/header.h"
+#include "codegen/llvm/printer.h"
+#include "runtime/plan.h"
+
+#include <llvm-c/Target.h>
+#include <string.h>
+
+_Static_assert((int)SLOT_WORKSPACE_BYTES == FRAME_WORKSPACE_BYTES &&
+                   (int)SLOT_SCRATCH_BYTES == FRAME_SCRATCH_BYTES,
+               "the runtime must know the frame");
+
+/* This compiler lays a struct out as the targets with a runtime do, which checks its fields. */
+static LLVMValueRef constant_struct(const Module *module, size_t size, LLVMValueRef *fields,
+                                    int count)
+{
+    LLVMValueRef value = LLVMConstStructInContext(module->context, fields, count, false);
+    ASSERT(LLVMABISizeOfType(LLVMGetModuleDataLayout(module->llvm), LLVMTypeOf(value)) == size);
+    return value;
+}
+
+static LLVMValueRef constant_array(const Module *module, LLVMValueRef *items, int count)
+{
+    if (count == 0)
+        return LLVMConstNull(module->pointer);
+    return constant_global(module, LLVMConstArray2(LLVMTypeOf(items[0]), items, count));
+}
+
+static LLVMValueRef constant_string(const Module *module, const char *string)
+{
+    return constant_global(
+        module, LLVMConstStringInContext2(module->context, string, strlen(string), false));
+}
+
+static LLVMValueRef print_tensor_info(const Module *module, const ProgramTensor *tensor)
+{
+    LLVMValueRef dims[MAX_RANK], minima[MAX_RANK], maxima[MAX_RANK], labels[MAX_RANK];
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        Range range = tensor->axes[axis].range;
+        dims[axis] = constant_index(module, range.min == range.max ? range.min : -1);
+        minima[axis] = constant_index(module, range.min < 0 ? 0 : range.min);
+        bool is_bounded = range.max < DIM_LIMIT || range.min == range.max;
+        maxima[axis] = constant_index(module, is_bounded ? range.max : -1);
+        labels[axis] = constant_string(module, tensor->axes[axis].label);
+    }
+    /* One statement for each global, since the order in which they are made reaches the output. */
+    LLVMValueRef fields[8];
+    fields[0] = constant_index(module, sizeof(onnxcc_tensor_info));
+    fields[1] = constant_string(module, tensor->name);
+    fields[2] = constant_i32(module, header_type_code(tensor->type));
+    fields[3] = constant_i32(module, tensor->rank);
+    fields[4] = constant_array(module, dims, tensor->rank);
+    fields[5] = constant_array(module, minima, tensor->rank);
+    fields[6] = constant_array(module, maxima, tensor->rank);
+    fields[7] = constant_array(module, labels, tensor->rank);
+    return constant_struct(module, sizeof(onnxcc_tensor_info), fields, COUNT_OF(fields));
+}
+
+static LLVMValueRef print_ports(const Module *module, const ProgramTensor *tensors, int count)
+{
+    LLVMValueRef *ports = ARENA_ARRAY(module->arena, LLVMValueRef, count);
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef fields[] = {
+            print_tensor_info(module, &tensors[i]),
+            constant_i32(module, type_bytes(tensors[i].type)),
+            constant_i32(module, tensors[i].dims_slot),
+            constant_i32(module, tensors[i].bytes_slot),
+        };
+        ports[i] = constant_global(module,
+                                   constant_struct(module, sizeof(Port), fields, COUNT_OF(fields)));
+    }
+    return constant_array(module, ports, count);
+}
+
+static LLVMValueRef print_failure(const Module *module, const ProgramError *error)
+{
+    LLVMValueRef *slots = ARENA_ARRAY(module->arena, LLVMValueRef, error->slots.count);
+    for (int i = 0; i < error->slots.count; i++)
+        slots[i] = constant_i32(module, error->slots.items[i]);
+    LLVMValueRef message = constant_string(module, error->message);
+    LLVMValueRef fields[] = {
+        message,
+        constant_array(module, slots, error->slots.count),
+        constant_i32(module, header_error_code(error->kind)),
+    };
+    return constant_struct(module, sizeof(Failure), fields, COUNT_OF(fields));
+}
+
+static LLVMValueRef print_plan(const Module *module)
+{
+    const Program *program = module->program;
+    LLVMValueRef *failures = ARENA_ARRAY(module->arena, LLVMValueRef, program->errors.count);
+    for (int i = 0; i < program->errors.count; i++)
+        failures[i] = print_failure(module, &program->errors.items[i]);
+    LLVMValueRef segments = constant_array(module, module->segments, program->segments.count);
+    LLVMValueRef fields[] = {
+        segments,
+        constant_array(module, failures, program->errors.count),
+        module->weights,
+        constant_i32(module, program->frame_slots),
+        constant_i32(module, cpu_features_of_level(module->machine->x86_level)),
+        constant_i32(module, module->uses_threads),
+    };
+    return constant_global(module, constant_struct(module, sizeof(Plan), fields, COUNT_OF(fields)));
+}
+
+static int64_t multiply_adds_of(const Program *program)
+{
+    int64_t sum = 0;
+    for (int i = 0; i < program->launches.count; i++)
+        if (__builtin_add_overflow(sum, program->launches.items[i].multiply_adds, &sum))
+            return INT64_MAX;
+    return sum;
+}
+
+static LLVMValueRef print_model(const Module *module)
+{
+    const Program *program = module->program;
+    LLVMValueRef plan = print_plan(module);
+    LLVMValueRef name = constant_string(module, module->prefix);
+    LLVMValueRef triple = constant_string(module, module->machine->triple);
+    LLVMValueRef cpu = constant_string(module, module->machine->cpu);
+    LLVMValueRef inputs = print_ports(module, program->inputs.items, program->inputs.count);
+    LLVMValueRef outputs = print_ports(module, program->outputs.items, program->outputs.count);
+    LLVMValueRef fields[] = {
+        constant_index(module, sizeof(onnxcc_model)),
+        LLVMAddGlobal(module->llvm, module->i64, "session_functions"),
+        plan,
+        name,
+        triple,
+        cpu,
+        constant_i32(module, program->inputs.count),
+        constant_i32(module, program->outputs.count),
+        inputs,
+        outputs,
+        constant_index(module, program->weight_bytes),
+        constant_index(module, header_workspace_bytes(program)),
+        constant_index(module, multiply_adds_of(program)),
+    };
+    return constant_global(module,
+                           constant_struct(module, sizeof(onnxcc_model), fields, COUNT_OF(fields)));
+}
+
+static void print_getter(Module *module, const char *prefix, LLVMValueRef model)
+{
+    begin_exported(module, arena_format(module->arena, "%s_describe", prefix),
+                   LLVMFunctionType(module->pointer, NULL, 0, false));
+    LLVMBuildRet(module->builder, model);
+}
+
+void print_descriptor(Module *module, bool is_shared)
+{
+    LLVMValueRef model = print_model(module);
+    print_getter(module, module->prefix, model);
+    if (is_shared && strcmp(module->prefix, "onnxcc") != 0)
+        print_getter(module, "onnxcc", model);
+}

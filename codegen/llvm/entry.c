@@ -1,0 +1,168 @@
+/* PREFIX_run: the host of ir/program.h, for one thread and the caller's memory. */
+#include "codegen/header.h"
+#include "codegen/llvm/printer.h"
+#include "runtime/cpu.h"
+
+typedef struct Entry {
+    const Module *module;
+    const Program *program;
+    LLVMValueRef shapes; /* The dimensions of all the tensors in a row, as int64_t */
+    LLVMValueRef arguments[SEGMENT_PARAMETER_COUNT];
+} Entry;
+
+static void emit_cpu_check(const Module *module)
+{
+    FeatureSet features = cpu_features_of_level(module->machine->x86_level);
+    if (!features)
+        return;
+    LLVMTypeRef i32 = module->i32;
+    LLVMValueRef check =
+        runtime_function(module, "cpu_missing_features", LLVMFunctionType(i32, &i32, 1, false));
+    LLVMValueRef missing =
+        emit_call(module, check, (LLVMValueRef[]){constant_i32(module, features)});
+    emit_return_if(module, LLVMBuildIsNotNull(module->builder, missing, ""),
+                   constant_i32(module, ONNXCC_ERROR_CPU));
+}
+
+static LLVMValueRef emit_slot(const Entry *entry, int slot)
+{
+    const Module *module = entry->module;
+    return emit_element_address(module, module->index, entry->arguments[SEGMENT_FRAME],
+                                constant_index(module, slot));
+}
+
+static LLVMValueRef emit_next_dimension(Entry *entry)
+{
+    const Module *module = entry->module;
+    LLVMValueRef address = entry->shapes;
+    entry->shapes = emit_element_address(module, module->i64, address, constant_index(module, 1));
+    return address;
+}
+
+static void emit_input_shape(Entry *entry, const ProgramTensor *input)
+{
+    const Module *module = entry->module;
+    LLVMBuilderRef builder = module->builder;
+    for (int axis = 0; axis < input->rank; axis++) {
+        Range range = input->axes[axis].range;
+        LLVMValueRef size = LLVMBuildLoad2(builder, module->i64, emit_next_dimension(entry), "");
+        LLVMValueRef excess =
+            LLVMBuildSub(builder, size, LLVMConstInt(module->i64, range.min, true), "");
+        LLVMValueRef span = LLVMConstInt(module->i64, range.max - range.min, true);
+        emit_return_if(module, LLVMBuildICmp(builder, LLVMIntUGT, excess, span, ""),
+                       constant_i32(module, ONNXCC_ERROR_SHAPE));
+        LLVMBuildStore(builder, LLVMBuildTruncOrBitCast(builder, size, module->index, ""),
+                       emit_slot(entry, input->dims_slot + axis));
+    }
+}
+
+static void emit_output_shape(Entry *entry, const ProgramTensor *output)
+{
+    const Module *module = entry->module;
+    for (int axis = 0; axis < output->rank; axis++) {
+        LLVMValueRef slot = emit_slot(entry, output->dims_slot + axis);
+        LLVMValueRef size = LLVMBuildLoad2(module->builder, module->index, slot, "");
+        size = LLVMBuildSExtOrBitCast(module->builder, size, module->i64, "");
+        LLVMBuildStore(module->builder, size, emit_next_dimension(entry));
+    }
+}
+
+/* From a segment's last result, which is 0 or the number of an error, to the caller's code. */
+static LLVMValueRef emit_code(const Module *module, LLVMValueRef result)
+{
+    const Program *program = module->program;
+    char *codes = ARENA_ARRAY(module->arena, char, program->errors.count + 1);
+    for (int i = 0; i < program->errors.count; i++)
+        codes[i + 1] = (char)header_error_code(program->errors.items[i].kind);
+    LLVMValueRef table = constant_global(
+        module, LLVMConstStringInContext2(module->context, codes, program->errors.count + 1, true));
+    LLVMTypeRef byte = element_type(module, TYPE_U8);
+    LLVMValueRef code = LLVMBuildLoad2(module->builder, byte,
+                                       emit_element_address(module, byte, table, result), "");
+    return LLVMBuildZExt(module->builder, code, module->i32, "");
+}
+
+/* Calls segments until one does not name another, and gives its result. */
+static LLVMValueRef emit_segment_loop(Entry *entry)
+{
+    const Module *module = entry->module;
+    LLVMBuilderRef builder = module->builder;
+    LLVMValueRef first = constant_i32(module, 0);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
+    LLVMBasicBlockRef loop = add_block(module, "loop"), after = add_block(module, "after");
+    LLVMBuildBr(builder, loop);
+
+    LLVMPositionBuilderAtEnd(builder, loop);
+    LLVMValueRef number = LLVMBuildPhi(builder, module->i32, "number");
+    LLVMValueRef table = constant_global(
+        module, LLVMConstArray2(module->pointer, module->segments, entry->program->segments.count));
+    LLVMValueRef segment = LLVMBuildLoad2(
+        builder, module->pointer, emit_element_address(module, module->pointer, table, number), "");
+    LLVMValueRef result =
+        LLVMBuildCall2(builder, LLVMGlobalGetValueType(module->segments[0]), segment,
+                       entry->arguments, SEGMENT_PARAMETER_COUNT, "result");
+    LLVMValueRef next = LLVMBuildNeg(builder, result, "");
+    LLVMAddIncoming(number, (LLVMValueRef[]){first, next}, (LLVMBasicBlockRef[]){before, loop}, 2);
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, result, first, ""), loop, after);
+
+    LLVMPositionBuilderAtEnd(builder, after);
+    return result;
+}
+
+static LLVMValueRef emit_bounded_run(Entry *entry)
+{
+    const Module *module = entry->module;
+    const Program *program = entry->program;
+    LLVMTypeRef frame = LLVMArrayType2(module->index, program->frame_slots);
+    entry->arguments[SEGMENT_FRAME] = emit_local(module, frame, "frame");
+    LLVMBuildMemSet(module->builder, entry->arguments[SEGMENT_FRAME],
+                    LLVMConstNull(element_type(module, TYPE_U8)), LLVMSizeOf(frame), 1);
+
+    for (int i = 0; i < program->inputs.count; i++)
+        emit_input_shape(entry, &program->inputs.items[i]);
+    LLVMValueRef result = emit_segment_loop(entry);
+    for (int i = 0; i < program->outputs.count; i++)
+        emit_output_shape(entry, &program->outputs.items[i]);
+    return result;
+}
+
+/* Gathers the function's parameters from `first` on, which are the tensors, into an array. */
+static LLVMValueRef emit_tensors(const Module *module, LLVMValueRef function, int first, int count)
+{
+    LLVMValueRef tensors = emit_local(module, LLVMArrayType2(module->pointer, count), "tensors");
+    for (int i = 0; i < count; i++)
+        LLVMBuildStore(
+            module->builder, LLVMGetParam(function, first + i),
+            emit_element_address(module, module->pointer, tensors, constant_index(module, i)));
+    return tensors;
+}
+
+void print_entry(Module *module)
+{
+    const Program *program = module->program;
+    int first_tensor = program->is_fixed ? 0 : 1;
+    int tensor_count = program->inputs.count + program->outputs.count;
+    int count = first_tensor + tensor_count + 1;
+    LLVMTypeRef *types = ARENA_ARRAY(module->arena, LLVMTypeRef, count);
+    for (int i = 0; i < count; i++)
+        types[i] = module->pointer;
+    LLVMValueRef function =
+        begin_exported(module, arena_format(module->arena, "%s_run", module->prefix),
+                       LLVMFunctionType(module->i32, types, count, false));
+    emit_cpu_check(module);
+
+    Entry entry = {.module = module, .program = program, .shapes = LLVMGetParam(function, 0)};
+    LLVMValueRef workspace = LLVMGetParam(function, count - 1);
+    entry.arguments[SEGMENT_FRAME] = entry.arguments[SEGMENT_POOL] = LLVMConstNull(module->pointer);
+    entry.arguments[SEGMENT_TENSORS] = emit_tensors(module, function, first_tensor, tensor_count);
+    entry.arguments[SEGMENT_WEIGHTS] = module->weights;
+    entry.arguments[SEGMENT_WORKSPACE] = workspace;
+    entry.arguments[SEGMENT_SCRATCH] =
+        emit_element_address(module, element_type(module, TYPE_U8), workspace,
+                             constant_index(module, program->max_workspace_bytes));
+
+    LLVMValueRef result = program->is_fixed
+                              ? emit_call(module, module->segments[1], entry.arguments)
+                              : emit_bounded_run(&entry);
+    LLVMBuildRet(module->builder, emit_code(module, result));
+}

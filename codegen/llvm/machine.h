@@ -1,0 +1,21 @@
+/* What LLVM needs to know of a Machine. */
+#pragma once
+
+#include "codegen/llvm/native.h"
+#include "runtime/embedded.h"
+
+#include <llvm-c/TargetMachine.h>
+
+struct Architecture {
+    const char *name;         /* How its triples begin */
+    const char *baseline_cpu; /* What a triple alone means */
+    const char *features;     /* That its usual ABI takes for granted */
+    Type index_type;
+    const Embedded *runtime; /* With one, a CPU's name only tunes: the features are ours to pick */
+};
+
+/* For the baseline CPU if the architecture has a runtime, whose first job is to check the CPU. It
+ * goes with the arena. NULL after a failure. */
+LLVMTargetMachineRef machine_to_llvm(const Machine *machine, Arena *arena, Diagnostic *diagnostic);
+/* The features of kernels, as in "+avx2,+fma". */
+const char *machine_features(const Machine *machine, Arena *arena);

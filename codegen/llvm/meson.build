@@ -1,0 +1,21 @@
+compiler_dependencies += declare_dependency(
+  compile_args: [
+    '-isystem' + run_command(llvm_config, '--includedir', check: true).stdout().strip(),
+  ],
+  link_args: run_command(
+    llvm_config, '--link-shared', '--ldflags', '--libs', check: true,
+  ).stdout().split(),
+)
+compiler_sources += files(
+  '../header.c',
+  'access.c',
+  'descriptor.c',
+  'entry.c',
+  'expression.c',
+  'function.c',
+  'launch.c',
+  'library.c',
+  'machine.c',
+  'module.c',
+  'native.c',
+)

@@ -1,0 +1,167 @@
+#include "codegen/llvm/printer.h"
+
+#include <string.h>
+
+LLVMTypeRef element_type(const Module *module, Type type)
+{
+    if (type == TYPE_F32)
+        return LLVMFloatTypeInContext(module->context);
+    if (type == TYPE_F64)
+        return LLVMDoubleTypeInContext(module->context);
+    ASSERT(!type_is_float(type));
+    return LLVMIntTypeInContext(module->context, type == TYPE_BOOL ? 1 : 8 * type_bytes(type));
+}
+
+LLVMTypeRef value_type(const Module *module, KType type)
+{
+    LLVMTypeRef element = element_type(module, type.element);
+    return type.lanes == 1 ? element : LLVMVectorType(element, type.lanes);
+}
+
+LLVMValueRef constant_i32(const Module *module, int64_t value)
+{
+    return LLVMConstInt(module->i32, value, true);
+}
+
+LLVMValueRef constant_index(const Module *module, int64_t value)
+{
+    return LLVMConstInt(module->index, value, true);
+}
+
+LLVMValueRef constant_global(const Module *module, LLVMValueRef value)
+{
+    LLVMValueRef global = LLVMAddGlobal(module->llvm, LLVMTypeOf(value), "");
+    LLVMSetInitializer(global, value);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    return global;
+}
+
+LLVMValueRef runtime_function(const Module *module, const char *name, LLVMTypeRef type)
+{
+    LLVMValueRef function = LLVMGetNamedFunction(module->llvm, name);
+    return function ? function : LLVMAddFunction(module->llvm, name, type);
+}
+
+void add_attribute(const Module *module, LLVMValueRef function, int index, const char *name)
+{
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(module->context, kind, 0));
+}
+
+LLVMValueRef begin_exported(Module *module, const char *name, LLVMTypeRef type)
+{
+    LLVMValueRef function = LLVMAddFunction(module->llvm, name, type);
+    add_attribute(module, function, LLVMAttributeFunctionIndex, "nounwind");
+    LLVMPositionBuilderAtEnd(module->builder,
+                             LLVMAppendBasicBlockInContext(module->context, function, "start"));
+    return function;
+}
+
+LLVMValueRef begin_internal(Module *module, const char *name, LLVMTypeRef type)
+{
+    const Machine *machine = module->machine;
+    LLVMValueRef function =
+        begin_exported(module, arena_format(module->arena, "%s.%s", module->prefix, name), type);
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    LLVMAddTargetDependentFunctionAttr(function, "no-builtins", "");
+    if (machine->architecture->runtime) {
+        LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", machine->cpu);
+        LLVMAddTargetDependentFunctionAttr(function, "target-features",
+                                           machine_features(machine, module->arena));
+    }
+    /* Tuned for Intel's CPUs, LLVM would otherwise split each vector in two. */
+    if (machine->x86_level == 4) {
+        LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", "512");
+        LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", "512");
+    }
+    return function;
+}
+
+static LLVMValueRef current_function(const Module *module)
+{
+    return LLVMGetBasicBlockParent(LLVMGetInsertBlock(module->builder));
+}
+
+LLVMBasicBlockRef add_block(const Module *module, const char *name)
+{
+    return LLVMAppendBasicBlockInContext(module->context, current_function(module), name);
+}
+
+LLVMValueRef emit_local(const Module *module, LLVMTypeRef type, const char *name)
+{
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(module->builder);
+    LLVMBasicBlockRef start = LLVMGetEntryBasicBlock(current_function(module));
+    LLVMPositionBuilder(module->builder, start, LLVMGetFirstInstruction(start));
+    LLVMValueRef local = LLVMBuildAlloca(module->builder, type, name);
+    LLVMPositionBuilderAtEnd(module->builder, here);
+    return local;
+}
+
+LLVMValueRef emit_element_address(const Module *module, LLVMTypeRef element, LLVMValueRef base,
+                                  LLVMValueRef index)
+{
+    if (LLVMIsNull(index))
+        return base;
+    return LLVMBuildGEP2(module->builder, element, base, &index, 1, "");
+}
+
+LLVMValueRef emit_call(const Module *module, LLVMValueRef function, LLVMValueRef *arguments)
+{
+    return LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(function), function, arguments,
+                          LLVMCountParams(function), "");
+}
+
+LLVMValueRef emit_intrinsic(const Module *module, const char *name, LLVMTypeRef *overloads,
+                            int overload_count, LLVMValueRef *arguments)
+{
+    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+    ASSERT(id != 0);
+    return emit_call(module,
+                     LLVMGetIntrinsicDeclaration(module->llvm, id, overloads, overload_count),
+                     arguments);
+}
+
+static LLVMValueRef as_vector(const Module *module, LLVMValueRef value)
+{
+    if (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind)
+        return value;
+    LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(value), 1));
+    return LLVMBuildInsertElement(module->builder, empty, value, constant_i32(module, 0), "");
+}
+
+LLVMValueRef emit_shuffle(const Module *module, LLVMValueRef first, LLVMValueRef second,
+                          const uint8_t *picks, int lanes)
+{
+    LLVMValueRef mask[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++)
+        mask[lane] = constant_i32(module, picks[lane]);
+    first = as_vector(module, first);
+    second = second ? as_vector(module, second) : LLVMGetPoison(LLVMTypeOf(first));
+    LLVMValueRef result =
+        LLVMBuildShuffleVector(module->builder, first, second, LLVMConstVector(mask, lanes), "");
+    return lanes > 1
+               ? result
+               : LLVMBuildExtractElement(module->builder, result, constant_i32(module, 0), "");
+}
+
+LLVMValueRef emit_splat(const Module *module, LLVMValueRef scalar, int lanes)
+{
+    static const uint8_t zeros[MAX_LANES];
+    if (lanes == 1)
+        return scalar;
+    /* This is the form of a broadcast that LLVM's patterns know. */
+    LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), lanes));
+    LLVMValueRef first =
+        LLVMBuildInsertElement(module->builder, empty, scalar, constant_i32(module, 0), "");
+    return emit_shuffle(module, first, NULL, zeros, lanes);
+}
+
+void emit_return_if(const Module *module, LLVMValueRef condition, LLVMValueRef result)
+{
+    LLVMBasicBlockRef leave = add_block(module, "leave"), stay = add_block(module, "stay");
+    LLVMBuildCondBr(module->builder, condition, leave, stay);
+    LLVMPositionBuilderAtEnd(module->builder, leave);
+    LLVMBuildRet(module->builder, result);
+    LLVMPositionBuilderAtEnd(module->builder, stay);
+}

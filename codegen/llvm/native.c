@@ -1,0 +1,213 @@
+/* The way from a Program to machine code: print it, tidy it, add the runtime, and compile it. */
+#include "codegen/header.h"
+#include "codegen/llvm/library.h"
+#include "codegen/llvm/printer.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Linker.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <string.h>
+
+/*
+ * Schedules have already tiled, unrolled, vectorized and hoisted, with the registers in mind.
+ * LLVM's own passes for that would take most of the time of a compile, and only add spills.
+ */
+static const char KERNEL_PASSES[] =
+    "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse)";
+
+static void release_context(void *context)
+{
+    LLVMContextDispose(context);
+}
+
+static void release_builder(void *builder)
+{
+    LLVMDisposeBuilder(builder);
+}
+
+static void release_buffer(void *buffer)
+{
+    LLVMDisposeMemoryBuffer(buffer);
+}
+
+/* By default LLVM ends the process on an error, or goes on as if there had been none. */
+static void on_llvm_diagnostic(LLVMDiagnosticInfoRef info, void *unused)
+{
+    (void)unused;
+    if (LLVMGetDiagInfoSeverity(info) == LLVMDSError)
+        BUG("LLVM: %s", LLVMGetDiagInfoDescription(info));
+}
+
+/* A symbol at the start of an empty section, which library.c fills. */
+static LLVMValueRef declare_weights(const Module *module)
+{
+    const char *name = arena_format(module->arena, "%s.weights", module->prefix);
+    const char *assembly = arena_format(
+        module->arena, ".pushsection " WEIGHTS_SECTION ",\"a\"\n.balign %d\n\"%s\":\n.popsection\n",
+        module->program->target.alignment, name);
+    LLVMSetModuleInlineAsm2(module->llvm, assembly, strlen(assembly));
+    LLVMTypeRef bytes =
+        LLVMArrayType2(element_type(module, TYPE_U8), module->program->weight_bytes);
+    LLVMValueRef weights = LLVMAddGlobal(module->llvm, bytes, name);
+    LLVMSetGlobalConstant(weights, true);
+    LLVMSetVisibility(weights, LLVMHiddenVisibility);
+    return weights;
+}
+
+/* The context owns the LLVM module, and the arena owns the context. */
+static void begin_module(Module *module, LLVMTargetMachineRef target_machine)
+{
+    module->context = LLVMContextCreate();
+    arena_defer(module->arena, release_context, module->context);
+    LLVMContextSetDiagnosticHandler(module->context, on_llvm_diagnostic, NULL);
+    module->builder = LLVMCreateBuilderInContext(module->context);
+    arena_defer(module->arena, release_builder, module->builder);
+
+    module->llvm = LLVMModuleCreateWithNameInContext(module->prefix, module->context);
+    LLVMSetTarget(module->llvm, module->machine->triple);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(target_machine);
+    LLVMSetModuleDataLayout(module->llvm, layout);
+    LLVMDisposeTargetData(layout);
+
+    module->pointer = LLVMPointerTypeInContext(module->context, 0);
+    module->i32 = element_type(module, TYPE_I32);
+    module->i64 = element_type(module, TYPE_I64);
+    module->index = element_type(module, module->program->target.index_type);
+    module->kernels.arena = module->task_ranges.arena = module->arena;
+    module->weights = declare_weights(module);
+}
+
+static void print_program(Module *module, bool is_shared)
+{
+    const Program *program = module->program;
+    for (int i = 0; i < program->kernels.count; i++)
+        print_kernel(module, program->kernels.items[i]);
+    module->segments = ARENA_ARRAY(module->arena, LLVMValueRef, program->segments.count);
+    for (int i = 0; i < program->segments.count; i++)
+        module->segments[i] = print_segment(module, program->segments.items[i]);
+    if (header_has_run(program))
+        print_entry(module);
+    if (module->machine->has_sessions)
+        print_descriptor(module, is_shared);
+
+    char *message;
+    if (LLVMVerifyModule(module->llvm, LLVMReturnStatusAction, &message))
+        BUG("the LLVM printer wrote invalid code: %s", message);
+    LLVMDisposeMessage(message);
+}
+
+static void run_passes(const Module *module, LLVMTargetMachineRef target_machine,
+                       const char *passes)
+{
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(module->llvm, passes, target_machine, options);
+    if (error)
+        BUG("LLVM's passes: %s", LLVMGetErrorMessage(error));
+    LLVMDisposePassBuilderOptions(options);
+}
+
+static bool is_exported(LLVMValueRef global)
+{
+    return !LLVMIsDeclaration(global) && LLVMGetLinkage(global) == LLVMExternalLinkage;
+}
+
+/* Each model has its own hidden copy of the runtime, so that any two link into one program. */
+static void link_runtime(const Module *module, const Embedded *bitcode)
+{
+    LLVMMemoryBufferRef buffer =
+        LLVMCreateMemoryBufferWithMemoryRange(bitcode->bytes, bitcode->size, "runtime", false);
+    LLVMModuleRef runtime;
+    if (LLVMParseBitcodeInContext2(module->context, buffer, &runtime))
+        BUG("the embedded runtime is unreadable");
+    LLVMDisposeMemoryBuffer(buffer);
+    LLVMSetTarget(runtime, module->machine->triple);
+
+    LIST(const char *) functions = {0}, variables = {0};
+    for (LLVMValueRef f = LLVMGetFirstFunction(runtime); f; f = LLVMGetNextFunction(f))
+        if (is_exported(f))
+            LIST_PUSH(module->arena, &functions, arena_string(module->arena, LLVMGetValueName(f)));
+    for (LLVMValueRef v = LLVMGetFirstGlobal(runtime); v; v = LLVMGetNextGlobal(v))
+        if (is_exported(v))
+            LIST_PUSH(module->arena, &variables, arena_string(module->arena, LLVMGetValueName(v)));
+
+    if (LLVMLinkModules2(module->llvm, runtime))
+        BUG("the embedded runtime does not link");
+    for (int i = 0; i < functions.count; i++)
+        LLVMSetLinkage(LLVMGetNamedFunction(module->llvm, functions.items[i]), LLVMInternalLinkage);
+    for (int i = 0; i < variables.count; i++)
+        LLVMSetLinkage(LLVMGetNamedGlobal(module->llvm, variables.items[i]), LLVMInternalLinkage);
+}
+
+/* Gives the finished module, and the target machine that compiles it; NULL after a failure. */
+static LLVMTargetMachineRef build_module(Module *module, bool is_shared, Diagnostic *diagnostic)
+{
+    const Machine *machine = module->machine;
+    if (!machine->has_sessions && !header_has_run(module->program)) {
+        fail(diagnostic, STATUS_REFUSED,
+             "%s has no sessions, so every size needs a bound there, but %s", machine->triple,
+             header_missing_bound(module->arena, module->program));
+        return NULL;
+    }
+    LLVMTargetMachineRef target_machine = machine_to_llvm(machine, module->arena, diagnostic);
+    if (!target_machine)
+        return NULL;
+    begin_module(module, target_machine);
+    print_program(module, is_shared);
+    run_passes(module, target_machine, KERNEL_PASSES);
+    if (machine->architecture->runtime) {
+        link_runtime(module, machine->architecture->runtime);
+        run_passes(module, target_machine, "globaldce");
+    }
+    return target_machine;
+}
+
+static Bytes compile_module(const Module *module, LLVMTargetMachineRef target_machine,
+                            LLVMCodeGenFileType type)
+{
+    LLVMMemoryBufferRef buffer;
+    char *message;
+    if (LLVMTargetMachineEmitToMemoryBuffer(target_machine, module->llvm, type, &message, &buffer))
+        BUG("LLVM cannot compile the model: %s", message);
+    arena_defer(module->arena, release_buffer, buffer);
+    return (Bytes){(const unsigned char *)LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+}
+
+bool native_write(const char *path, NativeFormat format, const Program *program,
+                  const Machine *machine, const char *prefix, Arena *arena, Diagnostic *diagnostic)
+{
+    Library library = {.format = format, .program = program, .prefix = prefix};
+    if (format == NATIVE_SHARED) {
+        library.linker = library_find_linker(machine, arena, diagnostic);
+        if (!library.linker)
+            return false;
+    }
+    Module module = {.arena = arena, .program = program, .machine = machine, .prefix = prefix};
+    LLVMTargetMachineRef target_machine =
+        build_module(&module, format == NATIVE_SHARED, diagnostic);
+    if (!target_machine)
+        return false;
+    for (LLVMValueRef f = LLVMGetFirstFunction(module.llvm); f; f = LLVMGetNextFunction(f))
+        if (is_exported(f))
+            LIST_PUSH(arena, &library.exports, arena_string(arena, LLVMGetValueName(f)));
+    library.code = compile_module(&module, target_machine, LLVMObjectFile);
+    return library_write(&library, path, arena, diagnostic);
+}
+
+bool native_dump(Text *text, NativeStage stage, const Program *program, const Machine *machine,
+                 const char *prefix, Arena *arena, Diagnostic *diagnostic)
+{
+    Module module = {.arena = arena, .program = program, .machine = machine, .prefix = prefix};
+    LLVMTargetMachineRef target_machine = build_module(&module, false, diagnostic);
+    if (!target_machine)
+        return false;
+    if (stage == NATIVE_ASSEMBLY) {
+        Bytes assembly = compile_module(&module, target_machine, LLVMAssemblyFile);
+        text_append(text, (const char *)assembly.data, assembly.size);
+    } else {
+        char *printed = LLVMPrintModuleToString(module.llvm);
+        text_put(text, printed);
+        LLVMDisposeMessage(printed);
+    }
+    return true;
+}

@@ -1,0 +1,99 @@
+/* What the files of the LLVM printer share. */
+#pragma once
+
+#include "codegen/llvm/machine.h"
+#include "support/table.h"
+
+#include <llvm-c/Core.h>
+
+typedef struct Module {
+    Arena *arena;
+    const Program *program;
+    const Machine *machine;
+    const char *prefix;
+
+    LLVMContextRef context;
+    LLVMModuleRef llvm;
+    LLVMBuilderRef builder;
+    LLVMTypeRef pointer, i32, i64, index;
+
+    LLVMValueRef weights;
+    Table kernels;     /* From a Function to its LLVM function */
+    Table task_ranges; /* From a Function to the wrapper through which the pool calls it */
+    LLVMValueRef *segments;
+    bool uses_threads;
+} Module;
+
+/* The parameters of a segment, as runtime/plan.h has them. */
+typedef enum SegmentParameter {
+    SEGMENT_FRAME,
+    SEGMENT_TENSORS,
+    SEGMENT_WEIGHTS,
+    SEGMENT_WORKSPACE,
+    SEGMENT_SCRATCH,
+    SEGMENT_POOL,
+    SEGMENT_PARAMETER_COUNT
+} SegmentParameter;
+
+/* The function that is being printed. */
+typedef struct Printer {
+    Module *module;
+    LLVMBuilderRef builder;
+    LLVMValueRef function;
+    LLVMValueRef *buffers;   /* By id */
+    LLVMValueRef *variables; /* By id: the address of a mutable one, and the value of any other */
+    LLVMValueRef closure;    /* In a segment: where a launch leaves its arguments for the pool */
+} Printer;
+
+/* module.c: LLVM, a little more briefly. */
+
+LLVMTypeRef element_type(const Module *module, Type type);
+LLVMTypeRef value_type(const Module *module, KType type);
+LLVMValueRef constant_i32(const Module *module, int64_t value);
+LLVMValueRef constant_index(const Module *module, int64_t value);
+/* Private read-only data. */
+LLVMValueRef constant_global(const Module *module, LLVMValueRef value);
+/* A global of the runtime, which is linked in later. */
+LLVMValueRef runtime_function(const Module *module, const char *name, LLVMTypeRef type);
+
+/* Makes an exported function for the baseline CPU, and moves the builder to its start. */
+LLVMValueRef begin_exported(Module *module, const char *name, LLVMTypeRef type);
+/* The same for one that stays inside the library, and uses all that the CPU has. */
+LLVMValueRef begin_internal(Module *module, const char *name, LLVMTypeRef type);
+void add_attribute(const Module *module, LLVMValueRef function, int index, const char *name);
+LLVMBasicBlockRef add_block(const Module *module, const char *name);
+/* Stack memory that lasts for the whole call of the current function. */
+LLVMValueRef emit_local(const Module *module, LLVMTypeRef type, const char *name);
+LLVMValueRef emit_element_address(const Module *module, LLVMTypeRef element, LLVMValueRef base,
+                                  LLVMValueRef index);
+LLVMValueRef emit_call(const Module *module, LLVMValueRef function, LLVMValueRef *arguments);
+/* `overloads` are the types that tell the intrinsic's variants apart. */
+LLVMValueRef emit_intrinsic(const Module *module, const char *name, LLVMTypeRef *overloads,
+                            int overload_count, LLVMValueRef *arguments);
+LLVMValueRef emit_splat(const Module *module, LLVMValueRef scalar, int lanes);
+/* `second` may be NULL. */
+LLVMValueRef emit_shuffle(const Module *module, LLVMValueRef first, LLVMValueRef second,
+                          const uint8_t *picks, int lanes);
+void emit_return_if(const Module *module, LLVMValueRef condition, LLVMValueRef result);
+
+/* expression.c */
+LLVMValueRef print_expression(Printer *printer, Expr expression);
+
+/* access.c */
+LLVMValueRef print_load(Printer *printer, Access access, KType type);
+void print_store(Printer *printer, Access access, Expr value);
+void print_prefetch(Printer *printer, Access access);
+
+/* launch.c */
+LLVMValueRef print_binding(Printer *printer, Binding binding);
+void print_launch(Printer *printer, const Launch *launch);
+
+/* function.c. A kernel takes its buffers, its parameters, and the range of tasks. */
+int kernel_argument_count(const Function *kernel);
+void print_kernel(Module *module, const Function *kernel);
+LLVMValueRef print_segment(Module *module, const Function *segment);
+
+/* entry.c: PREFIX_run. */
+void print_entry(Module *module);
+/* descriptor.c: PREFIX_describe, which a shared library also has under a name common to all. */
+void print_descriptor(Module *module, bool is_shared);

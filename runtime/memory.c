@@ -1,0 +1,67 @@
+#include "runtime/memory.h"
+
+#include "runtime/system.h"
+
+#include <stdint.h>
+
+/* From a quarter of a huge page up, a block would overflow the first level of the TLB. */
+enum { HUGE_PAGE = 2 << 20, MIN_HUGE_BYTES = HUGE_PAGE / 4, LARGEST_SMALL_PAGE = 64 << 10 };
+
+static size_t round_up(size_t size, size_t multiple)
+{
+    return (size + multiple - 1) & ~(multiple - 1);
+}
+
+static char *align_up(const void *address, size_t alignment)
+{
+    return (char *)address + (-(uintptr_t)address & (alignment - 1));
+}
+
+static Memory allocate(size_t size)
+{
+    if (size < MIN_HUGE_BYTES) {
+        size_t capacity = round_up(size ? size : 1, MEMORY_ALIGNMENT);
+        return (Memory){.bytes = aligned_alloc(MEMORY_ALIGNMENT, capacity), .capacity = capacity};
+    }
+    size_t capacity = round_up(size, HUGE_PAGE);
+    void *mapping = mmap(NULL, capacity + HUGE_PAGE, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if ((intptr_t)mapping == -1)
+        return (Memory){0};
+    Memory memory = {align_up(mapping, HUGE_PAGE), capacity, mapping};
+    madvise(memory.bytes, capacity, MADV_HUGEPAGE);
+    return memory;
+}
+
+bool memory_reserve(Memory *memory, size_t size, bool keeps_contents)
+{
+    if (memory->bytes && size <= memory->capacity)
+        return true;
+    if (!keeps_contents)
+        memory_release(memory);
+    Memory grown = size <= PTRDIFF_MAX ? allocate(size) : (Memory){0};
+    if (!grown.bytes)
+        return false;
+    if (memory->bytes)
+        memcpy(grown.bytes, memory->bytes, memory->capacity);
+    memory_release(memory);
+    *memory = grown;
+    return true;
+}
+
+void memory_release(Memory *memory)
+{
+    if (memory->mapping)
+        munmap(memory->mapping, memory->capacity + HUGE_PAGE);
+    else
+        free(memory->bytes);
+    *memory = (Memory){0};
+}
+
+void memory_prefault(const void *bytes, size_t size)
+{
+    if (size < MIN_HUGE_BYTES)
+        return;
+    char *start = align_up(bytes, LARGEST_SMALL_PAGE);
+    madvise(start, size - (size_t)(start - (const char *)bytes), MADV_POPULATE_READ);
+}

@@ -1,0 +1,28 @@
+/* The threads of a session. */
+#pragma once
+
+#include "runtime/onnxcc.h"
+
+#include <stdbool.h>
+
+/* In cycles: a launch with less work than this would lose more by being shared than it gains. */
+enum { POOL_MIN_WORK = 15000 };
+enum { POOL_MAX_THREADS = 1024 };
+
+typedef struct Pool Pool;
+
+/* Runs the tasks begin <= task < end of a kernel, whose arguments are in `closure`. */
+typedef int32_t (*TaskRange)(const void *closure, int64_t begin, int64_t end, void *scratch);
+
+int32_t pool_available_cpus(void);
+/* `threads` counts the caller's. With a `parallel_for` none is started. NULL on failure. */
+Pool *pool_create(int32_t threads, onnxcc_parallel_for parallel_for, void *context);
+void pool_destroy(Pool *pool);
+
+/* Between these two, workers expect a launch, and each has `scratch_bytes` of scratch. */
+void pool_begin(Pool *pool, int64_t scratch_bytes);
+void pool_end(Pool *pool);
+
+/* Returns the status of the lowest range that failed, or 0. `pool` may be NULL. */
+int32_t pool_launch(Pool *pool, TaskRange kernel, const void *closure, int64_t tasks, int64_t work,
+                    void *scratch);

@@ -1,0 +1,358 @@
+/* Sessions: they check the caller's tensors, own the memory, and drive the model's segments. */
+#include "runtime/memory.h"
+#include "runtime/plan.h"
+#include "runtime/system.h"
+
+enum { MESSAGE_BYTES = 1024, MAX_DIMENSION = INT32_MAX };
+
+typedef struct Output {
+    Memory memory;
+    Memory spare; /* Takes turns with `memory` when the output comes back as an input */
+    int64_t *dims;
+} Output;
+
+struct onnxcc_session {
+    const onnxcc_runtime *functions;
+    const onnxcc_model *model;
+    const Plan *plan;
+    int creation_status;
+    int32_t threads;
+    Pool *pool;
+
+    Memory workspace;
+    Output *outputs;
+    int64_t *frame;
+    void **tensors;
+    size_t *input_bytes;
+
+    size_t message_length;
+    char message[MESSAGE_BYTES];
+};
+
+typedef onnxcc_session Session;
+
+/* Adds to the message, and returns `status`. */
+__attribute__((format(printf, 3, 4))) static int report(Session *session, int status,
+                                                        const char *format, ...)
+{
+    size_t room = MESSAGE_BYTES - session->message_length;
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length =
+        (size_t)vsnprintf(session->message + session->message_length, room, format, arguments);
+    va_end(arguments);
+    session->message_length += length < room ? length : room - 1;
+    return status;
+}
+
+static const char *type_text(int32_t type)
+{
+    static const char names[][9] = {
+        [ONNXCC_FLOAT32] = "float32",  [ONNXCC_UINT8] = "uint8",   [ONNXCC_INT8] = "int8",
+        [ONNXCC_UINT16] = "uint16",    [ONNXCC_INT16] = "int16",   [ONNXCC_INT32] = "int32",
+        [ONNXCC_INT64] = "int64",      [ONNXCC_BOOL] = "bool",     [ONNXCC_FLOAT16] = "float16",
+        [ONNXCC_FLOAT64] = "float64",  [ONNXCC_UINT32] = "uint32", [ONNXCC_UINT64] = "uint64",
+        [ONNXCC_BFLOAT16] = "bfloat16"};
+    return type >= 0 && type <= ONNXCC_BFLOAT16 && names[type][0] ? names[type] : "unknown";
+}
+
+static const Port *port_of(const onnxcc_tensor_info *info)
+{
+    return (const Port *)info;
+}
+
+static int check_address(Session *session, const char *role, const Port *port, const void *data)
+{
+    if (!data)
+        return report(session, ONNXCC_ERROR_ARGUMENT, "%s \"%s\": its data is null", role,
+                      port->info.name);
+    if ((uintptr_t)data & (uintptr_t)(port->element_bytes - 1))
+        return report(session, ONNXCC_ERROR_ARGUMENT,
+                      "%s \"%s\": its data is not aligned to %d bytes", role, port->info.name,
+                      port->element_bytes);
+    return ONNXCC_OK;
+}
+
+static int report_rank(Session *session, const onnxcc_tensor_info *info, int32_t rank)
+{
+    report(session, 0, "input \"%s\": its rank is %d, but the model takes rank %d, [", info->name,
+           rank, info->rank);
+    for (int32_t axis = 0; axis < info->rank; axis++)
+        report(session, 0, "%s%s", axis ? ", " : "", info->labels[axis]);
+    return report(session, ONNXCC_ERROR_SHAPE, "]");
+}
+
+static int check_axis(Session *session, const onnxcc_tensor_info *info, int32_t axis, int64_t size)
+{
+    long long min = info->min_dims[axis];
+    long long max = info->max_dims[axis] < 0 ? MAX_DIMENSION : info->max_dims[axis];
+    if (min <= size && size <= max)
+        return ONNXCC_OK;
+    report(session, 0, "input \"%s\": axis %d is %lld, but the model takes ", info->name, axis,
+           (long long)size);
+    if (min == max)
+        return report(session, ONNXCC_ERROR_SHAPE, "%lld", min);
+    return report(session, ONNXCC_ERROR_SHAPE, "%s from %lld to %lld", info->labels[axis], min,
+                  max);
+}
+
+static int bind_input(Session *session, int32_t number, const onnxcc_tensor *input)
+{
+    const onnxcc_tensor_info *info = session->model->inputs[number];
+    const Port *port = port_of(info);
+    if (input->type != info->type)
+        return report(session, ONNXCC_ERROR_TYPE,
+                      "input \"%s\": its type is %s, but the model takes %s", info->name,
+                      type_text(input->type), type_text(info->type));
+    if (input->rank != info->rank)
+        return report_rank(session, info, input->rank);
+    if (info->rank && !input->dims)
+        return report(session, ONNXCC_ERROR_ARGUMENT, "input \"%s\": its dims are null",
+                      info->name);
+
+    int64_t bytes = port->element_bytes;
+    for (int32_t axis = 0; axis < info->rank; axis++) {
+        int status = check_axis(session, info, axis, input->dims[axis]);
+        if (status)
+            return status;
+        if (__builtin_mul_overflow(bytes, input->dims[axis], &bytes))
+            return report(session, ONNXCC_ERROR_SHAPE, "input \"%s\": its size overflows",
+                          info->name);
+        session->frame[port->dims_slot + axis] = input->dims[axis];
+    }
+    session->tensors[number] = input->data;
+    session->input_bytes[number] = (size_t)bytes;
+    return bytes ? check_address(session, "input", port, input->data) : ONNXCC_OK;
+}
+
+/* The first input that shares a byte with the range, or NULL. */
+static const onnxcc_tensor_info *overlapping_input(const Session *session, const void *data,
+                                                   size_t bytes)
+{
+    for (int32_t i = 0; i < session->model->input_count && bytes; i++) {
+        uintptr_t input = (uintptr_t)session->tensors[i], start = (uintptr_t)data;
+        if (session->input_bytes[i] &&
+            (input - start < bytes || start - input < session->input_bytes[i]))
+            return session->model->inputs[i];
+    }
+    return NULL;
+}
+
+static int bind_callers_buffer(Session *session, const Port *port, const onnxcc_tensor *tensor)
+{
+    if (tensor->bytes > tensor->capacity)
+        return report(session, ONNXCC_ERROR_CAPACITY,
+                      "output \"%s\": it needs %zu bytes, but its buffer has %zu", port->info.name,
+                      tensor->bytes, tensor->capacity);
+    const onnxcc_tensor_info *input = overlapping_input(session, tensor->data, tensor->bytes);
+    if (input)
+        return report(session, ONNXCC_ERROR_ARGUMENT,
+                      "output \"%s\": its buffer overlaps input \"%s\"", port->info.name,
+                      input->name);
+    return check_address(session, "output", port, tensor->data);
+}
+
+static int reserve(Session *session, Memory *memory, size_t bytes, bool keeps_contents)
+{
+    if (memory_reserve(memory, bytes, keeps_contents))
+        return ONNXCC_OK;
+    return report(session, ONNXCC_ERROR_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);
+}
+
+static int bind_own_memory(Session *session, Output *output, onnxcc_tensor *tensor,
+                           bool keeps_contents)
+{
+    if (overlapping_input(session, output->memory.bytes, output->memory.capacity)) {
+        Memory in_use = output->memory;
+        output->memory = output->spare;
+        output->spare = in_use;
+    }
+    int status = reserve(session, &output->memory, tensor->bytes, keeps_contents);
+    tensor->data = output->memory.bytes;
+    return status;
+}
+
+static void describe_outputs(const Session *session, onnxcc_tensor *outputs)
+{
+    for (int32_t i = 0; i < session->model->output_count; i++) {
+        const Port *port = port_of(session->model->outputs[i]);
+        int64_t *dims = session->outputs[i].dims;
+        memcpy(dims, &session->frame[port->dims_slot], (size_t)port->info.rank * sizeof *dims);
+        outputs[i].type = port->info.type;
+        outputs[i].rank = port->info.rank;
+        outputs[i].dims = dims;
+        outputs[i].bytes = (size_t)session->frame[port->bytes_slot];
+    }
+}
+
+/* Gives the outputs and the workspace the sizes that the frame now asks for. */
+static int provide_memory(Session *session, onnxcc_tensor *outputs, bool keeps_contents)
+{
+    const onnxcc_model *model = session->model;
+    describe_outputs(session, outputs);
+    for (int32_t i = 0; i < model->output_count; i++) {
+        int status =
+            outputs[i].capacity
+                ? bind_callers_buffer(session, port_of(model->outputs[i]), &outputs[i])
+                : bind_own_memory(session, &session->outputs[i], &outputs[i], keeps_contents);
+        if (status)
+            return status;
+        session->tensors[model->input_count + i] = outputs[i].data;
+    }
+    size_t bytes;
+    if (__builtin_mul_overflow(session->frame[SLOT_SCRATCH_BYTES], session->threads, &bytes) ||
+        __builtin_add_overflow(session->frame[SLOT_WORKSPACE_BYTES], bytes, &bytes))
+        bytes = SIZE_MAX;
+    return reserve(session, &session->workspace, bytes, keeps_contents);
+}
+
+static int report_failure(Session *session, const Failure *failure)
+{
+    const int32_t *slot = failure->slots;
+    for (const char *next = failure->message; *next; next++) {
+        if (*next == '{')
+            report(session, 0, "%lld", (long long)session->frame[*slot++]);
+        else if (*next != '}')
+            report(session, 0, "%c", *next);
+    }
+    return failure->status;
+}
+
+static int run_segments(Session *session, onnxcc_tensor *outputs)
+{
+    const Plan *plan = session->plan;
+    int64_t *frame = session->frame;
+    int32_t next = plan->segments[0](frame, session->tensors, plan->weights, NULL, NULL, NULL);
+    for (bool has_launched = false; next <= 0; has_launched = true) {
+        int status = provide_memory(session, outputs, has_launched);
+        if (status || next == 0)
+            return status;
+        if (session->pool)
+            pool_begin(session->pool, frame[SLOT_SCRATCH_BYTES]);
+        char *workspace = session->workspace.bytes;
+        next = plan->segments[-next](frame, session->tensors, plan->weights, workspace,
+                                     workspace + frame[SLOT_WORKSPACE_BYTES], session->pool);
+    }
+    return report_failure(session, &plan->failures[next - 1]);
+}
+
+static int run(Session *session, const onnxcc_tensor *inputs, onnxcc_tensor *outputs)
+{
+    if (session->creation_status)
+        return session->creation_status;
+    const onnxcc_model *model = session->model;
+    session->message_length = 0;
+    session->message[0] = '\0';
+    if ((model->input_count && !inputs) || (model->output_count && !outputs))
+        return report(session, ONNXCC_ERROR_ARGUMENT, "the array of inputs or outputs is null");
+
+    memset(session->frame, 0, (size_t)session->plan->frame_slots * sizeof *session->frame);
+    for (int32_t i = 0; i < model->input_count; i++) {
+        int status = bind_input(session, i, &inputs[i]);
+        if (status)
+            return status;
+    }
+    int status = run_segments(session, outputs);
+    if (session->pool)
+        pool_end(session->pool);
+    return status;
+}
+
+static int check_cpu(Session *session)
+{
+    FeatureSet missing = cpu_missing_features(session->plan->cpu_features);
+    if (!missing)
+        return ONNXCC_OK;
+    report(session, 0, "the model was compiled for %s, but this CPU lacks", session->model->cpu);
+    for (int feature = 0; feature < FEATURE_COUNT; feature++)
+        if (missing >> feature & 1)
+            report(session, 0, " %s", cpu_feature_name((CpuFeature)feature));
+    return report(session, ONNXCC_ERROR_CPU,
+                  "; compile it on this machine, or for an older CPU with --cpu");
+}
+
+static int start_threads(Session *session, const onnxcc_options *options)
+{
+    if (options->threads < 0 || options->threads > POOL_MAX_THREADS)
+        return report(session, ONNXCC_ERROR_ARGUMENT, "threads is %d, but must be from 0 to %d",
+                      options->threads, POOL_MAX_THREADS);
+    if (session->plan->uses_threads)
+        session->threads = options->threads ? options->threads : pool_available_cpus();
+    if (session->threads == 1)
+        return ONNXCC_OK;
+    session->pool = pool_create(session->threads, options->parallel_for, options->parallel_context);
+    if (!session->pool)
+        return report(session, ONNXCC_ERROR_MEMORY, "cannot start %d threads", session->threads);
+    return ONNXCC_OK;
+}
+
+/* One allocation holds the session and, after it, all of its arrays. */
+static Session *allocate_session(const onnxcc_model *model)
+{
+    const Plan *plan = model->program;
+    size_t inputs = (size_t)model->input_count, outputs = (size_t)model->output_count;
+    size_t slots = (size_t)plan->frame_slots;
+    Session *session =
+        calloc(1, sizeof(Session) + outputs * sizeof(Output) + 2 * slots * sizeof(int64_t) +
+                      (inputs + outputs) * sizeof(void *) + inputs * sizeof(size_t));
+    if (!session)
+        return NULL;
+    session->functions = &session_functions;
+    session->model = model;
+    session->plan = plan;
+    session->threads = 1;
+    session->outputs = (Output *)(session + 1);
+    session->frame = (int64_t *)(session->outputs + outputs);
+    /* Output dimensions go to a second frame, since a run clears the first before it reads inputs,
+     * which may be the outputs of the run before. */
+    for (size_t i = 0; i < outputs; i++)
+        session->outputs[i].dims = session->frame + slots + port_of(model->outputs[i])->dims_slot;
+    session->tensors = (void **)(session->frame + 2 * slots);
+    session->input_bytes = (size_t *)(session->tensors + inputs + outputs);
+    return session;
+}
+
+static int create(const onnxcc_model *model, const onnxcc_options *given, Session **created)
+{
+    Session *session = *created = allocate_session(model);
+    if (!session)
+        return ONNXCC_ERROR_MEMORY;
+    /* The caller's header may be older or newer than this runtime. */
+    onnxcc_options options = {0};
+    if (given)
+        memcpy(&options, given, given->size < sizeof options ? given->size : sizeof options);
+
+    int status = check_cpu(session);
+    if (!status)
+        status = start_threads(session, &options);
+    if (!status)
+        memory_prefault(session->plan->weights, (size_t)model->weight_bytes);
+    session->creation_status = status;
+    return status;
+}
+
+static void destroy(Session *session)
+{
+    if (session->pool)
+        pool_destroy(session->pool);
+    for (int32_t i = 0; i < session->model->output_count; i++) {
+        memory_release(&session->outputs[i].memory);
+        memory_release(&session->outputs[i].spare);
+    }
+    memory_release(&session->workspace);
+    free(session);
+}
+
+static const char *error_message(const Session *session)
+{
+    return session->message;
+}
+
+static int32_t thread_count(const Session *session)
+{
+    return session->threads;
+}
+
+const onnxcc_runtime session_functions = {
+    sizeof(onnxcc_runtime), create, destroy, run, error_message, thread_count,
+};

@@ -1,0 +1,36 @@
+/*
+ * The little of libc and Linux that the runtime uses. It is compiled for every architecture on any
+ * machine, so it cannot include their headers. All of this is the same on x86-64 and AArch64, in
+ * glibc and in musl, except the numbers of the system calls.
+ */
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+
+void *aligned_alloc(size_t alignment, size_t size);
+void *calloc(size_t count, size_t size);
+void free(void *memory);
+void *memcpy(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+int vsnprintf(char *to, size_t size, const char *format, va_list arguments);
+
+enum { PROT_READ = 1, PROT_WRITE = 2, MAP_PRIVATE = 2, MAP_ANONYMOUS = 32 };
+enum { MADV_HUGEPAGE = 14, MADV_POPULATE_READ = 22 };
+void *mmap(void *address, size_t size, int protection, int flags, int file, long offset);
+int munmap(void *address, size_t size);
+int madvise(void *address, size_t size, int advice);
+
+typedef unsigned long Thread;
+int pthread_create(Thread *thread, const void *attributes, void *(*start)(void *), void *argument);
+int pthread_join(Thread thread, void **result);
+int sched_yield(void);
+int getpid(void);
+
+enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129 };
+#if defined(__x86_64__)
+enum { SYS_FUTEX = 202, SYS_SCHED_GETAFFINITY = 204 };
+#else
+enum { SYS_FUTEX = 98, SYS_SCHED_GETAFFINITY = 123 };
+#endif
+long syscall(long number, ...);
