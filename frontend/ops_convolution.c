@@ -72,7 +72,7 @@ static void crop_transposed(const OnnxNode *node, PaddedWindow *padded)
             window->before[axis] = padding_before(padded->auto_pad, total);
         } else {
             Dim total = dim_add(window->before[axis], padded->after[axis]);
-            t_require_at_most(node->g, total, full, "the pads and the extent of the output");
+            t_require_at_most(node->g, total, full, "the padding cut from the output");
             window->output[axis] = dim_sub(full, total);
         }
     }

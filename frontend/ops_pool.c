@@ -62,7 +62,7 @@ static Value max_indices(Graph *g, Value x, const Window *window, bool column_ma
 {
     Shape plane = shape_part(x->shape, 2, x->shape.rank);
     Dim planes = dim_mul(x->shape.dims[0], x->shape.dims[1]), area = shape_count(plane);
-    t_require_at_most(g, dim(1), area, "one element and the size of an image that has Indices");
+    t_require_at_most(g, dim(1), area, "the size of an image that has Indices");
     Value offsets = tap_offsets(g, window, plane, false);
     Dim outputs = offsets->shape.dims[0], taps = offsets->shape.dims[1];
 

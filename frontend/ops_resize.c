@@ -88,7 +88,7 @@ static void size_by_sizes(const OnnxNode *node, Resampling *how)
         ResizedAxis *axis = &how->axes[i];
         Dim length = input.dims[axis->axis];
         axis->output = sizes.items[i];
-        t_require_at_most(g, dim(0), axis->output, "zero and the size of the output");
+        t_require_at_most(g, dim(0), axis->output, "the size of the output");
         axis->scale = dim_equal(axis->output, length)
                           ? t_number(g, TYPE_F32, 1)
                           : t_div(g, real_length(g, axis->output), real_length(g, length));

@@ -174,8 +174,7 @@ static Value interpolate(Graph *g, Value x, int axis, TapTables tables)
 static Value resample_axis(Graph *g, Value x, const Resampling *how, const ResizedAxis *axis)
 {
     Dim input = x->shape.dims[axis->axis];
-    t_require_at_most(g, dim_min(axis->output, dim(1)), input,
-                      "the elements that the output needs and the length of the input");
+    t_require_at_most(g, dim_min(axis->output, dim(1)), input, "the length of a resized axis");
     if (how->filter == FILTER_NEAREST) {
         Value coordinate = coordinates(g, how->mapping, axis, input);
         Value nearest = rounded(g, how->rounding, coordinate, axis->scale);

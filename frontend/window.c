@@ -34,7 +34,7 @@ static void read_size(const OnnxNode *node, Value filter, Window *window)
         if (is_declared)
             size = t_require_equal(node->g, size, dim(declared[axis]),
                                    "the size of the filter and kernel_shape");
-        t_require_at_most(node->g, dim(1), size, "one tap and the size of the filter");
+        t_require_at_most(node->g, dim(1), size, "the size of the filter");
         window->size[axis] = size;
     }
 }
@@ -89,7 +89,7 @@ static void slide_explicit(Graph *g, PaddedWindow *padded, int axis, Dim length,
     if (ceil_mode)
         after = dim_min(dim_offset(after, window->stride[axis] - 1), dim_offset(span, -1));
     Dim room = dim_add(dim_add(window->before[axis], length), after);
-    t_require_at_most(g, span, room, "the extent of the window and that of the padded input");
+    t_require_at_most(g, span, room, "the window's extent in the padded input");
     window->output[axis] = dim_offset(dim_div(dim_sub(room, span), dim(window->stride[axis])), 1);
 }
 

@@ -34,10 +34,10 @@ void scalars_combine(ScalarOp op, Type type, Scalar *x, const Scalar *y, int64_t
 }
 
 /* Leaves the results in the first chunk. */
-static void apply_to_chunks(ScalarOp op, Type from, Type to, Scalar chunks[][CHUNK], int64_t count)
+static void apply_to_chunks(ScalarOp op, Type from, Type to, Scalar chunks[][CHUNK],
+                            int operand_count, int64_t count)
 {
-    int operand_count = scalar_op_info(op)->operand_count;
-    if (op == OP_ADD || op == OP_MUL) {
+    if (operand_count == 2 && from == to && type_is_float(to)) {
         scalars_combine(op, to, chunks[0], chunks[1], count);
         return;
     }
@@ -52,6 +52,7 @@ static void apply_to_chunks(ScalarOp op, Type from, Type to, Scalar chunks[][CHU
 void array_elementwise(Array *result, ScalarOp op, const Array *const *operands)
 {
     int count = scalar_op_info(op)->operand_count;
+    ASSERT(count >= 1 && count < MAX_LAYOUTS);
     Layout layouts[MAX_LAYOUTS];
     for (int k = 0; k < count; k++)
         layouts[k] = array_layout(operands[k], result->rank);
@@ -64,7 +65,7 @@ void array_elementwise(Array *result, ScalarOp op, const Array *const *operands)
             for (int k = 0; k < count; k++)
                 array_load(operands[k], run.offsets[k] + i * run.steps[k], run.steps[k], length,
                            chunks[k]);
-            apply_to_chunks(op, operands[count - 1]->type, result->type, chunks, length);
+            apply_to_chunks(op, operands[count - 1]->type, result->type, chunks, count, length);
             array_store(result, run.offsets[count] + i, length, chunks[0]);
         }
     }

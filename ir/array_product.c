@@ -33,16 +33,18 @@ static Product product_create(Array *result, const Array *right, int64_t depth, 
     return product;
 }
 
+/* Left to itself, gcc vectorizes along the depth, which is three times slower. */
+typedef double Pair __attribute__((vector_size(2 * sizeof(double))));
+
 static void sum_reals(Scalar *sums, const Scalar *row, const Scalar *panel, int64_t depth)
 {
-    double totals[PANEL] = {0};
-    for (int64_t k = 0; k < depth; k++) {
-#pragma GCC unroll 16
-        for (int j = 0; j < PANEL; j++)
-            totals[j] += row[k].real * panel[k * PANEL + j].real;
+    Pair totals[PANEL / 2] = {0};
+    for (int64_t k = 0; k < depth; k++, panel += PANEL) {
+#pragma GCC unroll 8
+        for (int j = 0; j < PANEL / 2; j++)
+            totals[j] += row[k].real * (Pair){panel[2 * j].real, panel[2 * j + 1].real};
     }
-    for (int j = 0; j < PANEL; j++)
-        sums[j].real = totals[j];
+    memcpy(sums, totals, sizeof totals);
 }
 
 static void sum_integers(Scalar *sums, const Scalar *row, const Scalar *panel, int64_t depth)

@@ -134,8 +134,9 @@ bool bindings_check(const Bindings *bindings, const Effect *effect)
     bool is_equality = effect->kind == EFFECT_EQUAL;
     if (is_equality ? left == right : left <= right)
         return true;
-    fail(bindings->graph->diagnostic, STATUS_REFUSED, "%s: %" PRId64 " must %s %" PRId64 "%s",
-         effect->what, left, is_equality ? "equal" : "be at most", right,
+    fail(bindings->graph->diagnostic, STATUS_REFUSED, "%s %s %" PRId64 " %s %" PRId64 "%s",
+         effect->what, is_equality ? "must be equal, but are" : "is out of range:", left,
+         is_equality ? "and" : "must be at most", right,
          explain(bindings, effect->left, effect->right));
     return bindings_blame(bindings, effect->origin);
 }

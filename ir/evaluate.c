@@ -297,7 +297,7 @@ static bool compute(const Bindings *bindings, Step *step)
         }
         break;
     case T_CHECK_INDEX:
-        return check_index(bindings, result, x, a->extent);
+        return check_index(bindings, result, &step->operands[0]->array, a->extent);
     case T_REDUCE:
         array_reduce(result, a->op, x);
         break;
@@ -340,6 +340,7 @@ static bool compute(const Bindings *bindings, Step *step)
 static bool borrow_elements(Step *step, const Array *inputs)
 {
     Value v = step->value;
+    ASSERT(inputs || v->primitive != T_INPUT);
     bool is_bitcast = v->primitive == T_ELEMENTWISE && v->attributes.op == OP_BITCAST;
     if (v->primitive == T_INPUT)
         step->array.elements = inputs[v->attributes.number].elements;
