@@ -1,0 +1,21 @@
+"""Run ONNX models as compiled native code.
+
+>>> session = onnxcc.compile("model.onnx", dims={"batch": 1})  # or onnxcc.load("model.so")
+>>> (logits,) = session.run(None, {"input": x})
+"""
+
+from onnxcc._compile import compile
+from onnxcc._errors import CompileError, Error, InputError, LoadError, MissingError
+from onnxcc._session import Session, TensorInfo, load
+
+__all__ = [
+    "CompileError",
+    "Error",
+    "InputError",
+    "LoadError",
+    "MissingError",
+    "Session",
+    "TensorInfo",
+    "compile",
+    "load",
+]

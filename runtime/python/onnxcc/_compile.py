@@ -1,0 +1,143 @@
+"""Compiling through the onnxcc command."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from onnxcc._errors import CompileError, MissingError
+from onnxcc._session import Session
+from onnxcc._types import number_of
+
+PathLike = str | os.PathLike[str]
+# A size, (min, max), (min, max, step), or text as on the command line.
+Size = int | tuple[int, int] | tuple[int, int, int] | str
+STATUS_MISSING = 4
+
+
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+def find_compiler() -> str:
+    if named := os.environ.get("ONNXCC"):
+        if found := shutil.which(named):
+            return found
+        raise MissingError(f"ONNXCC is '{named}', which is not a program")
+    checkout = Path(__file__).resolve().parent.parent.parent.parent
+    if found := shutil.which("onnxcc") or shutil.which(checkout / "build" / "onnxcc"):
+        return found
+    raise MissingError(
+        "the onnxcc compiler is not on PATH; install it, or set ONNXCC to its path "
+        "(onnxcc.load needs no compiler)"
+    )
+
+
+def spell_size(size: Size) -> str:
+    match size:
+        case (low, high):
+            return f"{low}..{high}"
+        case (low, high, step):
+            return f"{low}..{high}/{step}"
+        case _:
+            return str(size)
+
+
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def encode_tensor(name: str, array: NDArray[Any]) -> bytes:
+    """A TensorProto, since a .npy file cannot hold every type: dims, data_type and raw_data."""
+    number = number_of(array.dtype)
+    if number is None:
+        raise CompileError(f"cannot bind {name!r}: no model takes the type {array.dtype}")
+    elements = (array.byteswap() if array.dtype.byteorder == ">" else array).tobytes()
+    dims = b"".join(b"\x08" + varint(size) for size in array.shape)
+    return dims + b"\x10" + varint(number) + b"\x4a" + varint(len(elements)) + elements
+
+
+def bind_arguments(bind: Mapping[str, ArrayLike | PathLike], folder: Path) -> Iterator[str]:
+    for number, (name, value) in enumerate(bind.items()):
+        if isinstance(value, str | os.PathLike):
+            path = Path(value)
+        else:
+            path = folder / f"bound_{number}.pb"
+            path.write_bytes(encode_tensor(name, np.asarray(value)))
+        yield f"--bind={name}={path}"
+
+
+def model_path(model: PathLike | bytes | ModelProto, folder: Path) -> Path:
+    if isinstance(model, str | os.PathLike):
+        return Path(model)
+    path = folder / "model.onnx"
+    if isinstance(model, bytes | bytearray | memoryview):
+        path.write_bytes(model)
+    elif hasattr(model, "SerializeToString"):
+        path.write_bytes(model.SerializeToString())
+    else:
+        raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
+    return path
+
+
+def run_compiler(arguments: list[str]) -> str:
+    result = subprocess.run(
+        [find_compiler(), *arguments], capture_output=True, text=True, errors="backslashreplace"
+    )
+    if result.returncode == 0:
+        return result.stdout
+    message = result.stderr.strip().removeprefix("onnxcc: error: ")
+    if result.returncode == STATUS_MISSING:
+        raise MissingError(message)
+    raise CompileError(message or f"the compiler ended with status {result.returncode}")
+
+
+def compile(
+    model: PathLike | bytes | ModelProto,
+    output: PathLike | None = None,
+    *,
+    dims: Mapping[str, Size] | None = None,
+    shapes: Mapping[str, Sequence[Size] | str] | None = None,
+    bind: Mapping[str, ArrayLike | PathLike] | None = None,
+    outputs: Sequence[str] | None = None,
+    target: str | None = None,
+    cpu: str | None = None,
+    exact: bool = False,
+    name: str | None = None,
+    depfile: PathLike | None = None,
+    dump: str | None = None,
+    threads: int | None = None,
+) -> Session:
+    """Compile a model and load it. The options are the command's.
+
+    With `output`, a path ending in .so, the library and its header are kept for `load`.
+    """
+    if output is not None and Path(output).suffix != ".so":
+        raise CompileError(f"output is '{output}', but Python can load only a .so")
+    arguments = [f"--dim={label}={spell_size(size)}" for label, size in (dims or {}).items()]
+    for tensor, shape in (shapes or {}).items():
+        sizes = shape if isinstance(shape, str) else "x".join(map(spell_size, shape))
+        arguments.append(f"--shape={tensor}={sizes}")
+    for tensor in [outputs] if isinstance(outputs, str) else outputs or []:
+        arguments.append("--outputs=" + tensor.replace("\\", "\\\\").replace(",", "\\,"))
+    plain = {"target": target, "cpu": cpu, "name": name, "depfile": depfile, "dump": dump}
+    arguments += [f"--{flag}={value}" for flag, value in plain.items() if value is not None]
+    if exact:
+        arguments.append("--exact")
+
+    with tempfile.TemporaryDirectory(prefix="onnxcc-") as temporary:
+        folder = Path(temporary)
+        library = folder / "model.so" if output is None else Path(output)
+        arguments += bind_arguments(bind or {}, folder)
+        printed = run_compiler(
+            [*arguments, "-o", str(library), "--", str(model_path(model, folder))]
+        )
+        if dump:
+            print(printed, end="")
+        return Session(library, threads=threads)

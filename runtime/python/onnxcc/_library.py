@@ -1,0 +1,126 @@
+"""runtime/onnxcc.h in ctypes, and the loading of a compiled model."""
+
+import ctypes
+import os
+import struct
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from enum import IntEnum
+from pathlib import Path
+from typing import BinaryIO
+
+from onnxcc._errors import LoadError
+
+
+class Status(IntEnum):
+    """Those of `enum onnxcc_status` that the package tells apart."""
+
+    ARGUMENT = 5
+    MEMORY = 7
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("dims", POINTER(c_int64)),
+        ("data", c_void_p),
+        ("bytes", c_size_t),
+        ("capacity", c_size_t),
+    )
+
+
+class Info(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("dims", POINTER(c_int64)),
+        ("min_dims", POINTER(c_int64)),
+        ("max_dims", POINTER(c_int64)),
+        ("labels", POINTER(c_char_p)),
+    )
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("threads", c_int32),
+        ("parallel_for", c_void_p),
+        ("parallel_context", c_void_p),
+    )
+
+
+class Runtime(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("create", CFUNCTYPE(c_int, c_void_p, POINTER(Options), POINTER(c_void_p))),
+        ("destroy", CFUNCTYPE(None, c_void_p)),
+        ("run", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)),
+        ("error", CFUNCTYPE(c_char_p, c_void_p)),
+        ("threads", CFUNCTYPE(c_int32, c_void_p)),
+    )
+
+
+class Model(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("runtime", POINTER(Runtime)),
+        ("program", c_void_p),
+        ("name", c_char_p),
+        ("target", c_char_p),
+        ("cpu", c_char_p),
+        ("input_count", c_int32),
+        ("output_count", c_int32),
+        ("inputs", POINTER(POINTER(Info))),
+        ("outputs", POINTER(POINTER(Info))),
+    )
+
+
+# The magic number, the machine, and the section headers' offset, size and count.
+ELF_HEADER = struct.Struct("<4s14xH20xQ10xHH2x")
+
+
+def check_file(file: BinaryIO, path: Path) -> None:
+    """The loader dies of SIGBUS on a short file, and calls one for another machine "not found"."""
+    magic, machine, offset, size, count = ELF_HEADER.unpack(
+        file.read(ELF_HEADER.size).ljust(ELF_HEADER.size)
+    )
+    if magic != b"\x7fELF":
+        raise LoadError(f"'{path}' is not a shared library; onnxcc.compile takes an ONNX file")
+    if offset + size * count > os.fstat(file.fileno()).st_size:
+        raise LoadError(f"'{path}' is truncated; compile or copy it again")
+    with Path("/proc/self/exe").open("rb") as python:
+        if machine != ELF_HEADER.unpack(python.read(ELF_HEADER.size))[1]:
+            raise LoadError(f"'{path}' was compiled for another architecture than this machine's")
+
+
+def spell_uniquely(path: Path, inode: int) -> str:
+    """The path, with the file's inode written into it as a run of "/" and "/.".
+
+    For a path that it has loaded, the loader hands back the same library even if the file has
+    since been compiled anew.
+    """
+    return "".join("/." if bit == "1" else "/" for bit in f"{inode:b}") + str(path.absolute())
+
+
+class Library:
+    """A loaded model. Nothing may use `model` after `close`."""
+
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            check_file(file, path)
+            spelling = spell_uniquely(path, os.fstat(file.fileno()).st_ino)
+        try:
+            self._library = ctypes.CDLL(spelling)
+        except OSError as error:
+            reason = str(error).removeprefix(f"{spelling}: ")
+            raise LoadError(f"cannot load '{path}': {reason}") from None
+        if not hasattr(self._library, "onnxcc_describe"):
+            self.close()
+            raise LoadError(f"'{path}' was not compiled by onnxcc")
+        self._library.onnxcc_describe.restype = POINTER(Model)
+        self.model: Model = self._library.onnxcc_describe().contents
+
+    def close(self) -> None:
+        ctypes.CDLL(None).dlclose(c_void_p(self._library._handle))
