@@ -1,2 +1,39 @@
-compiler_sources += files('window.c', 'ops_convolution.c', 'ops_pool.c', 'ops_recurrent.c')
-compiler_sources += files('resample.c', 'ops_resize.c', 'ops_normalization.c', 'ops_softmax.c')
+compiler_dependencies += dependency('libprotobuf-c')
+compiler_sources += custom_target(
+  'onnx-proto',
+  input: 'onnx.proto',
+  output: ['onnx.pb-c.c', 'onnx.pb-c.h'],
+  command: [find_program('protoc-c'), '--c_out=@OUTDIR@', '-I@CURRENT_SOURCE_DIR@', '@INPUT@'],
+)
+
+compiler_sources += files(
+  'attributes.c',
+  'external_data.c',
+  'foreign_files.c',
+  'formulas.c',
+  'import.c',
+  'lower.c',
+  'node.c',
+  'operators.c',
+  'ops_activation.c',
+  'ops_constant.c',
+  'ops_convolution.c',
+  'ops_index.c',
+  'ops_math.c',
+  'ops_normalization.c',
+  'ops_pool.c',
+  'ops_product.c',
+  'ops_recurrent.c',
+  'ops_reduce.c',
+  'ops_resize.c',
+  'ops_shape.c',
+  'ops_slice.c',
+  'ops_softmax.c',
+  'order.c',
+  'ports.c',
+  'proto.c',
+  'resample.c',
+  'scope.c',
+  'tensors.c',
+  'window.c',
+)

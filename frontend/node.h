@@ -31,6 +31,10 @@ typedef struct Dims {
     const Dim *items;
 } Dims;
 
+/* For sizes that the model computes as it runs. */
+#define ANY_EXTENT ((Range){0, DIM_LIMIT})
+#define ANY_OFFSET ((Range){-DIM_LIMIT, DIM_LIMIT})
+
 /* Distinct axes, counted from the front, in the order given. */
 typedef struct Axes {
     bool is_given;
@@ -88,6 +92,8 @@ void onnx_inline_graph(OnnxNode *node, const char *name);
 Value onnx_input_specialized(const OnnxNode *node, int input);
 /* An integer tensor's elements. One known only at run time is a new symbol, within `range`. */
 Dims onnx_input_dims(const OnnxNode *node, int input, Range range, const char *what);
+/* The same, for a list with an entry for each axis of some tensor. */
+Shape onnx_input_shape(const OnnxNode *node, int input, Range range, const char *what);
 /* Whether the input is present and the next three functions can give its elements. */
 bool onnx_input_is_known(const OnnxNode *node, int input);
 Integers onnx_input_ints(const OnnxNode *node, int input, const char *what);
@@ -98,6 +104,7 @@ double onnx_input_real(const OnnxNode *node, int input, double fallback, const c
 Value onnx_input_scalar(const OnnxNode *node, int input, const char *what);
 /* The input if present, and otherwise the attribute that it replaced in some opset. */
 Integers onnx_input_or_ints(const OnnxNode *node, int input, const char *name);
+Dims dims_of_integers(Graph *g, Integers list);
 
 /* Axes. Negative ones count from the back. After a failure, an axis is 0 and a list is empty. */
 
@@ -112,14 +119,23 @@ Axes onnx_axes_or_all(const OnnxNode *node, Integers axes, int rank);
 /* `what` is a subject, such as "the input". */
 bool onnx_check_rank(const OnnxNode *node, Value v, int least, int most, const char *what);
 bool onnx_check_float(const OnnxNode *node, Value v, const char *what);
+bool onnx_check_length(const OnnxNode *node, int length, int expected, const char *what);
 
 /* Pieces that several operators share. */
 
 /* A scalar of x's type. */
 Value number_like(Graph *g, Value x, double value);
+Value dim_like(Graph *g, Value x, Dim value);
+Value is_below(Graph *g, Value x, double limit);
+Value is_above(Graph *g, Value x, double limit);
+Value scaled(Graph *g, Value x, double factor);
 /* A 16-bit float as f32, so that a formula of several steps rounds only once; others unchanged. */
 Value widened(Graph *g, Value x);
 /* The mean over `axes`, which stay with extent 1. */
 Value mean_over(Graph *g, Value x, AxisSet axes);
 /* log(1 + exp(x)), without overflow. */
 Value softplus(Graph *g, Value x);
+/* Each element's i64 position along one axis of `shape`; the other axes have extent 1. */
+Value positions_along(Graph *g, Shape shape, int axis);
+/* Drops axes of extent 1. */
+Value without_axes(Graph *g, Value x, AxisSet axes);

@@ -1,0 +1,169 @@
+#include "frontend/importer.h"
+
+#include <string.h>
+
+/* AttributeProto.AttributeType */
+typedef enum AttributeType {
+    ATTRIBUTE_FLOAT = 1,
+    ATTRIBUTE_INT = 2,
+    ATTRIBUTE_STRING = 3,
+    ATTRIBUTE_TENSOR = 4,
+    ATTRIBUTE_GRAPH = 5,
+    ATTRIBUTE_FLOATS = 6,
+    ATTRIBUTE_INTS = 7,
+    ATTRIBUTE_STRINGS = 8,
+} AttributeType;
+
+static const char *const type_phrases[] = {
+    [ATTRIBUTE_FLOAT] = "a float",           [ATTRIBUTE_INT] = "an integer",
+    [ATTRIBUTE_STRING] = "a string",         [ATTRIBUTE_TENSOR] = "a tensor",
+    [ATTRIBUTE_GRAPH] = "a graph",           [ATTRIBUTE_FLOATS] = "a list of floats",
+    [ATTRIBUTE_INTS] = "a list of integers", [ATTRIBUTE_STRINGS] = "a list of strings",
+};
+
+static const AttributeProto *find_among(AttributeProto *const *list, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(list[i]->name, name) == 0)
+            return list[i];
+    return NULL;
+}
+
+/* Inside a function, an attribute may refer to one of the call, which may have a default. */
+static const AttributeProto *find(const NodeSource *source, const char *name)
+{
+    const AttributeProto *own =
+        find_among(source->proto->attribute, source->proto->n_attribute, name);
+    const Scope *scope = source->scope;
+    if (!own || !*own->ref_attr_name || !scope->call)
+        return own;
+    const AttributeProto *passed = find(scope->call, own->ref_attr_name);
+    if (passed)
+        return passed;
+    return find_among(scope->function->attribute_proto, scope->function->n_attribute_proto,
+                      own->ref_attr_name);
+}
+
+static const AttributeProto *refuse_type(const OnnxNode *node, const char *name, AttributeType type)
+{
+    t_fail(node->g, "the attribute '%s' must be %s", name, type_phrases[type]);
+    return NULL;
+}
+
+/* The oldest models leave out the type. */
+static const AttributeProto *find_typed(const OnnxNode *node, const char *name, AttributeType type)
+{
+    const AttributeProto *attribute = find(node->source, name);
+    if (attribute && attribute->type != 0 && attribute->type != (int32_t)type)
+        return refuse_type(node, name, type);
+    return attribute;
+}
+
+bool onnx_has(const OnnxNode *node, const char *name)
+{
+    return find(node->source, name) != NULL;
+}
+
+bool onnx_require(const OnnxNode *node, const char *name)
+{
+    if (onnx_has(node, name))
+        return true;
+    t_fail(node->g, "the attribute '%s' is missing", name);
+    return false;
+}
+
+int64_t onnx_int(const OnnxNode *node, const char *name, int64_t fallback)
+{
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_INT);
+    return attribute ? attribute->i : fallback;
+}
+
+bool onnx_flag(const OnnxNode *node, const char *name, bool fallback)
+{
+    return onnx_int(node, name, fallback) != 0;
+}
+
+double onnx_float(const OnnxNode *node, const char *name, double fallback)
+{
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_FLOAT);
+    return attribute ? attribute->f : fallback;
+}
+
+const char *onnx_string(const OnnxNode *node, const char *name, const char *fallback)
+{
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_STRING);
+    return attribute ? attribute->s : fallback;
+}
+
+int onnx_choice(const OnnxNode *node, const char *name, const char *const *choices)
+{
+    const char *chosen = onnx_string(node, name, choices[0]);
+    for (int i = 0; choices[i]; i++)
+        if (strcmp(choices[i], chosen) == 0)
+            return i;
+    Text list = {.arena = node->g->arena};
+    for (int i = 0; choices[i]; i++)
+        text_printf(&list, "%s'%s'", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    t_fail(node->g, "the attribute '%s' is '%s', but must be %s", name, chosen, text_string(&list));
+    return 0;
+}
+
+Integers onnx_ints(const OnnxNode *node, const char *name)
+{
+    static const int64_t none[1];
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_INTS);
+    if (!attribute)
+        return (Integers){0};
+    return (Integers){(int)attribute->n_ints, attribute->n_ints > 0 ? attribute->ints : none};
+}
+
+Reals onnx_floats(const OnnxNode *node, const char *name)
+{
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_FLOATS);
+    if (!attribute)
+        return (Reals){0};
+    double *items = ARENA_ARRAY(node->g->arena, double, attribute->n_floats + 1);
+    for (size_t i = 0; i < attribute->n_floats; i++)
+        items[i] = attribute->floats[i];
+    return (Reals){(int)attribute->n_floats, items};
+}
+
+Strings onnx_strings(const OnnxNode *node, const char *name)
+{
+    static const char *const none[1];
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_STRINGS);
+    if (!attribute)
+        return (Strings){0};
+    int count = (int)attribute->n_strings;
+    return (Strings){count, count > 0 ? (const char *const *)attribute->strings : none};
+}
+
+Value onnx_tensor(const OnnxNode *node, const char *name)
+{
+    const AttributeProto *attribute = find(node->source, name);
+    if (!attribute)
+        return NULL;
+    if (!attribute->t && !attribute->sparse_tensor) {
+        refuse_type(node, name, ATTRIBUTE_TENSOR);
+        return NULL;
+    }
+    return import_constant(node->source->scope->importer, attribute->t, attribute->sparse_tensor);
+}
+
+Type onnx_type(const OnnxNode *node, const char *name, Type fallback)
+{
+    Type type = fallback;
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_INT);
+    if (attribute)
+        type_from_onnx(attribute->i, &type, node->g->diagnostic);
+    return type;
+}
+
+const GraphProto *graph_attribute(const OnnxNode *node, const char *name)
+{
+    const AttributeProto *attribute = find(node->source, name);
+    if (attribute && attribute->g)
+        return attribute->g;
+    refuse_type(node, name, ATTRIBUTE_GRAPH);
+    return NULL;
+}

@@ -1,0 +1,62 @@
+#include "frontend/importer.h"
+
+static bool import_graph(Scope *scope, const GraphProto *graph)
+{
+    Importer *importer = scope->importer;
+    Body body;
+    scope_bind_initializers(scope, graph);
+    if (!select_outputs(scope, graph, &body))
+        return false;
+    /* Operators come first: an unsupported one is often why an input has an unsupported type. */
+    Nodes nodes = {0};
+    if (!order_nodes(scope, body, &nodes) || !check_operators(scope, nodes) ||
+        !import_inputs(scope, graph, body.outputs))
+        return false;
+    Value *results = ARENA_ARRAY(importer->arena, Value, body.outputs.count);
+    if (!lower_body(scope, body, results))
+        return false;
+    for (int i = 0; i < body.outputs.count; i++)
+        import_output(importer, body.outputs.items[i], results[i]);
+    return !failed(importer->diagnostic);
+}
+
+static void describe_model(Imported *imported, const ModelProto *model, Arena *arena)
+{
+    const char *version = model->producer_version;
+    imported->producer =
+        arena_format(arena, "%s%s%s", model->producer_name, *version ? " " : "", version);
+    imported->node_count = (int)model->graph->n_node;
+    for (int i = 0; i < imported->node_count; i++)
+        LIST_PUSH(arena, &imported->node_operators, qualified_name(arena, model->graph->node[i]));
+}
+
+bool import_model(Imported *imported, const char *path, const ImportOptions *options, Arena *arena,
+                  Diagnostic *diagnostic)
+{
+    *imported = (Imported){0};
+    const ModelProto *model = proto_read_model(path, arena, diagnostic);
+    if (!model)
+        return false;
+    describe_model(imported, model, arena);
+
+    Importer importer = {
+        .arena = arena,
+        .diagnostic = diagnostic,
+        .g = graph_create(arena, symbols_create(arena), diagnostic),
+        .options = options,
+        .tensors = tensor_reader(path, arena, diagnostic),
+        .functions = {.arena = arena},
+        .specialized = {.arena = arena},
+    };
+    declare_functions(&importer, model);
+    imported->opset = standard_opset(&importer, model->opset_import, model->n_opset_import, 0);
+    Scope scope = {.importer = &importer, .opset = imported->opset, .bindings = {.arena = arena}};
+    if (failed(diagnostic) || !import_graph(&scope, model->graph))
+        return false;
+
+    imported->graph = importer.g;
+    LIST_PUSH(arena, &imported->files, path);
+    for (int i = 0; i < importer.tensors.files.count; i++)
+        LIST_PUSH(arena, &imported->files, importer.tensors.files.items[i]);
+    return true;
+}

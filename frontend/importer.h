@@ -1,0 +1,103 @@
+/* What the parts of the importer share. Lowerings see only frontend/node.h. */
+#pragma once
+
+#include "frontend/node.h"
+#include "frontend/tensors.h"
+
+enum { NEWEST_OPSET = 29 };
+
+typedef LIST(const char *) Names;
+typedef LIST(const NodeProto *) Nodes;
+
+typedef struct Importer {
+    Arena *arena;
+    Diagnostic *diagnostic;
+    Graph *g;
+    const ImportOptions *options;
+    TensorReader tensors;
+    Table functions;   /* From a function_key to its FunctionProto */
+    Table specialized; /* From a value to what it is for the sample inputs */
+    int64_t nodes_lowered;
+} Importer;
+
+/* The names that the nodes of one graph, or of one call of a function, can read. */
+typedef struct Scope Scope;
+struct Scope {
+    Importer *importer;
+    const Scope *outer;            /* The graph around a subgraph */
+    const FunctionProto *function; /* The function that these nodes are part of, */
+    const NodeSource *call;        /* and the node that called it */
+    int opset;                     /* Of the standard domain; 0 if none is imported */
+    int depth;
+    Table bindings;
+};
+
+struct NodeSource {
+    Scope *scope;
+    const NodeProto *proto;
+};
+
+/* The nodes of a graph or a function, and the names that are wanted of them. */
+typedef struct Body {
+    NodeProto *const *nodes;
+    size_t node_count;
+    Names outputs;
+} Body;
+
+/* scope.c */
+
+Body graph_body(Arena *arena, const GraphProto *graph);
+Body function_body(Arena *arena, const FunctionProto *function);
+void scope_bind(Scope *scope, const char *name, Value value);
+void scope_bind_initializers(Scope *scope, const GraphProto *graph);
+/* Whether this scope itself binds the name. */
+bool scope_binds(const Scope *scope, const char *name);
+/* Poison if the name is unknown, or its initializer is bad. */
+Value scope_lookup(const Scope *scope, const char *name);
+/* Exactly one of the two is given. */
+Value import_constant(Importer *importer, const TensorProto *dense,
+                      const SparseTensorProto *sparse);
+
+/* order.c */
+
+/* The nodes that the body's outputs need, each after those whose results it reads. */
+bool order_nodes(const Scope *scope, Body body, Nodes *order);
+/* "Conv 'layer1/conv'" */
+const char *node_string(Arena *arena, const NodeProto *node);
+Origin node_origin(const NodeProto *node);
+
+/* operators.c */
+
+typedef struct Operator {
+    const char *name;
+    int since, least_inputs, most_inputs;
+    void (*lower)(Graph *g, OnnxNode *node);
+    ScalarOp op;
+} Operator;
+
+/* The version of the standard domain among these imports, or `fallback`. */
+int standard_opset(Importer *importer, OpsetProto *const *imports, size_t count, int fallback);
+void declare_functions(Importer *importer, const ModelProto *model);
+const FunctionProto *find_function(const Importer *importer, const NodeProto *node);
+const Operator *find_operator(const NodeProto *node, int opset);
+/* The operator's name, after its domain unless that is the standard one. */
+const char *qualified_name(Arena *arena, const NodeProto *node);
+/* Refuses, in one message, all that are unsupported here or in the functions that they call. */
+bool check_operators(const Scope *scope, Nodes nodes);
+
+/* lower.c */
+
+/* `results` receives a value for each of the body's outputs. */
+bool lower_body(Scope *scope, Body body, Value *results);
+
+/* attributes.c */
+
+const GraphProto *graph_attribute(const OnnxNode *node, const char *name);
+
+/* ports.c */
+
+/* Adds the graph's inputs as the options shape them, and binds their names. */
+bool import_inputs(Scope *scope, const GraphProto *graph, Names outputs);
+/* The graph's body, with the outputs that the options ask for. */
+bool select_outputs(const Scope *scope, const GraphProto *graph, Body *body);
+void import_output(Importer *importer, const char *name, Value value);

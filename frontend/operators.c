@@ -1,0 +1,158 @@
+/* What a node's operator is: a row of the table, a function of the model, or unsupported. */
+#include "frontend/importer.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+enum { MANY = INT_MAX };
+
+static const Operator operators[] = {
+#define ONNX_OP(name, since, least, most, lowering) {name, since, least, most, lowering, OP_CAST},
+#define ONNX_OP_WITH(name, since, least, most, lowering, op) \
+    {name, since, least, most, lowering, op},
+#include "frontend/operators.def"
+};
+
+static bool is_standard(const char *domain)
+{
+    return !*domain || strcmp(domain, "ai.onnx") == 0;
+}
+
+int standard_opset(Importer *importer, OpsetProto *const *imports, size_t count, int fallback)
+{
+    for (size_t i = 0; i < count; i++) {
+        int64_t version = imports[i]->version;
+        if (!is_standard(imports[i]->domain))
+            continue;
+        if (version >= 1 && version <= NEWEST_OPSET)
+            return (int)version;
+        fail(importer->diagnostic, STATUS_REFUSED,
+             "the model uses opset %" PRId64 ", and onnxcc knows opsets 1 to %d; export it for one "
+             "of those, or update onnxcc",
+             version, NEWEST_OPSET);
+    }
+    return fallback;
+}
+
+static const char *function_key(Arena *arena, const char *domain, const char *name,
+                                const char *overload)
+{
+    return arena_format(arena, "%s\n%s\n%s", is_standard(domain) ? "" : domain, name, overload);
+}
+
+void declare_functions(Importer *importer, const ModelProto *model)
+{
+    for (size_t i = 0; i < model->n_functions; i++) {
+        const FunctionProto *function = model->functions[i];
+        const char *key =
+            function_key(importer->arena, function->domain, function->name, function->overload);
+        names_put(&importer->functions, key, function);
+    }
+}
+
+const FunctionProto *find_function(const Importer *importer, const NodeProto *node)
+{
+    if (importer->functions.count == 0)
+        return NULL;
+    return names_get(&importer->functions,
+                     function_key(importer->arena, node->domain, node->op_type, node->overload));
+}
+
+const Operator *find_operator(const NodeProto *node, int opset)
+{
+    if (!is_standard(node->domain))
+        return NULL;
+    const Operator *best = NULL;
+    for (const Operator *row = operators; row < operators + COUNT_OF(operators); row++)
+        if (row->since <= opset && strcmp(row->name, node->op_type) == 0 &&
+            (!best || row->since > best->since))
+            best = row;
+    return best;
+}
+
+const char *qualified_name(Arena *arena, const NodeProto *node)
+{
+    if (is_standard(node->domain))
+        return node->op_type;
+    return arena_format(arena, "%s.%s", node->domain, node->op_type);
+}
+
+/* The nodes of one unsupported operator. */
+typedef struct Gap {
+    const NodeProto *first;
+    int opset, count;
+} Gap;
+
+typedef struct Survey {
+    Importer *importer;
+    LIST(Gap *) gaps;
+    Table gaps_by_name;
+    LIST(const FunctionProto *) called;
+    Table is_called;
+} Survey;
+
+static void survey_node(Survey *survey, const NodeProto *node, int opset)
+{
+    Arena *arena = survey->importer->arena;
+    const FunctionProto *function = find_function(survey->importer, node);
+    if (function && !map_get(&survey->is_called, function)) {
+        map_put(&survey->is_called, function, function);
+        LIST_PUSH(arena, &survey->called, function);
+    }
+    if (function || find_operator(node, opset))
+        return;
+    const char *name = qualified_name(arena, node);
+    Gap *gap = names_get(&survey->gaps_by_name, name);
+    if (!gap) {
+        gap = ARENA_NEW(arena, Gap);
+        *gap = (Gap){.first = node, .opset = opset};
+        names_put(&survey->gaps_by_name, name, gap);
+        LIST_PUSH(arena, &survey->gaps, gap);
+    }
+    gap->count++;
+}
+
+static void print_gap(Text *text, const Gap *gap)
+{
+    Origin origin = node_origin(gap->first);
+    origin.operator_name = qualified_name(text->arena, gap->first);
+    text_printf(text, "\n  %s", origin_string(text->arena, &origin));
+    if (gap->count > 1)
+        text_printf(text, " and %d more like it", gap->count - 1);
+    if (!find_operator(gap->first, NEWEST_OPSET))
+        return;
+    if (gap->opset == 0)
+        text_put(text, " (the model imports no standard opset)");
+    else
+        text_printf(text, " (it needs a later opset than the model's %d)", gap->opset);
+}
+
+bool check_operators(const Scope *scope, Nodes nodes)
+{
+    Importer *importer = scope->importer;
+    Arena *arena = importer->arena;
+    Survey survey = {importer, .gaps_by_name = {.arena = arena}, .is_called = {.arena = arena}};
+    for (int i = 0; i < nodes.count; i++)
+        survey_node(&survey, nodes.items[i], scope->opset);
+    /* A function's own calls were surveyed along with its first caller. */
+    for (int i = 0; i < survey.called.count && !scope->call; i++) {
+        const FunctionProto *function = survey.called.items[i];
+        int opset = standard_opset(importer, function->opset_import, function->n_opset_import,
+                                   scope->opset);
+        for (size_t j = 0; j < function->n_node; j++)
+            survey_node(&survey, function->node[j], opset);
+    }
+    if (survey.gaps.count == 0)
+        return !failed(importer->diagnostic);
+
+    Text list = {.arena = arena};
+    for (int i = 0; i < survey.gaps.count; i++)
+        print_gap(&list, survey.gaps.items[i]);
+    bool is_one = survey.gaps.count == 1;
+    return fail(importer->diagnostic, STATUS_REFUSED,
+                "%s not supported:%s\nExport the model without %s, or compile the part before %s "
+                "with --outputs.",
+                is_one ? "this operator is" : "these operators are", text_string(&list),
+                is_one ? "it" : "them", is_one ? "it" : "them");
+}

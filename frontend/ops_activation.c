@@ -1,0 +1,183 @@
+/* Activations. Each lets a NaN through, unless ONNX's formula says otherwise. */
+#include "frontend/node.h"
+
+#include <math.h>
+
+/* The upper bound wins if the two cross. Either may be NULL. */
+static Value clamp(Graph *g, Value x, Value low, Value high)
+{
+    if (low)
+        x = t_binary(g, OP_MAX, x, low);
+    return high ? t_binary(g, OP_MIN, x, high) : x;
+}
+
+/* Formulas of several steps start with this, and end with set_result. */
+static Value float_input(Graph *g, const OnnxNode *node)
+{
+    onnx_check_float(node, node->in[0], "the input");
+    return widened(g, node->in[0]);
+}
+
+static void set_result(Graph *g, OnnxNode *node, Value y)
+{
+    node->out[0] = t_cast(g, y, node->in[0]->type);
+}
+
+void lower_relu(Graph *g, OnnxNode *node)
+{
+    node->out[0] = clamp(g, node->in[0], number_like(g, node->in[0], 0), NULL);
+}
+
+static Value bound_attribute(Graph *g, const OnnxNode *node, const char *name)
+{
+    return onnx_has(node, name) ? number_like(g, node->in[0], onnx_float(node, name, 0)) : NULL;
+}
+
+void lower_clip_by_attributes(Graph *g, OnnxNode *node)
+{
+    Value low = bound_attribute(g, node, "min");
+    Value high = bound_attribute(g, node, "max");
+    node->out[0] = clamp(g, node->in[0], low, high);
+}
+
+void lower_clip(Graph *g, OnnxNode *node)
+{
+    Value low = onnx_input_scalar(node, 1, "min");
+    Value high = onnx_input_scalar(node, 2, "max");
+    node->out[0] = clamp(g, node->in[0], low, high);
+}
+
+static Value leaky(Graph *g, Value x, Value slope)
+{
+    Value is_negative = is_below(g, x, 0);
+    return t_select(g, is_negative, t_mul(g, x, slope), x);
+}
+
+void lower_leaky_relu(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    set_result(g, node, leaky(g, x, number_like(g, x, onnx_float(node, "alpha", 0.01F))));
+}
+
+/* Before opset 7, a vector of slopes has one for each channel. */
+void lower_prelu(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], slope = node->in[1];
+    if (node->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 2)
+        slope =
+            t_reshape(g, slope, shape_join(slope->shape, shape_filled(x->shape.rank - 2, dim(1))));
+    node->out[0] = leaky(g, x, slope);
+}
+
+void lower_thresholded_relu(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    Value passes = is_above(g, x, onnx_float(node, "alpha", 1));
+    set_result(g, node, t_select(g, passes, x, number_like(g, x, 0)));
+}
+
+/* x < 0 ? alpha * (exp(exponent) - 1) : x */
+static Value exponential_unit(Graph *g, Value x, double alpha, Value exponent)
+{
+    Value is_negative = is_below(g, x, 0);
+    return t_select(g, is_negative, scaled(g, t_unary(g, OP_EXPM1, exponent), alpha), x);
+}
+
+void lower_elu(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    set_result(g, node, exponential_unit(g, x, onnx_float(node, "alpha", 1), x));
+}
+
+void lower_selu(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    double alpha = onnx_float(node, "alpha", 1.67326319217681884765625);
+    double gamma = onnx_float(node, "gamma", 1.05070102214813232421875);
+    set_result(g, node, scaled(g, exponential_unit(g, x, alpha, x), gamma));
+}
+
+void lower_celu(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    double alpha = onnx_float(node, "alpha", 1);
+    set_result(g, node, exponential_unit(g, x, alpha, t_div(g, x, number_like(g, x, alpha))));
+}
+
+static Value hard_sigmoid(Graph *g, Value x, double alpha, double beta)
+{
+    Value line = scaled(g, x, alpha);
+    line = t_add(g, line, number_like(g, x, beta));
+    Value zero = number_like(g, x, 0);
+    return clamp(g, line, zero, number_like(g, x, 1));
+}
+
+void lower_hard_sigmoid(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    double alpha = onnx_float(node, "alpha", 0.2F), beta = onnx_float(node, "beta", 0.5);
+    set_result(g, node, hard_sigmoid(g, x, alpha, beta));
+}
+
+void lower_hard_swish(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    set_result(g, node, t_mul(g, x, hard_sigmoid(g, x, 1.0 / 6, 0.5)));
+}
+
+void lower_softplus(Graph *g, OnnxNode *node)
+{
+    set_result(g, node, softplus(g, float_input(g, node)));
+}
+
+void lower_softsign(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node), size = t_unary(g, OP_ABS, x);
+    set_result(g, node, t_div(g, x, t_add(g, size, number_like(g, x, 1))));
+}
+
+void lower_mish(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    set_result(g, node, t_mul(g, x, t_unary(g, OP_TANH, softplus(g, x))));
+}
+
+/* x < -lambd ? x + bias : x > lambd ? x - bias : 0, in floats even for integers. */
+void lower_shrink(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    x = type_is_float(x->type) ? widened(g, x) : t_cast(g, x, TYPE_F64);
+    double limit = onnx_float(node, "lambd", 0.5);
+    Value bias = number_like(g, x, onnx_float(node, "bias", 0));
+    Value upper = t_select(g, is_above(g, x, limit), t_sub(g, x, bias), number_like(g, x, 0));
+    set_result(g, node, t_select(g, is_below(g, x, -limit), t_add(g, x, bias), upper));
+}
+
+/* x / 2 * (1 + tanh(u)) = x * sigmoid(2 * u), where u = sqrt(2 / pi) * (x + 0.044715 * x^3) */
+static Value gelu_by_tanh(Graph *g, Value x)
+{
+    Value cube = t_mul(g, t_mul(g, x, x), x);
+    Value inner = t_add(g, x, scaled(g, cube, 0.044715));
+    return t_mul(g, x, t_unary(g, OP_SIGMOID, scaled(g, inner, M_2_SQRTPI * M_SQRT2)));
+}
+
+/* GeGLU and SwiGLU are Gelu and Swish, times a second input. */
+static Value gated(Graph *g, const OnnxNode *node, Value y)
+{
+    return node->in[1] ? t_mul(g, y, widened(g, node->in[1])) : y;
+}
+
+void lower_gelu(Graph *g, OnnxNode *node)
+{
+    static const char *const forms[] = {"none", "tanh", NULL};
+    Value x = float_input(g, node);
+    Value y = onnx_choice(node, "approximate", forms) ? gelu_by_tanh(g, x) : t_unary(g, OP_GELU, x);
+    set_result(g, node, gated(g, node, y));
+}
+
+void lower_swish(Graph *g, OnnxNode *node)
+{
+    Value x = float_input(g, node);
+    Value gate = t_unary(g, OP_SIGMOID, scaled(g, x, onnx_float(node, "alpha", 1)));
+    set_result(g, node, gated(g, node, t_mul(g, x, gate)));
+}

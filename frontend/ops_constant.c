@@ -1,0 +1,97 @@
+/* Operators that make a tensor from nothing, and If, whose condition must be a constant. */
+#include "frontend/node.h"
+
+#include <math.h>
+
+void lower_constant(Graph *g, OnnxNode *node)
+{
+    Integers integers = onnx_ints(node, "value_ints");
+    Reals reals = onnx_floats(node, "value_floats");
+    Value y;
+    if (onnx_has(node, "value"))
+        y = onnx_tensor(node, "value");
+    else if (onnx_has(node, "sparse_value"))
+        y = onnx_tensor(node, "sparse_value");
+    else if (onnx_has(node, "value_int"))
+        y = t_dim(g, dim(onnx_int(node, "value_int", 0)));
+    else if (onnx_has(node, "value_float"))
+        y = t_number(g, TYPE_F32, onnx_float(node, "value_float", 0));
+    else if (integers.items)
+        y = t_constant(g, TYPE_I64, SHAPE(dim(integers.count)), integers.items);
+    else if (reals.items)
+        y = t_cast(g, t_constant(g, TYPE_F64, SHAPE(dim(reals.count)), reals.items), TYPE_F32);
+    else
+        y = t_fail(g, "it has no value that is a number or a tensor; strings are not supported");
+    node->out[0] = y;
+}
+
+void lower_constant_of_shape(Graph *g, OnnxNode *node)
+{
+    Shape shape = onnx_input_shape(node, 0, ANY_EXTENT, "input");
+    for (int axis = 0; axis < shape.rank; axis++)
+        t_require_at_most(g, dim(0), shape.dims[axis], "0 and an extent of the shape");
+    Value value = onnx_tensor(node, "value");
+    value = value ? t_reshape(g, value, SCALAR_SHAPE) : t_number(g, TYPE_F32, 0);
+    node->out[0] = t_broadcast(g, value, shape);
+}
+
+/* Sees through the floats that exporters make of sizes, so that arange(n) has n elements. */
+static bool as_whole_number(Graph *g, Value v, Dim *number)
+{
+    Scalar scalar;
+    if (type_is_float(v->type) && t_as_scalar(v, &scalar)) {
+        bool is_whole = scalar.real == floor(scalar.real) && fabs(scalar.real) <= DIM_LIMIT;
+        *number = dim(is_whole ? (int64_t)scalar.real : 0);
+        return is_whole;
+    }
+    bool is_cast = v->primitive == T_ELEMENTWISE && v->attributes.op == OP_CAST;
+    const Dim *known = t_as_dims(g, is_cast && type_is_float(v->type) ? v->operands[0] : v);
+    if (known)
+        *number = *known;
+    return known != NULL;
+}
+
+/* max(ceil((limit - start) / delta), 0) */
+static Dim range_length(Graph *g, Value start, Value limit, Value delta)
+{
+    Dim first, end, step;
+    if (as_whole_number(g, start, &first) && as_whole_number(g, limit, &end) &&
+        as_whole_number(g, delta, &step) && dim_is_constant(step)) {
+        Dim sign = dim(step.constant < 0 ? -1 : 1);
+        Dim span = dim_max(dim_mul(dim_sub(end, first), sign), dim(0));
+        return dim_ceil_div(span, dim_mul(step, sign));
+    }
+    Value span = t_cast(g, t_sub(g, limit, start), TYPE_F64);
+    Value steps = t_unary(g, OP_CEIL, t_div(g, span, t_cast(g, delta, TYPE_F64)));
+    Value count = t_cast(g, t_binary(g, OP_MAX, steps, number_like(g, steps, 0)), TYPE_I64);
+    return t_define(g, count, ANY_EXTENT, "the length of the range");
+}
+
+static Value range_input(Graph *g, OnnxNode *node, int input, const char *what)
+{
+    node->in[input] = onnx_input_specialized(node, input);
+    return widened(g, onnx_input_scalar(node, input, what));
+}
+
+void lower_range(Graph *g, OnnxNode *node)
+{
+    Value start = range_input(g, node, 0, "start");
+    Value limit = range_input(g, node, 1, "limit");
+    Value delta = range_input(g, node, 2, "delta");
+    if (t_is_number(delta, 0))
+        t_fail(g, "'delta' is 0");
+    Value y = t_cast(g, t_iota(g, range_length(g, start, limit, delta)), start->type);
+    if (!t_is_number(delta, 1))
+        y = t_mul(g, y, delta);
+    if (!t_is_number(start, 0))
+        y = t_add(g, y, start);
+    node->out[0] = t_cast(g, y, node->in[0]->type);
+}
+
+void lower_if(Graph *g, OnnxNode *node)
+{
+    (void)g;
+    bool holds = onnx_input_real(node, 0, 0, "cond") != 0;
+    if (!onnx_failed(node))
+        onnx_inline_graph(node, holds ? "then_branch" : "else_branch");
+}

@@ -1,0 +1,165 @@
+/* Operators that choose elements by their positions. */
+#include "frontend/node.h"
+
+#include <inttypes.h>
+
+/* Indices as i64, counted from the front; the run fails if one is out of range. */
+static Value checked(Graph *g, Value indices, Dim extent)
+{
+    if (!type_is_integer(indices->type))
+        return t_fail(g, "the indices must be integers, not %s", type_name(indices->type));
+    return t_cast(g, t_check_index(g, indices, extent), TYPE_I64);
+}
+
+/* One index that is known as a Dim needs no kernel. */
+static Value gather_one(Graph *g, Value x, int axis, Dim index, Shape index_shape)
+{
+    Dim extent = x->shape.dims[axis];
+    Dim position = dim_madd(dim_test_less(index, dim(0)), extent, index);
+    if (dim_proves_less(position, dim(0)) || dim_proves_at_most(extent, position))
+        return t_fail(g, "the index %s is out of range for an axis of extent %s",
+                      dim_string(g->arena, index), dim_string(g->arena, extent));
+    t_require_at_most(g, dim(0), position, "0 and the index, counted from the front");
+    t_require_at_most(g, position, dim_offset(extent, -1), "the index and the last of the axis");
+    Shape shape = shape_join(shape_part(x->shape, 0, axis), index_shape);
+    shape = shape_join(shape, shape_part(x->shape, axis + 1, x->shape.rank));
+    return t_reshape(g, t_pick(g, x, axis, position), shape);
+}
+
+void lower_gather(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], indices = node->in[1];
+    int axis = onnx_axis(node, "axis", 0, x->shape.rank);
+    if (onnx_failed(node))
+        return;
+    const Dim *index = dim_is(shape_count(indices->shape), 1) ? t_as_dims(g, indices) : NULL;
+    node->out[0] = index ? gather_one(g, x, axis, *index, indices->shape)
+                         : t_gather(g, x, checked(g, indices, x->shape.dims[axis]), axis);
+}
+
+/* `positions` has a tensor for each of x's first `count` axes, and they broadcast together. */
+static Value gather_at(Graph *g, Value x, const Value *positions, int count)
+{
+    Value offsets = positions[0];
+    for (int axis = 1; axis < count; axis++)
+        offsets = t_add(g, t_mul(g, offsets, t_dim(g, x->shape.dims[axis])), positions[axis]);
+    Shape rows = shape_insert(shape_part(x->shape, count, x->shape.rank), 0,
+                              shape_count(shape_part(x->shape, 0, count)));
+    return t_gather(g, t_reshape(g, x, rows), offsets, 0);
+}
+
+void lower_gather_elements(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], indices = node->in[1], positions[MAX_RANK] = {0};
+    int rank = x->shape.rank, along = onnx_axis(node, "axis", 0, rank);
+    if (!onnx_check_rank(node, indices, rank, rank, "the indices"))
+        return;
+    for (int axis = 0; axis < rank; axis++) {
+        if (axis != along)
+            t_require_at_most(g, indices->shape.dims[axis], x->shape.dims[axis],
+                              "an extent of the indices and that of the data");
+        positions[axis] = axis == along ? checked(g, indices, x->shape.dims[axis])
+                                        : positions_along(g, indices->shape, axis);
+    }
+    node->out[0] = gather_at(g, x, positions, rank);
+}
+
+void lower_gather_nd(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], indices = node->in[1], positions[MAX_RANK] = {0};
+    if (!onnx_check_rank(node, indices, 1, MAX_RANK, "the indices"))
+        return;
+    int last = indices->shape.rank - 1;
+    int64_t batch = onnx_int(node, "batch_dims", 0);
+    Dim depth = indices->shape.dims[last];
+    if (batch < 0 || batch > last)
+        t_fail(g, "batch_dims is %" PRId64 ", but must be from 0 to %d", batch, last);
+    else if (!dim_is_constant(depth) || depth.constant < 1 ||
+             depth.constant > x->shape.rank - batch)
+        t_fail(g, "the last extent of the indices is %s, but must be fixed, from 1 to %" PRId64,
+               dim_string(g->arena, depth), x->shape.rank - batch);
+    if (onnx_failed(node))
+        return;
+
+    int count = (int)(batch + depth.constant);
+    for (int axis = 0; axis < batch; axis++) {
+        t_require_equal(g, indices->shape.dims[axis], x->shape.dims[axis],
+                        "the batch extents of the indices and the data");
+        positions[axis] = positions_along(g, shape_part(indices->shape, 0, last), axis);
+    }
+    for (int axis = (int)batch; axis < count; axis++)
+        positions[axis] =
+            checked(g, t_pick(g, indices, last, dim(axis - batch)), x->shape.dims[axis]);
+    node->out[0] = gather_at(g, x, positions, count);
+}
+
+/* Element t of a sequence of length n comes from n - 1 - t, and those after it stay. */
+void lower_reverse_sequence(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], positions[2];
+    int time = onnx_axis(node, "time_axis", 0, 2), batch = onnx_axis(node, "batch_axis", 1, 2);
+    if (time == batch)
+        t_fail(g, "time_axis and batch_axis must differ");
+    if (!onnx_check_rank(node, x, 2, MAX_RANK, "the input"))
+        return;
+    Shape plane = shape_part(x->shape, 0, 2);
+    Value lengths = t_reshape(g, node->in[1], shape_with(plane, time, dim(1)));
+    lengths = checked(g, lengths, dim_offset(plane.dims[time], 1));
+    Value steps = positions_along(g, plane, time);
+    Value mirrored = t_sub(g, t_sub(g, lengths, t_dim(g, dim(1))), steps);
+    positions[time] = t_select(g, t_binary(g, OP_LESS, steps, lengths), mirrored, steps);
+    positions[batch] = positions_along(g, plane, batch);
+    node->out[0] = gather_at(g, x, positions, 2);
+}
+
+/* An index outside the depth matches nothing. */
+void lower_one_hot(Graph *g, OnnxNode *node)
+{
+    Value indices = t_cast(g, node->in[0], TYPE_I64);
+    int axis = onnx_axis(node, "axis", -1, indices->shape.rank + 1);
+    node->in[1] = t_cast(g, onnx_input_scalar(node, 1, "depth"), TYPE_I64);
+    Dims depths = onnx_input_dims(node, 1, ANY_EXTENT, "depth");
+    if (!onnx_check_length(node, depths.count, 1, "depth"))
+        return;
+    Dim depth = depths.items[0];
+    t_require_at_most(g, dim(0), depth, "0 and the depth");
+    Value from_back = t_add(g, indices, t_dim(g, depth));
+    indices = t_insert_axis(g, t_select(g, is_below(g, indices, 0), from_back, indices), axis);
+    if (onnx_failed(node))
+        return;
+
+    Value classes = positions_along(g, shape_with(indices->shape, axis, depth), axis);
+    Value values = t_reshape(g, node->in[2], SHAPE(dim(2)));
+    Value off = t_pick(g, values, 0, dim(0)), on = t_pick(g, values, 0, dim(1));
+    node->out[0] = t_select(g, t_binary(g, OP_EQUAL, indices, classes), on, off);
+}
+
+/* Column minus row, for the last two axes. */
+static Value diagonal_numbers(Graph *g, Shape shape)
+{
+    Shape matrix = shape_part(shape, shape.rank - 2, shape.rank);
+    Value rows = positions_along(g, matrix, 0);
+    return t_sub(g, positions_along(g, matrix, 1), rows);
+}
+
+void lower_trilu(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    if (!onnx_check_rank(node, x, 2, MAX_RANK, "the input"))
+        return;
+    Value k = node->in[1] ? onnx_input_scalar(node, 1, "k") : t_dim(g, dim(0));
+    Value diagonals = diagonal_numbers(g, x->shape);
+    Value is_kept = onnx_flag(node, "upper", true) ? t_binary(g, OP_LESS_EQUAL, k, diagonals)
+                                                   : t_binary(g, OP_LESS_EQUAL, diagonals, k);
+    node->out[0] = t_select(g, is_kept, x, number_like(g, x, 0));
+}
+
+void lower_eye_like(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    if (!onnx_check_rank(node, x, 2, 2, "the input"))
+        return;
+    Value k = t_dim(g, dim(onnx_int(node, "k", 0)));
+    Value is_one = t_binary(g, OP_EQUAL, diagonal_numbers(g, x->shape), k);
+    node->out[0] = t_cast(g, is_one, onnx_type(node, "dtype", x->type));
+}

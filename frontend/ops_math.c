@@ -1,0 +1,187 @@
+/* Elementwise arithmetic, logic and conversions. */
+#include "frontend/node.h"
+
+#include <math.h>
+
+void lower_unary(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_unary(g, node->op, node->in[0]);
+}
+
+/* Floor, Ceil and Round, which leave integers as they are. */
+void lower_rounding(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    node->out[0] = type_is_integer(x->type) ? x : t_unary(g, node->op, x);
+}
+
+/* Before opset 13, Erf takes integers too. */
+void lower_erf(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    Value real = type_is_integer(x->type) ? t_cast(g, x, TYPE_F32) : x;
+    node->out[0] = t_cast(g, t_unary(g, OP_ERF, real), x->type);
+}
+
+void lower_reciprocal(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_div(g, number_like(g, node->in[0], 1), node->in[0]);
+}
+
+/* A NaN stays NaN. */
+void lower_sign(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    Value at_most_one = t_select(g, is_above(g, x, 0), number_like(g, x, 1), x);
+    node->out[0] = t_select(g, is_below(g, x, 0), number_like(g, x, -1), at_most_one);
+}
+
+void lower_is_nan(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_unary(g, OP_NOT, t_binary(g, OP_EQUAL, node->in[0], node->in[0]));
+}
+
+void lower_is_inf(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    bool negative = onnx_flag(node, "detect_negative", true);
+    bool positive = onnx_flag(node, "detect_positive", true);
+    if (!onnx_check_float(node, x, "the input"))
+        return;
+    if (negative && positive)
+        x = t_unary(g, OP_ABS, x);
+    if (negative || positive)
+        node->out[0] = t_binary(g, OP_EQUAL, x, number_like(g, x, positive ? INFINITY : -INFINITY));
+    else
+        node->out[0] = t_broadcast(g, t_number(g, TYPE_BOOL, 0), x->shape);
+}
+
+/* Before opset 7, `axis` says where in the first operand's shape that of the second starts. */
+static Value second_operand(Graph *g, const OnnxNode *node)
+{
+    Value x = node->in[0], y = node->in[1];
+    if (node->opset >= 7 || !onnx_flag(node, "broadcast", false) || !onnx_has(node, "axis"))
+        return y;
+    int axis = onnx_axis(node, "axis", 0, x->shape.rank);
+    Shape shape = y->shape;
+    while (axis + shape.rank < x->shape.rank)
+        shape_push(&shape, dim(1));
+    return t_reshape(g, y, shape);
+}
+
+void lower_binary(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_binary(g, node->op, node->in[0], second_operand(g, node));
+}
+
+/* x > y is y < x. */
+void lower_binary_swapped(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_binary(g, node->op, second_operand(g, node), node->in[0]);
+}
+
+void lower_bit_shift(Graph *g, OnnxNode *node)
+{
+    static const char *const directions[] = {"LEFT", "RIGHT", NULL};
+    onnx_require(node, "direction");
+    ScalarOp op = onnx_choice(node, "direction", directions) ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT;
+    node->out[0] = t_binary(g, op, node->in[0], node->in[1]);
+}
+
+/* The remainder with the sign of the divisor. */
+static Value floored_remainder(Graph *g, Value x, Value y)
+{
+    Value rest = t_binary(g, OP_REM, x, y);
+    if (type_class(x->type) == CLASS_UNSIGNED)
+        return rest;
+    Value zero = number_like(g, x, 0), is_negative = is_below(g, y, 0);
+    Value signs_differ = t_binary(g, OP_XOR, is_below(g, rest, 0), is_negative);
+    Value moved = t_select(g, signs_differ, t_add(g, rest, y), rest);
+    Value signed_zero =
+        type_is_float(x->type) ? t_select(g, is_negative, number_like(g, x, -0.0), zero) : zero;
+    return t_select(g, t_binary(g, OP_EQUAL, rest, zero), signed_zero, moved);
+}
+
+void lower_mod(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], y = node->in[1];
+    node->out[0] =
+        onnx_flag(node, "fmod", false) ? t_binary(g, OP_REM, x, y) : floored_remainder(g, x, y);
+}
+
+/* The result is truncated, so one that is whole must not come out a rounding error too small. */
+static Value integer_to_real_power(Graph *g, Value x, Value y)
+{
+    Value power = t_binary(g, OP_POW, t_cast(g, x, TYPE_F64), t_cast(g, y, TYPE_F64));
+    Value whole = t_unary(g, OP_ROUND, power);
+    Value error = t_unary(g, OP_ABS, t_div(g, t_sub(g, power, whole), whole));
+    return t_select(g, is_below(g, error, 0x1p-49), whole, power);
+}
+
+static Value power(Graph *g, Value x, Value y)
+{
+    if (!type_is_float(x->type) && type_is_float(y->type))
+        return integer_to_real_power(g, x, y);
+    Type type = x->type;
+    if (y->type != type && !type_is_float(type))
+        type = TYPE_I64;
+    else if (y->type != type)
+        type = y->type == TYPE_F64 ? TYPE_F64 : widened(g, x)->type;
+    return t_binary(g, OP_POW, t_cast(g, x, type), t_cast(g, y, type));
+}
+
+void lower_pow(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], y = second_operand(g, node), wide = widened(g, x);
+    bool is_uniform = y->shape.rank <= x->shape.rank && dim_is(shape_count(y->shape), 1);
+    if (is_uniform && t_is_number(y, 2))
+        node->out[0] = t_mul(g, x, x);
+    else if (is_uniform && t_is_number(y, 3))
+        node->out[0] = t_cast(g, t_mul(g, t_mul(g, wide, wide), wide), x->type);
+    else
+        node->out[0] = t_cast(g, power(g, x, y), x->type);
+}
+
+static Value combine_inputs(Graph *g, const OnnxNode *node, ScalarOp op)
+{
+    Value result = widened(g, node->in[0]);
+    for (int i = 1; i < node->input_count; i++)
+        result = t_binary(g, op, result, widened(g, node->in[i]));
+    return result;
+}
+
+void lower_variadic(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_cast(g, combine_inputs(g, node, node->op), node->in[0]->type);
+}
+
+void lower_mean(Graph *g, OnnxNode *node)
+{
+    Value sum = combine_inputs(g, node, OP_ADD);
+    Value mean = t_div(g, sum, number_like(g, sum, node->input_count));
+    node->out[0] = t_cast(g, mean, node->in[0]->type);
+}
+
+void lower_where(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_select(g, node->in[0], node->in[1], node->in[2]);
+}
+
+void lower_cast(Graph *g, OnnxNode *node)
+{
+    onnx_require(node, "to");
+    node->out[0] = t_cast(g, node->in[0], onnx_type(node, "to", TYPE_F32));
+}
+
+void lower_cast_like(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_cast(g, node->in[0], node->in[1]->type);
+}
+
+/* A bool is always 0 or 1, whatever byte it is made from. */
+void lower_bit_cast(Graph *g, OnnxNode *node)
+{
+    onnx_require(node, "to");
+    Type type = onnx_type(node, "to", TYPE_F32);
+    node->out[0] = t_cast(g, t_bitcast(g, node->in[0], type == TYPE_BOOL ? TYPE_U8 : type), type);
+}

@@ -1,0 +1,423 @@
+/* The graph's inputs and outputs, as the model declares them and the options narrow them. */
+#include "frontend/importer.h"
+
+#include "support/suggest.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A dimension of the inputs. The axes that have the same label share one. */
+typedef struct Size {
+    const char *name; /* The label, or else TENSOR:AXIS */
+    Extent extent;
+    const char *narrowed_by; /* For messages: "the model declares" */
+    bool has_dim;
+    Dim dim;
+} Size;
+
+typedef struct Input {
+    const ValueInfoProto *info;
+    Type type;
+    int rank; /* -1 until it is known */
+    Size *sizes[MAX_RANK];
+    const Tensor *bound, *sample;
+} Input;
+
+typedef struct Inputs {
+    Importer *importer;
+    LIST(Input) list;
+    Table labels;
+} Inputs;
+
+static const char *axis_name(Arena *arena, const char *tensor, int axis)
+{
+    return arena_format(arena, "%s:%d", tensor, axis);
+}
+
+static Extent exactly(int64_t value)
+{
+    return (Extent){{value, value}, 1};
+}
+
+static const char *extent_string(Arena *arena, Extent extent)
+{
+    Range range = extent.range;
+    if (range.min == range.max)
+        return arena_format(arena, "%" PRId64, range.min);
+    const char *step = extent.step > 1 ? arena_format(arena, "/%" PRId64, extent.step) : "";
+    return arena_format(arena, "%" PRId64 "..%" PRId64 "%s", range.min, range.max, step);
+}
+
+static int64_t least_common_multiple(int64_t a, int64_t b)
+{
+    int64_t product = a * b;
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return product / a;
+}
+
+/* The values that both allow. If there are none, the range ends below its start. */
+static Extent intersect(Extent a, Extent b)
+{
+    int64_t step = least_common_multiple(a.step, b.step > 1 ? b.step : 1);
+    int64_t min = a.range.min > b.range.min ? a.range.min : b.range.min;
+    int64_t max = a.range.max < b.range.max ? a.range.max : b.range.max;
+    min = dim_round_up(dim(min), step).constant;
+    return (Extent){{min, max == DIM_LIMIT ? max : max - max % step}, min == max ? 1 : step};
+}
+
+/* `source` says who asks for it: "--dim gives". */
+static bool narrow(Inputs *inputs, const Input *input, int axis, Extent extent, const char *source,
+                   Status status)
+{
+    Arena *arena = inputs->importer->arena;
+    Size *size = input->sizes[axis];
+    Extent common = intersect(size->extent, extent);
+    if (common.range.min > common.range.max) {
+        bool has_label = names_get(&inputs->labels, size->name) == size;
+        return fail(inputs->importer->diagnostic, status,
+                    "axis %d%s of the input '%s': %s %s, but %s %s", axis,
+                    has_label ? arena_format(arena, " ('%s')", size->name) : "", input->info->name,
+                    source, extent_string(arena, extent), size->narrowed_by,
+                    extent_string(arena, size->extent));
+    }
+    if (memcmp(&common, &size->extent, sizeof common) != 0)
+        size->narrowed_by = source;
+    size->extent = common;
+    return true;
+}
+
+/* Exporters write these for "any size", without meaning that two such axes are equal. */
+static bool is_label(const char *text)
+{
+    return *text && strcmp(text, "?") != 0 && strcmp(text, "None") != 0 && strcmp(text, "-1") != 0;
+}
+
+static Size *declare_size(Inputs *inputs, const Input *input, int axis, const DimensionProto *proto)
+{
+    Arena *arena = inputs->importer->arena;
+    bool is_fixed = proto && proto->has_dim_value && proto->dim_value >= 0;
+    const char *label = proto && !is_fixed && is_label(proto->dim_param) ? proto->dim_param : NULL;
+    Size *size = label ? names_get(&inputs->labels, label) : NULL;
+    if (size)
+        return size;
+    size = ARENA_NEW(arena, Size);
+    size->name = label ? label : axis_name(arena, input->info->name, axis);
+    size->extent = is_fixed ? exactly(proto->dim_value) : (Extent){{0, DIM_LIMIT}, 1};
+    size->narrowed_by = is_fixed ? "the model declares" : "onnxcc allows";
+    if (label)
+        names_put(&inputs->labels, label, size);
+    return size;
+}
+
+static bool declare_input(Inputs *inputs, const ValueInfoProto *info)
+{
+    Diagnostic *diagnostic = inputs->importer->diagnostic;
+    Input input = {.info = info, .rank = -1};
+    const ShapeProto *shape = NULL;
+    if (!info->type || !info->type->tensor_type)
+        fail(diagnostic, STATUS_REFUSED,
+             "it is not a tensor; sequences, maps and optionals are not supported");
+    else if (type_from_onnx(info->type->tensor_type->elem_type, &input.type, diagnostic))
+        shape = info->type->tensor_type->shape;
+    if (shape && shape->n_dim > MAX_RANK)
+        fail(diagnostic, STATUS_REFUSED, "it has %zu axes, and the limit is %d", shape->n_dim,
+             MAX_RANK);
+    if (failed(diagnostic)) {
+        fail_context(diagnostic, "the input '%s'", info->name);
+        return false;
+    }
+    if (shape)
+        input.rank = (int)shape->n_dim;
+    for (int axis = 0; axis < input.rank; axis++)
+        input.sizes[axis] = declare_size(inputs, &input, axis, shape->dim[axis]);
+    LIST_PUSH(inputs->importer->arena, &inputs->list, input);
+    return true;
+}
+
+static bool is_overridden(const ImportOptions *options, const char *name)
+{
+    for (int i = 0; i < options->bound.count; i++)
+        if (options->bound.items[i].name && strcmp(options->bound.items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* An input with an initializer is a constant, to which only --bind can give another value. */
+static bool declare_inputs(Inputs *inputs, const Scope *scope, const GraphProto *graph)
+{
+    Table seen = {.arena = inputs->importer->arena};
+    for (size_t i = 0; i < graph->n_input; i++) {
+        const ValueInfoProto *info = graph->input[i];
+        if (names_get(&seen, info->name))
+            return fail(inputs->importer->diagnostic, STATUS_REFUSED,
+                        "two inputs are named '%s'; give each its own name", info->name);
+        names_put(&seen, info->name, info);
+        bool is_constant =
+            scope_binds(scope, info->name) && !is_overridden(inputs->importer->options, info->name);
+        if (!is_constant && !declare_input(inputs, info))
+            return false;
+    }
+    return true;
+}
+
+static Input *input_named(Inputs *inputs, const char *name)
+{
+    Suggestion suggestion = {.arena = inputs->importer->arena, .typed = name};
+    for (int i = 0; i < inputs->list.count; i++)
+        if (strcmp(inputs->list.items[i].info->name, name) == 0)
+            return &inputs->list.items[i];
+    for (int i = 0; i < inputs->list.count; i++)
+        suggestion_offer(&suggestion, inputs->list.items[i].info->name);
+    fail(inputs->importer->diagnostic, STATUS_USAGE, "the model has no input '%s'%s", name,
+         suggestion_hint(&suggestion));
+    return NULL;
+}
+
+/* A position counts the inputs that are not bound. */
+static Input *input_for(Inputs *inputs, const NamedTensor *tensor)
+{
+    if (tensor->name)
+        return input_named(inputs, tensor->name);
+    int position = 0;
+    for (int i = 0; i < inputs->list.count; i++)
+        if (!inputs->list.items[i].bound && position++ == tensor->position)
+            return &inputs->list.items[i];
+    fail(inputs->importer->diagnostic, STATUS_REFUSED,
+         "there is a tensor for input %d, but the model has %d input%s", tensor->position, position,
+         position == 1 ? "" : "s");
+    return NULL;
+}
+
+static bool settle_rank(Inputs *inputs, Input *input, int rank, const char *source, Status status)
+{
+    if (input->rank >= 0 && input->rank != rank)
+        return fail(inputs->importer->diagnostic, status,
+                    "the input '%s' has rank %d, but %s a shape of rank %d", input->info->name,
+                    input->rank, source, rank);
+    for (int axis = 0; input->rank < 0 && axis < rank; axis++)
+        input->sizes[axis] = declare_size(inputs, input, axis, NULL);
+    input->rank = rank;
+    return true;
+}
+
+static bool apply_shape(Inputs *inputs, const ShapeOption *option)
+{
+    Input *input = input_named(inputs, option->input);
+    if (!input || !settle_rank(inputs, input, option->rank, "--shape gives", STATUS_USAGE))
+        return false;
+    for (int axis = 0; axis < option->rank; axis++)
+        if (!narrow(inputs, input, axis, option->extents[axis], "--shape gives", STATUS_USAGE))
+            return false;
+    return true;
+}
+
+/* Whether `name` is TENSOR:AXIS for some axis of this tensor, and for which. */
+static bool names_axis_of(Arena *arena, const char *name, const char *tensor, int *axis)
+{
+    for (*axis = 0; *axis < MAX_RANK; ++*axis)
+        if (strcmp(name, axis_name(arena, tensor, *axis)) == 0)
+            return true;
+    return false;
+}
+
+static bool apply_dim(Inputs *inputs, const DimOption *option, Names outputs)
+{
+    Arena *arena = inputs->importer->arena;
+    Suggestion suggestion = {.arena = arena, .typed = option->name};
+    Table offered = {.arena = arena};
+    for (int i = 0; i < inputs->list.count; i++) {
+        const Input *input = &inputs->list.items[i];
+        for (int axis = 0; axis < input->rank; axis++) {
+            const Size *size = input->sizes[axis];
+            if (strcmp(option->name, size->name) == 0 ||
+                strcmp(option->name, axis_name(arena, input->info->name, axis)) == 0)
+                return narrow(inputs, input, axis, option->extent, "--dim gives", STATUS_USAGE);
+            if (size->extent.range.min < size->extent.range.max && !map_get(&offered, size))
+                suggestion_offer(&suggestion, size->name);
+            map_put(&offered, size, size);
+        }
+    }
+    for (int i = 0, axis; i < outputs.count; i++)
+        if (names_axis_of(arena, option->name, outputs.items[i], &axis))
+            return true;
+    return fail(inputs->importer->diagnostic, STATUS_USAGE, "the model has no dimension '%s'%s",
+                option->name, suggestion_hint(&suggestion));
+}
+
+static bool apply_tensor(Inputs *inputs, const Input *input, const Tensor *tensor)
+{
+    Importer *importer = inputs->importer;
+    if (tensor->type != input->type)
+        return fail(importer->diagnostic, STATUS_REFUSED,
+                    "the input '%s' must be %s, but the tensor for it is %s", input->info->name,
+                    type_name(input->type), type_name(tensor->type));
+    const char *source =
+        arena_format(importer->arena, "the tensor for '%s' has", input->info->name);
+    for (int axis = 0; axis < input->rank; axis++) {
+        Extent extent = exactly(tensor->shape.dims[axis].constant);
+        if (!narrow(inputs, input, axis, extent, source, STATUS_REFUSED))
+            return false;
+    }
+    return true;
+}
+
+static bool attach_tensor(Inputs *inputs, const NamedTensor *named, bool is_bound)
+{
+    Input *input = input_for(inputs, named);
+    if (!input)
+        return false;
+    if (input->bound)
+        return fail(inputs->importer->diagnostic, STATUS_USAGE,
+                    "the input '%s' already has a value, from --bind", input->info->name);
+    *(is_bound ? &input->bound : &input->sample) = &named->tensor;
+    return settle_rank(inputs, input, named->tensor.shape.rank, "the tensor for it has",
+                       STATUS_REFUSED);
+}
+
+/* Ranks come first, and tensors last, so that a conflict is blamed on the right one. */
+static bool apply_options(Inputs *inputs, const ImportOptions *options, Names outputs)
+{
+    bool ok = true;
+    for (int i = 0; ok && i < options->shapes.count; i++)
+        ok = apply_shape(inputs, &options->shapes.items[i]);
+    for (int i = 0; ok && i < options->bound.count; i++)
+        ok = attach_tensor(inputs, &options->bound.items[i], true);
+    for (int i = 0; ok && i < options->samples.count; i++)
+        ok = attach_tensor(inputs, &options->samples.items[i], false);
+    for (int i = 0; ok && i < options->dims.count; i++)
+        ok = apply_dim(inputs, &options->dims.items[i], outputs);
+    for (int i = 0; ok && i < inputs->list.count; i++) {
+        const Input *input = &inputs->list.items[i];
+        if (input->bound || input->sample)
+            ok = apply_tensor(inputs, input, input->bound ? input->bound : input->sample);
+    }
+    return ok;
+}
+
+static Dim size_dim(Graph *g, Size *size)
+{
+    if (!size->has_dim) {
+        int64_t step = size->extent.step;
+        Range steps = {size->extent.range.min / step,
+                       dim_ceil_div(dim(size->extent.range.max), dim(step)).constant};
+        const char *name =
+            step > 1 ? arena_format(g->arena, "%s/%" PRId64, size->name, step) : size->name;
+        size->dim = dim_scale(dim_symbol(g->symbols, name, steps), step);
+        size->has_dim = true;
+    }
+    return size->dim;
+}
+
+static Value constant_of(Graph *g, const Tensor *tensor)
+{
+    return t_constant(g, tensor->type, tensor->shape, tensor->elements);
+}
+
+static Value add_input(Importer *importer, const Input *input)
+{
+    /* A larger sample is data. Sizes that follow from data are left to be found at run time. */
+    enum { MAX_SPECIALIZED_ELEMENTS = 64 };
+    Graph *g = importer->g;
+    const char *name = input->info->name;
+    if (input->bound)
+        return constant_of(g, input->bound);
+    if (input->rank < 0)
+        return t_fail(g, "the model declares no shape; give one with --shape %s=...", name);
+    Shape shape = SCALAR_SHAPE;
+    for (int axis = 0; axis < input->rank; axis++)
+        shape_push(&shape, size_dim(g, input->sizes[axis]));
+    if (!check_extents(shape, g->diagnostic))
+        return NULL;
+    Value value = graph_add_input(g, name, input->type, shape);
+    if (input->sample && shape_count(shape).constant <= MAX_SPECIALIZED_ELEMENTS)
+        map_put(&importer->specialized, value, constant_of(g, input->sample));
+    return value;
+}
+
+bool import_inputs(Scope *scope, const GraphProto *graph, Names outputs)
+{
+    Importer *importer = scope->importer;
+    Inputs inputs = {importer, .labels = {.arena = importer->arena}};
+    if (!declare_inputs(&inputs, scope, graph) ||
+        !apply_options(&inputs, importer->options, outputs))
+        return false;
+    for (int i = 0; i < inputs.list.count && !failed(importer->diagnostic); i++) {
+        const Input *input = &inputs.list.items[i];
+        scope_bind(scope, input->info->name, add_input(importer, input));
+        fail_context(importer->diagnostic, "the input '%s'", input->info->name);
+    }
+    return !failed(importer->diagnostic);
+}
+
+static bool check_tensor_exists(const Scope *scope, const GraphProto *graph, const char *name)
+{
+    Arena *arena = scope->importer->arena;
+    Names tensors = {0};
+    for (size_t i = 0; i < graph->n_input; i++)
+        LIST_PUSH(arena, &tensors, graph->input[i]->name);
+    for (size_t i = 0; i < graph->n_node; i++)
+        for (size_t j = 0; j < graph->node[i]->n_output; j++)
+            if (*graph->node[i]->output[j])
+                LIST_PUSH(arena, &tensors, graph->node[i]->output[j]);
+    for (int i = 0; i < tensors.count; i++)
+        if (strcmp(tensors.items[i], name) == 0)
+            return true;
+    if (scope_binds(scope, name))
+        return true;
+    Suggestion suggestion = {.arena = arena, .typed = name};
+    for (int i = 0; i < tensors.count; i++)
+        suggestion_offer(&suggestion, tensors.items[i]);
+    return fail(scope->importer->diagnostic, STATUS_USAGE, "the model has no tensor '%s'%s", name,
+                suggestion_hint(&suggestion));
+}
+
+bool select_outputs(const Scope *scope, const GraphProto *graph, Body *body)
+{
+    Importer *importer = scope->importer;
+    *body = graph_body(importer->arena, graph);
+    if (importer->options->outputs.count > 0)
+        body->outputs = (Names){0};
+    for (int i = 0; i < importer->options->outputs.count; i++) {
+        const char *name = importer->options->outputs.items[i];
+        if (!check_tensor_exists(scope, graph, name))
+            return false;
+        LIST_PUSH(importer->arena, &body->outputs, name);
+    }
+    if (body->outputs.count == 0)
+        return fail(importer->diagnostic, STATUS_REFUSED,
+                    "the model has no outputs; name some with --outputs");
+    return true;
+}
+
+/* The run checks the extent, and the result's shape shows the bound. */
+static Value bound_output(Graph *g, Value value, int axis, const DimOption *option)
+{
+    if (axis >= value->shape.rank) {
+        fail(g->diagnostic, STATUS_USAGE, "--dim names '%s', but that output has rank %d",
+             option->name, value->shape.rank);
+        return value;
+    }
+    const char *what = arena_format(g->arena, "the output axis '%s' and its --dim", option->name);
+    Dim extent = value->shape.dims[axis];
+    Dim min = dim(option->extent.range.min), max = dim(option->extent.range.max);
+    t_require_at_most(g, min, extent, what);
+    t_require_at_most(g, extent, max, what);
+    if (option->extent.step > 1)
+        t_require_equal(g, extent, dim_round_up(extent, option->extent.step), what);
+    return t_slice_axis(g, value, axis, dim(0), dim_equal(min, max) ? max : dim_min(extent, max),
+                        1);
+}
+
+void import_output(Importer *importer, const char *name, Value value)
+{
+    for (int i = 0, axis; i < importer->options->dims.count; i++) {
+        const DimOption *option = &importer->options->dims.items[i];
+        if (names_axis_of(importer->arena, option->name, name, &axis))
+            value = bound_output(importer->g, value, axis, option);
+    }
+    graph_add_output(importer->g, name, value);
+}

@@ -1,0 +1,24 @@
+/* ONNX's protobuf messages, read from files that may hold anything. */
+#pragma once
+
+#include "frontend/onnx.pb-c.h"
+#include "support/file.h"
+
+typedef Onnx__AttributeProto AttributeProto;
+typedef Onnx__FunctionProto FunctionProto;
+typedef Onnx__GraphProto GraphProto;
+typedef Onnx__ModelProto ModelProto;
+typedef Onnx__NodeProto NodeProto;
+typedef Onnx__OperatorSetIdProto OpsetProto;
+typedef Onnx__SparseTensorProto SparseTensorProto;
+typedef Onnx__TensorProto TensorProto;
+typedef Onnx__TensorShapeProto ShapeProto;
+typedef Onnx__TensorShapeProto__Dimension DimensionProto;
+typedef Onnx__ValueInfoProto ValueInfoProto;
+
+/* Both give NULL on failure. A model always has a graph. */
+const ModelProto *proto_read_model(const char *path, Arena *arena, Diagnostic *diagnostic);
+const TensorProto *proto_read_tensor(const char *path, Arena *arena, Diagnostic *diagnostic);
+
+/* What a file is instead of ONNX and what to do about it, if its first bytes tell; or NULL. */
+const char *describe_foreign_file(Bytes bytes);

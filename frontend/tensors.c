@@ -1,0 +1,244 @@
+#include "frontend/tensors.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw data is used as it is stored");
+
+enum { LOCATION_EXTERNAL = 1 };
+#define MAX_ELEMENTS ((int64_t)1 << 40)
+#define MAX_SPARSE_ELEMENTS ((int64_t)1 << 31)
+
+static const int32_t type_codes[TYPE_COUNT] = {
+    [TYPE_F32] = 1,  [TYPE_U8] = 2,   [TYPE_I8] = 3,    [TYPE_U16] = 4,  [TYPE_I16] = 5,
+    [TYPE_I32] = 6,  [TYPE_I64] = 7,  [TYPE_BOOL] = 9,  [TYPE_F16] = 10, [TYPE_F64] = 11,
+    [TYPE_U32] = 12, [TYPE_U64] = 13, [TYPE_BF16] = 16,
+};
+
+static const char *const unsupported_types[] = {
+    [8] = "string",          [14] = "complex64",  [15] = "complex128",     [17] = "float8e4m3fn",
+    [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",
+    [22] = "int4",           [23] = "float4e2m1", [24] = "float8e8m0",     [25] = "uint2",
+    [26] = "int2",           [27] = "float6e2m3", [28] = "float6e3m2",
+};
+
+bool type_from_onnx(int64_t code, Type *type, Diagnostic *diagnostic)
+{
+    for (int i = 0; i < TYPE_COUNT; i++) {
+        if (type_codes[i] == code) {
+            *type = (Type)i;
+            return true;
+        }
+    }
+    *type = TYPE_F32;
+    if (code < 0 || code >= COUNT_OF(unsupported_types) || !unsupported_types[code])
+        return fail(diagnostic, STATUS_REFUSED, "%" PRId64 " is not a known element type", code);
+    return fail(diagnostic, STATUS_REFUSED,
+                "the element type %s is not supported; use bool, an integer of 8 to 64 bits, or a "
+                "float of 16 to 64 bits",
+                unsupported_types[code]);
+}
+
+bool check_extents(Shape shape, Diagnostic *diagnostic)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        Range range = dim_range(shape.dims[axis]);
+        if (range.max < 0)
+            return fail(diagnostic, STATUS_REFUSED, "the shape %s has a negative extent",
+                        shape_string(diagnostic->arena, shape));
+        if (range.min > 0 &&
+            (__builtin_mul_overflow(count, range.min, &count) || count > MAX_ELEMENTS))
+            return fail(diagnostic, STATUS_REFUSED,
+                        "the shape %s is too large: the limit is 2^40 elements",
+                        shape_string(diagnostic->arena, shape));
+    }
+    return true;
+}
+
+TensorReader tensor_reader(const char *path, Arena *arena, Diagnostic *diagnostic)
+{
+    return (TensorReader){
+        .arena = arena, .diagnostic = diagnostic, .path = path, .mapped = {.arena = arena}};
+}
+
+static bool read_shape(TensorReader *reader, const int64_t *extents, size_t rank, Shape *shape)
+{
+    *shape = SCALAR_SHAPE;
+    if (rank > MAX_RANK)
+        return fail(reader->diagnostic, STATUS_REFUSED, "it has %zu axes, and the limit is %d",
+                    rank, MAX_RANK);
+    for (size_t axis = 0; axis < rank; axis++)
+        shape_push(shape, dim(extents[axis]));
+    return check_extents(*shape, reader->diagnostic);
+}
+
+/* Uses the bytes where they lie, unless they are unaligned or may hold bools other than 0 and 1. */
+static const void *adopt_bytes(Arena *arena, Type type, Bytes bytes)
+{
+    bool is_aligned = (uintptr_t)bytes.data % (size_t)type_bytes(type) == 0;
+    if (bytes.size > 0 && is_aligned && type != TYPE_BOOL)
+        return bytes.data;
+    unsigned char *copy = arena_allocate(arena, bytes.size + 1, 1);
+    for (size_t i = 0; i < bytes.size; i++)
+        copy[i] = type == TYPE_BOOL ? bytes.data[i] != 0 : bytes.data[i];
+    return copy;
+}
+
+static bool read_raw(TensorReader *reader, const TensorProto *proto, Tensor *tensor)
+{
+    bool is_external = proto->data_location == LOCATION_EXTERNAL;
+    Bytes bytes = {proto->raw_data.data, proto->raw_data.len};
+    if (is_external && !read_external_data(reader, proto, &bytes))
+        return false;
+    size_t needed = tensor_bytes(tensor);
+    if (bytes.size < needed || (bytes.size > needed && !is_external))
+        return fail(reader->diagnostic, STATUS_REFUSED,
+                    "its %s data is too %s: %zu bytes, where %s %s needs %zu",
+                    is_external ? "external" : "raw", bytes.size < needed ? "short" : "long",
+                    bytes.size, type_name(tensor->type), shape_string(reader->arena, tensor->shape),
+                    needed);
+    tensor->elements = adopt_bytes(reader->arena, tensor->type, (Bytes){bytes.data, needed});
+    return true;
+}
+
+/* A typed field. Each item holds the bits of one element in its low bytes. */
+typedef struct Field {
+    const void *items;
+    size_t count, item_size;
+} Field;
+
+static Field typed_field(const TensorProto *proto, Type type)
+{
+    if (type == TYPE_F32)
+        return (Field){proto->float_data, proto->n_float_data, sizeof(float)};
+    if (type == TYPE_F64)
+        return (Field){proto->double_data, proto->n_double_data, sizeof(double)};
+    if (type == TYPE_I64)
+        return (Field){proto->int64_data, proto->n_int64_data, sizeof(int64_t)};
+    if (type == TYPE_U32 || type == TYPE_U64)
+        return (Field){proto->uint64_data, proto->n_uint64_data, sizeof(uint64_t)};
+    return (Field){proto->int32_data, proto->n_int32_data, sizeof(int32_t)};
+}
+
+static bool read_typed(TensorReader *reader, const TensorProto *proto, Tensor *tensor)
+{
+    Field field = typed_field(proto, tensor->type);
+    size_t count = (size_t)shape_count(tensor->shape).constant;
+    size_t size = (size_t)type_bytes(tensor->type);
+    if (field.count != count)
+        return fail(reader->diagnostic, STATUS_REFUSED,
+                    "it holds %zu elements, but its shape %s needs %zu", field.count,
+                    shape_string(reader->arena, tensor->shape), count);
+    Bytes bytes = {field.items, count * size};
+    if (size < field.item_size) {
+        unsigned char *narrow = arena_allocate(reader->arena, count, size);
+        for (size_t i = 0; i < count; i++)
+            memcpy(narrow + i * size, bytes.data + i * field.item_size, size);
+        bytes.data = narrow;
+    }
+    tensor->elements = adopt_bytes(reader->arena, tensor->type, bytes);
+    return true;
+}
+
+bool read_tensor(TensorReader *reader, const TensorProto *proto, Tensor *tensor)
+{
+    if (!type_from_onnx(proto->data_type, &tensor->type, reader->diagnostic) ||
+        !read_shape(reader, proto->dims, proto->n_dims, &tensor->shape))
+        return false;
+    if (proto->data_location == LOCATION_EXTERNAL || proto->raw_data.len > 0)
+        return read_raw(reader, proto, tensor);
+    return read_typed(reader, proto, tensor);
+}
+
+/* The offset that a sparse index names, or -1. It is an offset itself, or has an entry per axis. */
+static int64_t sparse_offset(const Tensor *indices, int64_t which, Shape shape)
+{
+    Shape space = indices->shape.rank == 1 ? SHAPE(shape_count(shape)) : shape;
+    const int64_t *position = (const int64_t *)indices->elements + which * space.rank;
+    int64_t offset = 0;
+    for (int axis = 0; axis < space.rank; axis++) {
+        if (position[axis] < 0 || position[axis] >= space.dims[axis].constant)
+            return -1;
+        offset = offset * space.dims[axis].constant + position[axis];
+    }
+    return offset;
+}
+
+bool read_sparse_tensor(TensorReader *reader, const SparseTensorProto *proto, Tensor *tensor)
+{
+    Diagnostic *diagnostic = reader->diagnostic;
+    Tensor values, indices;
+    if (!proto->values || !proto->indices)
+        return fail(diagnostic, STATUS_REFUSED, "it is sparse, but lacks values or indices");
+    if (!read_tensor(reader, proto->values, &values) ||
+        !read_tensor(reader, proto->indices, &indices) ||
+        !read_shape(reader, proto->dims, proto->n_dims, &tensor->shape))
+        return false;
+
+    Dim count = shape_count(values.shape);
+    if (indices.type != TYPE_I64 ||
+        !(shape_equal(indices.shape, SHAPE(count)) ||
+          shape_equal(indices.shape, SHAPE(count, dim(tensor->shape.rank)))))
+        return fail(diagnostic, STATUS_REFUSED, "its sparse indices do not match its values");
+    int64_t dense_count = shape_count(tensor->shape).constant;
+    if (dense_count > MAX_SPARSE_ELEMENTS)
+        return fail(diagnostic, STATUS_REFUSED, "it is too large to expand from its sparse form");
+
+    size_t size = (size_t)type_bytes(values.type);
+    char *dense = arena_allocate(reader->arena, (size_t)dense_count, size);
+    for (int64_t i = 0; i < count.constant; i++) {
+        int64_t offset = sparse_offset(&indices, i, tensor->shape);
+        if (offset < 0)
+            return fail(diagnostic, STATUS_REFUSED, "its sparse index %" PRId64 " is out of range",
+                        i);
+        memcpy(dense + (size_t)offset * size, (const char *)values.elements + (size_t)i * size,
+               size);
+    }
+    tensor->type = values.type;
+    tensor->elements = dense;
+    return true;
+}
+
+bool tensor_proto_read(NamedTensor *tensor, const char *path, Arena *arena, Diagnostic *diagnostic)
+{
+    const TensorProto *proto = proto_read_tensor(path, arena, diagnostic);
+    if (!proto)
+        return false;
+    TensorReader reader = tensor_reader(path, arena, diagnostic);
+    tensor->name = proto->name;
+    if (!read_tensor(&reader, proto, &tensor->tensor))
+        fail_context(diagnostic, "the tensor in '%s'", path);
+    return !failed(diagnostic);
+}
+
+typedef struct TextBuffer {
+    ProtobufCBuffer base;
+    Text *text;
+} TextBuffer;
+
+static void append_to_text(ProtobufCBuffer *buffer, size_t length, const uint8_t *data)
+{
+    if (length > 0)
+        text_append(((TextBuffer *)buffer)->text, (const char *)data, length);
+}
+
+void tensor_proto_write(Text *bytes, const char *name, const Tensor *tensor)
+{
+    int64_t extents[MAX_RANK];
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        extents[axis] = tensor->shape.dims[axis].constant;
+
+    TensorProto proto;
+    onnx__tensor_proto__init(&proto);
+    proto.name = (char *)name;
+    proto.n_dims = (size_t)tensor->shape.rank;
+    proto.dims = extents;
+    proto.has_data_type = true;
+    proto.data_type = type_codes[tensor->type];
+    proto.has_raw_data = true;
+    proto.raw_data = (ProtobufCBinaryData){tensor_bytes(tensor), (uint8_t *)tensor->elements};
+
+    TextBuffer buffer = {{append_to_text}, bytes};
+    onnx__tensor_proto__pack_to_buffer(&proto, &buffer.base);
+}

@@ -1,0 +1,24 @@
+/* Tensors, in every form in which ONNX stores them. */
+#pragma once
+
+#include "frontend/import.h"
+#include "frontend/proto.h"
+
+typedef struct TensorReader {
+    Arena *arena;
+    Diagnostic *diagnostic;
+    const char *path; /* Of the file that holds the tensors; external data lies beside it. */
+    Table mapped;     /* From a location to its Bytes */
+    LIST(const char *) files; /* Of external data, as they are read */
+} TensorReader;
+
+TensorReader tensor_reader(const char *path, Arena *arena, Diagnostic *diagnostic);
+bool read_tensor(TensorReader *reader, const TensorProto *proto, Tensor *tensor);
+bool read_sparse_tensor(TensorReader *reader, const SparseTensorProto *proto, Tensor *tensor);
+/* The bytes that a tensor keeps in another file; without a length, the rest of that file. */
+bool read_external_data(TensorReader *reader, const TensorProto *proto, Bytes *bytes);
+
+/* From a TensorProto.DataType. */
+bool type_from_onnx(int64_t code, Type *type, Diagnostic *diagnostic);
+/* Refuses a shape that has a negative extent, or that no machine could hold. */
+bool check_extents(Shape shape, Diagnostic *diagnostic);
