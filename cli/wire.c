@@ -85,7 +85,7 @@ onnxcc_tensor wire_take_tensor(WireReader *reader)
     Bytes elements = wire_take_bytes(reader);
     return (onnxcc_tensor){.type = type,
                            .rank = (int32_t)(dims.size / sizeof(int64_t)),
-                           .dims = (const int64_t *)(const void *)dims.data,
+                           .dims = (const int64_t *)dims.data,
                            .data = (void *)elements.data,
                            .bytes = elements.size};
 }
