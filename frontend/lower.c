@@ -104,7 +104,7 @@ static void bind_outputs(const OnnxNode *node)
             continue;
         if (!node->out[i])
             t_fail(node->g, "its output %d, '%s', is not supported; leave it out", i, name);
-        else if (check_extents(node->out[i]->shape, node->g->diagnostic))
+        else
             scope_bind(node->source->scope, name, node->out[i]);
     }
 }

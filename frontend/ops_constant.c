@@ -29,7 +29,7 @@ void lower_constant_of_shape(Graph *g, OnnxNode *node)
 {
     Shape shape = onnx_input_shape(node, 0, ANY_EXTENT, "input");
     for (int axis = 0; axis < shape.rank; axis++)
-        t_require_at_most(g, dim(0), shape.dims[axis], "0 and an extent of the shape");
+        t_require_at_most(g, dim(0), shape.dims[axis], "an extent of the shape");
     Value value = onnx_tensor(node, "value");
     value = value ? t_reshape(g, value, SCALAR_SHAPE) : t_number(g, TYPE_F32, 0);
     node->out[0] = t_broadcast(g, value, shape);

@@ -6,35 +6,14 @@
 /* Indices as i64, counted from the front; the run fails if one is out of range. */
 static Value checked(Graph *g, Value indices, Dim extent)
 {
-    if (!type_is_integer(indices->type))
-        return t_fail(g, "the indices must be integers, not %s", type_name(indices->type));
     return t_cast(g, t_check_index(g, indices, extent), TYPE_I64);
-}
-
-/* One index that is known as a Dim needs no kernel. */
-static Value gather_one(Graph *g, Value x, int axis, Dim index, Shape index_shape)
-{
-    Dim extent = x->shape.dims[axis];
-    Dim position = dim_madd(dim_test_less(index, dim(0)), extent, index);
-    if (dim_proves_less(position, dim(0)) || dim_proves_at_most(extent, position))
-        return t_fail(g, "the index %s is out of range for an axis of extent %s",
-                      dim_string(g->arena, index), dim_string(g->arena, extent));
-    t_require_at_most(g, dim(0), position, "0 and the index, counted from the front");
-    t_require_at_most(g, position, dim_offset(extent, -1), "the index and the last of the axis");
-    Shape shape = shape_join(shape_part(x->shape, 0, axis), index_shape);
-    shape = shape_join(shape, shape_part(x->shape, axis + 1, x->shape.rank));
-    return t_reshape(g, t_pick(g, x, axis, position), shape);
 }
 
 void lower_gather(Graph *g, OnnxNode *node)
 {
-    Value x = node->in[0], indices = node->in[1];
+    Value x = node->in[0];
     int axis = onnx_axis(node, "axis", 0, x->shape.rank);
-    if (onnx_failed(node))
-        return;
-    const Dim *index = dim_is(shape_count(indices->shape), 1) ? t_as_dims(g, indices) : NULL;
-    node->out[0] = index ? gather_one(g, x, axis, *index, indices->shape)
-                         : t_gather(g, x, checked(g, indices, x->shape.dims[axis]), axis);
+    node->out[0] = t_gather(g, x, t_check_index(g, node->in[1], x->shape.dims[axis]), axis);
 }
 
 /* `positions` has a tensor for each of x's first `count` axes, and they broadcast together. */
@@ -57,7 +36,7 @@ void lower_gather_elements(Graph *g, OnnxNode *node)
     for (int axis = 0; axis < rank; axis++) {
         if (axis != along)
             t_require_at_most(g, indices->shape.dims[axis], x->shape.dims[axis],
-                              "an extent of the indices and that of the data");
+                              "an extent of the indices");
         positions[axis] = axis == along ? checked(g, indices, x->shape.dims[axis])
                                         : positions_along(g, indices->shape, axis);
     }
@@ -122,7 +101,7 @@ void lower_one_hot(Graph *g, OnnxNode *node)
     if (!onnx_check_length(node, depths.count, 1, "depth"))
         return;
     Dim depth = depths.items[0];
-    t_require_at_most(g, dim(0), depth, "0 and the depth");
+    t_require_at_most(g, dim(0), depth, "the depth");
     Value from_back = t_add(g, indices, t_dim(g, depth));
     indices = t_insert_axis(g, t_select(g, is_below(g, indices, 0), from_back, indices), axis);
     if (onnx_failed(node))

@@ -76,7 +76,7 @@ void lower_reshape(Graph *g, OnnxNode *node)
         if (dim_is(entry, -1) || is_read_at_run_time(entry))
             others.dims[axis] = dim_max(to.dims[axis], dim_test_less(entry, dim(0)));
         else
-            t_require_at_most(g, dim(0), to.dims[axis], "0 and an extent of the new shape");
+            t_require_at_most(g, dim(0), to.dims[axis], "an extent of the new shape");
     }
     if (unknown_count > 1)
         t_fail(g, "the shape %s has more than one -1", shape_string(g->arena, entries));
@@ -149,7 +149,7 @@ void lower_transpose(Graph *g, OnnxNode *node)
 static Dim expanded_extent(Graph *g, Dim extent, Dim wanted)
 {
     if (dim_is(extent, 1)) {
-        t_require_at_most(g, dim(0), wanted, "0 and an extent of the new shape");
+        t_require_at_most(g, dim(0), wanted, "an extent of the new shape");
         return wanted;
     }
     if (!dim_equal(extent, wanted))
@@ -180,7 +180,7 @@ void lower_tile(Graph *g, OnnxNode *node)
         Dim times = repeats.dims[axis];
         if (dim_is(times, 1))
             continue;
-        t_require_at_most(g, dim(0), times, "0 and a number of repeats");
+        t_require_at_most(g, dim(0), times, "a number of repeats");
         x = t_broadcast(g, t_insert_axis(g, x, axis), shape_insert(shape, axis, times));
         x = t_reshape(g, x, shape_with(shape, axis, dim_mul(times, shape.dims[axis])));
     }

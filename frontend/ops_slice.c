@@ -101,8 +101,8 @@ void lower_split(Graph *g, OnnxNode *node)
         return;
     Dim total = dim(0);
     for (int i = 0; i < sizes.count; i++) {
-        t_require_at_most(g, dim(0), sizes.items[i], "0 and the size of a part");
-        t_require_at_most(g, sizes.items[i], extent, "the size of a part and that of the whole");
+        t_require_at_most(g, dim(0), sizes.items[i], "the size of a part");
+        t_require_at_most(g, sizes.items[i], extent, "the size of a part");
         total = dim_add(total, sizes.items[i]);
     }
     t_require_equal(g, extent, total, "the extent of the axis and the total of its parts");
@@ -137,7 +137,7 @@ static Value cropped(Graph *g, Value x, int axis, Dim before, Dim after)
 {
     Dim extent = x->shape.dims[axis], start = negative_part(before);
     Dim removed = dim_add(start, negative_part(after));
-    t_require_at_most(g, removed, extent, "what negative pads remove and the extent of the axis");
+    t_require_at_most(g, removed, extent, "what negative pads remove");
     return t_slice_axis(g, x, axis, start, dim_sub(extent, removed), 1);
 }
 
@@ -178,7 +178,7 @@ static Value pad_with_elements(Graph *g, Value x, int axis, Dim before, Dim afte
     Dim extent = x->shape.dims[axis], added = dim_add(before, positive_part(after));
     if (dim_is(added, 0))
         return x;
-    t_require_at_most(g, dim_min(added, dim(1)), extent, "1 and the extent of a padded axis");
+    t_require_at_most(g, dim_min(added, dim(1)), extent, "the extent of a padded axis");
     Value positions = t_iota(g, dim_add(extent, added));
     positions = t_sub(g, positions, t_dim(g, before));
     return t_gather(g, x, source_positions(g, mode, positions, extent), axis);
@@ -223,7 +223,7 @@ void lower_center_crop_pad(Graph *g, OnnxNode *node)
     onnx_check_length(node, wanted.rank, axes.count, "shape");
     for (int i = 0; i < axes.count && !onnx_failed(node); i++) {
         int axis = axes.items[i];
-        t_require_at_most(g, dim(0), wanted.dims[i], "0 and an extent of the new shape");
+        t_require_at_most(g, dim(0), wanted.dims[i], "an extent of the new shape");
         Dim growth = dim_sub(wanted.dims[i], x->shape.dims[axis]);
         Dim before = dim_div(positive_part(growth), dim(2));
         Dim after = dim_sub(positive_part(growth), before);

@@ -401,7 +401,8 @@ static Value bound_output(Graph *g, Value value, int axis, const DimOption *opti
              option->name, value->shape.rank);
         return value;
     }
-    const char *what = arena_format(g->arena, "the output axis '%s' and its --dim", option->name);
+    const char *what =
+        arena_format(g->arena, "the output axis '%s', which --dim bounds,", option->name);
     Dim extent = value->shape.dims[axis];
     Dim min = dim(option->extent.range.min), max = dim(option->extent.range.max);
     t_require_at_most(g, min, extent, what);
