@@ -1,6 +1,8 @@
 /* Ranges of Dims, and proofs of inequalities between them. */
 #include "ir/polynomial.h"
 
+#include <math.h>
+
 static bool is_infinite(int64_t bound)
 {
     return bound == INT64_MIN || bound == INT64_MAX;
@@ -114,6 +116,21 @@ static bool prove_with_atom(Dim base, Dim stride, bool grows, const Atom *atom, 
     return prove(with_left, steps) || prove(with_right, steps);
 }
 
+/* The sum of the sizes of the coefficients. */
+static double magnitude(Dim a)
+{
+    double total = fabs((double)a.constant);
+    for (int i = 0; i < dim_term_count(a); i++)
+        total += fabs((double)a.sum->terms[i].coefficient);
+    return total;
+}
+
+/* A coefficient that wraps would prove anything. */
+static bool multiplies_safely(Dim a, Dim b)
+{
+    return magnitude(a) * (magnitude(b) + 1) < 0x1p58;
+}
+
 /* Proves a >= 0 by eliminating its highest atom. Gives up when the steps are spent. */
 static bool prove(Dim a, int *steps)
 {
@@ -129,10 +146,11 @@ static bool prove(Dim a, int *steps)
     bool grows = prove(stride, steps);
     if (!grows && !prove(dim_scale(stride, -1), steps))
         return false;
-    if (prove_with_atom(base, stride, grows, atom, steps))
+    if (multiplies_safely(a, atom->left) && multiplies_safely(a, atom->right) &&
+        prove_with_atom(base, stride, grows, atom, steps))
         return true;
     int64_t worst = grows ? atom->range.min : atom->range.max;
-    return worst >= -DIM_LIMIT && worst < DIM_LIMIT - 1 &&
+    return worst >= -DIM_LIMIT && worst < DIM_LIMIT - 1 && multiplies_safely(a, dim(worst)) &&
            prove(dim_madd(stride, dim(worst), base), steps);
 }
 

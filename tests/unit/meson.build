@@ -1,0 +1,9 @@
+cmocka = dependency('cmocka')
+
+# Each is the file test_NAME.c.
+unit_tests = ['dim', 'tensor']
+
+foreach name : unit_tests
+  program = executable('test_' + name, 'test_' + name + '.c', dependencies: [compiler, cmocka])
+  test(name, program, timeout: 300)
+endforeach
