@@ -14,12 +14,13 @@ static bool run_native(Model *model, Job job, Outcome *outcome)
         return fail(model->diagnostic, STATUS_MISSING,
                     "this machine cannot run code for %s; leave out --target",
                     model->machine.triple);
+    if (!model_lower(model))
+        return false;
     const char *folder = folder_temporary(NULL, model->arena, model->diagnostic);
     if (!folder)
         return false;
     const char *path = arena_format(model->arena, "%s/model.so", folder);
-    return model_lower(model) && model_write(model, path, NATIVE_SHARED) &&
-           library_run(model, path, job, outcome);
+    return model_write(model, path, NATIVE_SHARED) && library_run(model, path, job, outcome);
 }
 
 typedef struct Evaluation {

@@ -38,6 +38,8 @@ static bool take_status(WireReader *reply, const char *library, Diagnostic *diag
     const char *message = wire_take_string(reply);
     if (status == ONNXCC_ERROR_LOAD || status == ONNXCC_ERROR_FORMAT)
         return fail(diagnostic, STATUS_REFUSED, "cannot load '%s': %s", library, message);
+    if (status == ONNXCC_ERROR_ARGUMENT)
+        return fail(diagnostic, STATUS_USAGE, "%s", message);
     bool is_missing = status == ONNXCC_ERROR_CPU || status == ONNXCC_ERROR_MEMORY;
     return status == ONNXCC_OK ||
            fail(diagnostic, is_missing ? STATUS_MISSING : STATUS_REFUSED, "%s", message);
