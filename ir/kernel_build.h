@@ -13,14 +13,18 @@ typedef struct Builder Builder;
 /* The function lives in `arena`. A Dim's symbols that the builder did not bind become parameters.
  */
 Builder *k_begin(Arena *arena, Symbols *symbols, const Target *target);
-/* Names common subexpressions, hoists invariant ones, and drops what is unused. */
+/*
+ * Names common subexpressions, hoists invariant ones, and drops what is unused. A stable expression
+ * may move out of a K_IF, so its operators' needs must not rest on the condition. Frees every Expr
+ * and Variable that the builder gave out.
+ */
 Function *k_finish(Builder *b, const char *name);
 
 const Target *k_target(const Builder *b);
 Arena *k_arena(const Builder *b);
 Symbols *k_symbols(const Builder *b);
 Buffer *k_buffer(Builder *b, const char *hint, Type element);
-/* The symbol for which a parameter stands. */
+/* After k_finish: the symbol for which a parameter stands. */
 const Atom *k_parameter_symbol(const Builder *b, int number);
 
 /* Expressions. Where lanes differ, a scalar operand is splat. Constant operands fold. */
@@ -76,11 +80,15 @@ void k_fetch(Builder *b, Expr *named, Binding source);
 
 /* Blocks. The body of one that can never run is not generated. */
 
-#define K_SCOPE_(b, open) for (bool k_open_ = (open); k_open_; k_open_ = k_close(b))
+/* The flag is named for its line, so that nested scopes do not shadow one another. */
+#define K_SCOPE_(b, open) K_SCOPE_ON_LINE_(b, open, __LINE__)
+#define K_SCOPE_ON_LINE_(b, open, line) K_SCOPE_WITH_FLAG_(b, open, line)
+#define K_SCOPE_WITH_FLAG_(b, open, line) \
+    for (bool k_open_##line = (open); k_open_##line; k_open_##line = k_close(b))
 
 /* Declares the Dim `counter`, for which begin <= counter < end. `begin` is never negative. */
-#define K_FOR_RANGE(b, counter, begin, end)                         \
-    for (Dim counter, *k_once_ = &counter; k_once_; k_once_ = NULL) \
+#define K_FOR_RANGE(b, counter, begin, end)                                                    \
+    for (Dim counter, *k_once_##counter = &counter; k_once_##counter; k_once_##counter = NULL) \
     K_SCOPE_(b, k_open_for(b, &counter, #counter, begin, end))
 #define K_FOR(b, counter, count) K_FOR_RANGE(b, counter, dim(0), count)
 #define K_IF(b, condition) K_SCOPE_(b, k_open_if(b, condition))
