@@ -1,0 +1,404 @@
+#include "codegen/schedule/entry.h"
+
+#include <inttypes.h>
+
+/* A launch of fewer cycles is over before a second thread could start on it. */
+enum { LEAST_PARALLEL_CYCLES = 10000 };
+
+/* A symbol that the frame carries from one segment to the next. */
+typedef struct Saved {
+    const Atom *symbol;
+    int slot;
+    const char *source; /* Where its value comes from, for messages. */
+} Saved;
+
+typedef struct Entry {
+    Lowering *lowering;
+    Program *program;
+    const Graph *graph;
+    const MemoryPlan *memory;
+    const Call *calls;
+    Arena *arena; /* The graph's. */
+    LIST(Saved) saved;
+    int phase, next_step, next_effect;
+    Builder *b;
+    Buffer *frame;
+} Entry;
+
+static bool is_bounded(Dim a)
+{
+    for (int i = 0; a.sum && i < a.sum->term_count; i++) {
+        for (int j = 0; j < a.sum->terms[i].factor_count; j++) {
+            const Atom *atom = a.sum->terms[i].factors[j];
+            bool left = is_bounded(atom->left), right = is_bounded(atom->right);
+            if (!(atom->kind == ATOM_SYMBOL ? atom->range.max < DIM_LIMIT
+                  : atom->kind == ATOM_MIN  ? left || right
+                  : atom->kind == ATOM_MAX  ? left && right
+                                            : left))
+                return false;
+        }
+    }
+    return true;
+}
+
+static int take_slots(Entry *entry, int count)
+{
+    entry->program->frame_slots += count;
+    return entry->program->frame_slots - count;
+}
+
+static ProgramTensor describe_port(Entry *entry, const Port *port)
+{
+    Arena *arena = entry->lowering->arena;
+    Shape shape = port->value->shape;
+    Dim bytes = dim_scale(shape_count(shape), type_bytes(port->value->type));
+    ProgramTensor tensor = {.name = arena_string(arena, port->name),
+                            .type = port->value->type,
+                            .rank = shape.rank,
+                            .max_bytes = is_bounded(bytes) ? dim_range(bytes).max : -1};
+    tensor.dims_slot = take_slots(entry, shape.rank);
+    tensor.bytes_slot = take_slots(entry, 1);
+    for (int i = 0; i < shape.rank; i++) {
+        Range range = dim_range(shape.dims[i]);
+        range.min = range.min < 0 ? 0 : range.min;
+        range.max = is_bounded(shape.dims[i]) ? range.max : DIM_LIMIT;
+        tensor.axes[i] = (ProgramAxis){dim_string(arena, shape.dims[i]), range};
+    }
+    return tensor;
+}
+
+static Expr frame_slot(Entry *entry, int slot)
+{
+    return k_load(entry->b, entry->frame, dim(slot), 1);
+}
+
+static void set_slot(Entry *entry, int slot, Dim value)
+{
+    k_store(entry->b, entry->frame, dim(slot), k_dim(entry->b, value));
+}
+
+static void bind(Entry *entry, const Atom *symbol, const char *hint, Expr value)
+{
+    k_let(entry->b, &value, hint, value);
+    k_bind(entry->b, symbol, value);
+}
+
+/* Appends text and then a slot's value to the latest error. */
+static void add_to_error(Entry *entry, const char *text, int slot)
+{
+    Arena *arena = entry->lowering->arena;
+    ProgramError *error = &entry->program->errors.items[entry->program->errors.count - 1];
+    error->message =
+        arena_format(arena, "%s%s{}", error->message, without_braces(entry->arena, text));
+    LIST_PUSH(arena, &error->slots, slot);
+}
+
+/* Says which input axes lie behind some sizes. */
+static void add_sources_to_error(Entry *entry, Shape sizes)
+{
+    const char *joint = ", where";
+    for (int i = 0; i < entry->saved.count; i++) {
+        const Saved *saved = &entry->saved.items[i];
+        bool is_mentioned = false;
+        for (int j = 0; j < sizes.rank; j++)
+            is_mentioned |= dim_mentions(sizes.dims[j], saved->symbol);
+        if (is_mentioned) {
+            add_to_error(entry, arena_format(entry->arena, "%s %s is ", joint, saved->source),
+                         saved->slot);
+            joint = " and";
+        }
+    }
+}
+
+static void fail_if(Entry *entry, Expr condition, const char *message)
+{
+    int status = lowering_add_error(entry->lowering, ERROR_SHAPE, message);
+    K_IF(entry->b, condition)
+        k_return(entry->b, status);
+}
+
+static void save(Entry *entry, const Atom *symbol, const char *source, Expr value)
+{
+    Saved saved = {symbol, take_slots(entry, 1), source};
+    LIST_PUSH(entry->arena, &entry->saved, saved);
+    bind(entry, symbol, "size", value);
+    set_slot(entry, saved.slot, dim_of_atom(symbol));
+}
+
+static bool is_saved(const Entry *entry, const Atom *symbol)
+{
+    for (int i = 0; i < entry->saved.count; i++)
+        if (entry->saved.items[i].symbol == symbol)
+            return true;
+    return false;
+}
+
+static Expr is_outside(Builder *b, Expr value, Range range)
+{
+    Expr is_below = k_binary(b, K_LESS, value, k_integer(b, value->type.element, range.min));
+    Expr is_above = k_binary(b, K_LESS, k_integer(b, value->type.element, range.max), value);
+    return k_binary(b, K_OR, is_below, is_above);
+}
+
+/* The first axis that is step * symbol gives that symbol its value. */
+static void read_axis(Entry *entry, Dim extent, int slot, const char *axis)
+{
+    Builder *b = entry->b;
+    if (dim_is_constant(extent) || extent.constant || extent.sum->term_count > 1)
+        return;
+    const Term *term = extent.sum->terms;
+    const Atom *symbol = term->factors[0];
+    if (term->factor_count > 1 || symbol->kind != ATOM_SYMBOL || is_saved(entry, symbol))
+        return;
+    Range range = dim_range(extent);
+    Expr given = frame_slot(entry, slot), step = k_dim(b, dim(term->coefficient));
+    Expr is_between = k_binary(b, K_NOT_EQUAL, k_binary(b, K_REM, given, step), k_dim(b, dim(0)));
+    const char *multiple =
+        term->coefficient == 1
+            ? ""
+            : arena_format(entry->arena, "a multiple of %" PRId64 " ", term->coefficient);
+    fail_if(entry, k_binary(b, K_OR, is_outside(b, given, range), is_between),
+            arena_format(entry->arena, "%s must be %sfrom %" PRId64 " to %" PRId64, axis, multiple,
+                         range.min, range.max));
+    add_to_error(entry, ", but is ", slot);
+    const char *scale =
+        term->coefficient == 1 ? "" : arena_format(entry->arena, " / %" PRId64, term->coefficient);
+    save(entry, symbol, arena_format(entry->arena, "%s (%s%s)", symbol->name, axis, scale),
+         k_div(b, given, step));
+}
+
+static void check_axis(Entry *entry, Dim extent, int slot, const char *axis)
+{
+    Expr expected = k_dim(entry->b, extent);
+    fail_if(entry, k_binary(entry->b, K_NOT_EQUAL, frame_slot(entry, slot), expected),
+            arena_format(entry->arena, "%s must be %s", axis, dim_string(entry->arena, extent)));
+    add_to_error(entry, ", but is ", slot);
+    add_sources_to_error(entry, SHAPE(extent));
+}
+
+static void visit_input_axes(Entry *entry, void (*visit)(Entry *, Dim, int, const char *))
+{
+    for (int i = 0; i < entry->graph->inputs.count; i++) {
+        const Port *port = &entry->graph->inputs.items[i];
+        for (int axis = 0; axis < port->value->shape.rank; axis++)
+            visit(entry, port->value->shape.dims[axis],
+                  entry->program->inputs.items[i].dims_slot + axis,
+                  arena_format(entry->arena, "axis %d of input '%s'", axis, port->name));
+    }
+}
+
+static const char *effect_subject(Entry *entry, const Effect *effect)
+{
+    return arena_format(entry->arena, "%s: %s", origin_string(entry->arena, effect->origin),
+                        effect->what);
+}
+
+static void check_effect(Entry *entry, const Effect *effect)
+{
+    bool is_equality = effect->kind == EFFECT_EQUAL;
+    Expr left = k_dim(entry->b, effect->left), right = k_dim(entry->b, effect->right);
+    fail_if(entry, k_binary(entry->b, is_equality ? K_NOT_EQUAL : K_LESS, right, left),
+            arena_format(entry->arena, "%s: %s must %s %s", effect_subject(entry, effect),
+                         dim_string(entry->arena, effect->left),
+                         is_equality ? "equal" : "be at most",
+                         dim_string(entry->arena, effect->right)));
+    add_sources_to_error(entry, SHAPE(effect->left, effect->right));
+}
+
+static Binding bind_storage(Entry *entry, const Storage *storage, Dim first)
+{
+    Dim offset = dim_madd(first, dim(type_bytes(storage->type)), storage->offset);
+    return (Binding){storage->region, storage->number, k_dim(entry->b, offset)};
+}
+
+static void define(Entry *entry, const Effect *effect)
+{
+    Builder *b = entry->b;
+    const Place *place = lowering_place(entry->lowering, entry->graph, effect->value);
+    Range range = dim_range(effect->left);
+    Expr value;
+    k_fetch(b, &value, bind_storage(entry, storage_owner(place->storage), place->start));
+    int slot = take_slots(entry, 1);
+    Expr narrowed = k_convert(b, value, entry->program->target.index_type);
+    k_store(b, entry->frame, dim(slot), narrowed);
+    fail_if(entry, is_outside(b, value, range),
+            arena_format(entry->arena, "%s must be from %" PRId64 " to %" PRId64,
+                         effect_subject(entry, effect), range.min, range.max));
+    add_to_error(entry, ", but is ", slot);
+    const Atom *symbol = dim_as_symbol(effect->left);
+    if (symbol)
+        save(entry, symbol, symbol->name, narrowed);
+}
+
+/* A size that could wrap the index type is first multiplied out in floating point. */
+static void check_overflow(Entry *entry, const Storages *storages, Table *checked)
+{
+    Builder *b = entry->b;
+    int64_t limit = (int64_t)1 << (entry->program->target.index_type == TYPE_I64 ? 44 : 30);
+    for (int i = 0; i < storages->count; i++) {
+        const Storage *storage = storages->items[i];
+        Dim bytes = storage_bytes(storage);
+        if (storage->phase != entry->phase || dim_is_constant(bytes) ||
+            dim_range(bytes).max <= limit || map_get(checked, bytes.sum))
+            continue;
+        map_put(checked, bytes.sum, storage);
+        Expr product = k_number(b, TYPE_F32, type_bytes(storage->type));
+        for (int j = 0; j < storage->shape.rank; j++)
+            product = k_mul(b, product, k_convert(b, k_dim(b, storage->shape.dims[j]), TYPE_F32));
+        fail_if(entry, k_binary(b, K_LESS, k_like(b, product, (double)limit), product),
+                arena_format(entry->arena, "a tensor of shape %s is too large",
+                             shape_string(entry->arena, storage->shape)));
+        add_sources_to_error(entry, storage->shape);
+    }
+}
+
+static void bind_offsets(Entry *entry, int first_phase, int last_phase)
+{
+    for (int i = 0; i < entry->memory->offsets.count; i++) {
+        const NamedOffset *offset = &entry->memory->offsets.items[i];
+        if (offset->phase >= first_phase && offset->phase <= last_phase)
+            bind(entry, offset->symbol, "offset", k_dim(entry->b, offset->value));
+    }
+}
+
+static void begin_segment(Entry *entry, int last_phase)
+{
+    entry->b = k_begin(entry->lowering->arena, entry->graph->symbols, &entry->program->target);
+    entry->frame = k_buffer(entry->b, "frame", entry->program->target.index_type);
+    for (int i = 0; i < entry->saved.count; i++)
+        bind(entry, entry->saved.items[i].symbol, "size",
+             frame_slot(entry, entry->saved.items[i].slot));
+    bind_offsets(entry, 0, last_phase);
+}
+
+static void end_segment(Entry *entry, bool goes_on)
+{
+    Program *program = entry->program;
+    if (goes_on)
+        k_return(entry->b, -(program->segments.count + 1));
+    const char *name =
+        arena_format(entry->lowering->arena, "%s_%d",
+                     program->segments.count % 2 ? "launch" : "prepare", entry->phase);
+    const Function *segment = k_finish(entry->b, name);
+    LIST_PUSH(entry->lowering->arena, &program->segments, segment);
+}
+
+static void report_scratch(Entry *entry)
+{
+    const Grouping *grouping = &entry->lowering->grouping;
+    Dim most = dim(0);
+    for (int i = entry->next_step;
+         i < grouping->steps.count && grouping->steps.items[i].kind != STEP_DEFINE; i++) {
+        Dim bytes = dim_round_up(entry->calls[i].scratch_bytes, entry->program->target.alignment);
+        k_let_dim(entry->b, &most, "scratch", dim_max(most, bytes));
+    }
+    set_slot(entry, FRAME_SCRATCH_BYTES, most);
+    if (dim_range(most).max > entry->program->max_scratch_bytes)
+        entry->program->max_scratch_bytes = dim_range(most).max;
+}
+
+static void report_sizes(Entry *entry)
+{
+    const Storages *outputs = &entry->lowering->grouping.outputs;
+    set_slot(entry, FRAME_WORKSPACE_BYTES, entry->memory->workspace_bytes.items[entry->phase]);
+    report_scratch(entry);
+    for (int i = 0; i < outputs->count; i++) {
+        const Storage *storage = outputs->items[i];
+        const ProgramTensor *tensor = &entry->program->outputs.items[i];
+        if (storage->phase != entry->phase)
+            continue;
+        set_slot(entry, tensor->bytes_slot, storage_bytes(storage));
+        for (int axis = 0; axis < tensor->rank; axis++)
+            set_slot(entry, tensor->dims_slot + axis, storage->shape.dims[axis]);
+    }
+}
+
+static void build_preparation(Entry *entry)
+{
+    const Graph *g = entry->graph;
+    const Grouping *grouping = &entry->lowering->grouping;
+    begin_segment(entry, entry->phase - 1);
+    if (entry->phase) {
+        define(entry, &g->effects.items[entry->next_effect++]);
+    } else {
+        visit_input_axes(entry, read_axis);
+        visit_input_axes(entry, check_axis);
+    }
+    while (entry->next_effect < g->effects.count &&
+           g->effects.items[entry->next_effect].kind != EFFECT_DEFINE)
+        check_effect(entry, &g->effects.items[entry->next_effect++]);
+    Table checked = {.arena = entry->arena};
+    check_overflow(entry, &grouping->outputs, &checked);
+    check_overflow(entry, &grouping->workspace, &checked);
+    bind_offsets(entry, entry->phase, entry->phase);
+    report_sizes(entry);
+    end_segment(entry, true);
+}
+
+static void launch(Entry *entry, const Call *call)
+{
+    Builder *b = entry->b;
+    Binding *bindings = ARENA_ARRAY(k_arena(b), Binding, call->storages.count);
+    Expr *arguments = ARENA_ARRAY(k_arena(b), Expr, call->arguments.count);
+    for (int i = 0; i < call->storages.count; i++)
+        if (call->storages.items[i])
+            bindings[i] = bind_storage(entry, call->storages.items[i], dim(0));
+    for (int i = 0; i < call->arguments.count; i++)
+        arguments[i] = k_dim(b, call->arguments.items[i]);
+
+    Launch *launch = ARENA_NEW(k_arena(b), Launch);
+    *launch =
+        (Launch){call->kernel, bindings, arguments, k_dim(b, call->tasks), NULL, call->number};
+    if (entry->program->target.has_threads && dim_range(call->tasks).max > 1 &&
+        dim_range(call->cycles).max >= LEAST_PARALLEL_CYCLES)
+        launch->work = k_dim(b, dim_min(call->cycles, dim(DIM_LIMIT)));
+    k_launch(b, launch);
+}
+
+/* Stops at a definition, at the end of the enclosing loop, or after the last step. */
+static void launch_steps(Entry *entry)
+{
+    const Grouping *grouping = &entry->lowering->grouping;
+    for (; entry->next_step < grouping->steps.count; entry->next_step++) {
+        const Step *step = &grouping->steps.items[entry->next_step];
+        if (step->kind == STEP_DEFINE || step->kind == STEP_LOOP_END)
+            return;
+        if (entry->calls[entry->next_step].kernel)
+            launch(entry, &entry->calls[entry->next_step]);
+        if (step->kind != STEP_LOOP_BEGIN)
+            continue;
+        entry->next_step++;
+        K_FOR(entry->b, trip, step->loop->trips) {
+            if (step->loop->iteration)
+                k_bind(entry->b, step->loop->iteration, k_dim(entry->b, trip));
+            launch_steps(entry);
+        }
+        while (grouping->steps.items[entry->next_step].loop != step->loop)
+            entry->next_step++;
+    }
+}
+
+void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, const Call *calls)
+{
+    Program *program = lowering->program;
+    Entry entry = {lowering, program, g, memory, calls, .arena = g->arena};
+    program->frame_slots = FRAME_FIRST_FREE;
+    for (int i = 0; i < g->inputs.count; i++)
+        LIST_PUSH(lowering->arena, &program->inputs, describe_port(&entry, &g->inputs.items[i]));
+    for (int i = 0; i < g->outputs.count; i++)
+        LIST_PUSH(lowering->arena, &program->outputs, describe_port(&entry, &g->outputs.items[i]));
+
+    int phases = memory->workspace_bytes.count;
+    for (; entry.phase < phases; entry.phase++, entry.next_step++) {
+        build_preparation(&entry);
+        begin_segment(&entry, entry.phase);
+        launch_steps(&entry);
+        end_segment(&entry, entry.phase + 1 < phases);
+    }
+
+    program->is_fixed = phases == 1 && !entry.saved.count;
+    program->max_workspace_bytes = dim_range(memory->workspace_bytes.items[phases - 1]).max;
+    for (int i = 0; i < entry.saved.count; i++)
+        if (entry.saved.items[i].symbol->range.max >= DIM_LIMIT)
+            program->max_workspace_bytes = program->max_scratch_bytes = -1;
+}

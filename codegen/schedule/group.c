@@ -1,0 +1,410 @@
+/* Visits each value after all its users, so that their wishes are known when its turn comes. */
+#include "codegen/schedule/group.h"
+
+/* These bound the size of a kernel, and the depth of the recursion that generates it. */
+enum { MAX_MEMBERS = 48, MAX_VIEW_DEPTH = 6 };
+
+typedef struct Plan {
+    const Place *place;
+    Group *group; /* That computes it. */
+
+    /* What its users ask for. */
+    Group *reader;  /* Reads each element once, at the position that it is working on... */
+    Value through;  /* ...as seen through this view, if any. */
+    bool is_shared; /* Read in any other way. */
+    bool must_store;
+    int view_depth;
+
+    int phase;
+    LIST(Step) steps; /* What runs at its turn. */
+} Plan;
+
+static Plan *plan_of(Grouping *grouping, Value v)
+{
+    Plan *plan = map_get(&grouping->plans, v);
+    if (!plan) {
+        plan = ARENA_NEW(grouping->arena, Plan);
+        map_put(&grouping->plans, v, plan);
+    }
+    return plan;
+}
+
+const Place *grouping_place(const Grouping *grouping, Value v)
+{
+    const Plan *plan = map_get(&grouping->plans, v);
+    return plan ? plan->place : NULL;
+}
+
+bool grouping_is_member(const Grouping *grouping, const Group *group, Value v)
+{
+    const Plan *plan = map_get(&grouping->plans, v);
+    return plan && plan->group == group;
+}
+
+Place dense_place(Storage *storage)
+{
+    Place place = {.storage = storage, .strides = storage->shape};
+    Dim stride = dim(1);
+    for (int i = storage->shape.rank - 1; i >= 0; i--) {
+        place.strides.dims[i] = stride;
+        stride = dim_mul(stride, storage->shape.dims[i]);
+    }
+    return place;
+}
+
+Dim place_index(const Place *place, Shape position)
+{
+    Dim index = place->start;
+    for (int i = 0; i < position.rank; i++)
+        index = dim_madd(position.dims[i], place->strides.dims[i], index);
+    return index;
+}
+
+Storage *storage_owner(Storage *storage)
+{
+    return storage->reuses ? storage->reuses : storage;
+}
+
+Dim storage_bytes(const Storage *storage)
+{
+    return dim_scale(shape_count(storage->shape), type_bytes(storage->type));
+}
+
+static Storage *new_storage(Grouping *grouping, RegionKind region, int number, Value like)
+{
+    Storage *storage = ARENA_NEW(grouping->arena, Storage);
+    *storage = (Storage){.region = region,
+                         .number = number,
+                         .type = like->type,
+                         .shape = like->shape,
+                         .phase = plan_of(grouping, like)->phase};
+    if (region == REGION_WORKSPACE)
+        LIST_PUSH(grouping->arena, &grouping->workspace, storage);
+    return storage;
+}
+
+static void put(Grouping *grouping, Value v, Place place)
+{
+    plan_of(grouping, v)->place = ARENA_COPY(grouping->arena, Place, &place, 1);
+}
+
+static const Place *ensure_place(Grouping *grouping, Value v)
+{
+    if (!plan_of(grouping, v)->place)
+        put(grouping, v, dense_place(new_storage(grouping, REGION_WORKSPACE, 0, v)));
+    return plan_of(grouping, v)->place;
+}
+
+static Group *add_group(Grouping *grouping, Plan *when, Graph *g, Value root, Place destination)
+{
+    Group *group = ARENA_NEW(grouping->arena, Group);
+    *group = (Group){.graph = g, .root = root, .destination = destination};
+    if (!dim_is(shape_count(root->shape), 0))
+        LIST_PUSH(grouping->arena, &when->steps, (Step){STEP_KERNEL, .group = group});
+    return group;
+}
+
+static void share(Grouping *grouping, Value v, int view_depth)
+{
+    Plan *plan = plan_of(grouping, v);
+    plan->is_shared = true;
+    plan->view_depth = view_depth > plan->view_depth ? view_depth : plan->view_depth;
+}
+
+static void add_copy(Grouping *grouping, Plan *when, Graph *g, Value v, Place destination)
+{
+    share(grouping, v, 0);
+    add_group(grouping, when, g, v, destination);
+}
+
+/* Has v written straight to `destination` if it can be, and otherwise copied there at `when`. */
+static void deliver(Grouping *grouping, Plan *when, Graph *g, Value v, Place destination)
+{
+    Plan *plan = plan_of(grouping, v);
+    bool is_placed_by_others = v->primitive == T_INPUT || v->primitive == T_RESULT || v->is_known;
+    if (plan->place || is_placed_by_others || plan->phase < destination.storage->phase)
+        add_copy(grouping, when, g, v, destination);
+    else
+        put(grouping, v, destination);
+}
+
+static bool is_multiple(Dim extent, int lanes)
+{
+    return dim_is(dim_mod(extent, dim(lanes)), 0);
+}
+
+/* Whether a view reaches every element of its operand once, and keeps vectors whole. */
+static bool keeps_vectors(const Grouping *grouping, Value view)
+{
+    int rank = view->shape.rank, lanes = grouping->target->lanes;
+    if (view->primitive == T_TRANSPOSE)
+        return view->attributes.permutation.axes[rank - 1] == rank - 1;
+    if (view->primitive != T_RESHAPE)
+        return false;
+    Dim from = shape_last(view->operands[0]->shape), to = shape_last(view->shape);
+    return dim_equal(from, to) || dim_is(from, 1) ||
+           (is_multiple(from, lanes) && is_multiple(to, lanes));
+}
+
+static void read_in_step(Grouping *grouping, Value v, Group *reader, Value through)
+{
+    Plan *plan = plan_of(grouping, v);
+    if (plan->reader && (plan->reader != reader || plan->through != through))
+        plan->is_shared = true;
+    plan->reader = reader;
+    plan->through = through;
+}
+
+/* An anchor reads its operands many times, so a view that is dear to address is stored first. */
+static bool is_dear_operand(Value anchor, Value operand)
+{
+    bool slides_vectors = anchor->primitive == T_POOL ||
+                          (anchor->primitive == T_CONV && anchor->attributes.number > 1);
+    bool is_reshaped = false;
+    for (Value v = operand; !v->is_known; v = v->operands[0]) {
+        if (v->primitive == T_GATHER)
+            return true;
+        if (primitive_class(v->primitive) != VIEW)
+            return false;
+        if (v->primitive == T_TRANSPOSE && (is_reshaped || slides_vectors))
+            return true;
+        is_reshaped |= v->primitive == T_RESHAPE;
+    }
+    return false;
+}
+
+static void set_anchor(Grouping *grouping, Group *group, Value anchor, Value through)
+{
+    group->anchor = anchor;
+    while (through) {
+        LIST_PUSH(grouping->arena, &group->route, through);
+        through = through == group->root ? NULL : plan_of(grouping, through)->through;
+    }
+    for (int i = 0; i < anchor->operand_count; i++) {
+        share(grouping, anchor->operands[i], 0);
+        if (is_dear_operand(anchor, anchor->operands[i]))
+            plan_of(grouping, anchor->operands[i])->must_store = true;
+    }
+}
+
+static void add_member(Grouping *grouping, Group *group, Value v, Value through)
+{
+    plan_of(grouping, v)->group = group;
+    LIST_PUSH(grouping->arena, &group->members, v);
+    if (primitive_class(v->primitive) == ANCHOR) {
+        set_anchor(grouping, group, v, through);
+        return;
+    }
+    bool is_elementwise = v->primitive == T_ELEMENTWISE;
+    group->tail_cost += is_elementwise ? scalar_op_info(v->attributes.op)->cost : 1;
+    for (int i = 0; i < v->operand_count; i++) {
+        Value operand = v->operands[i];
+        if (is_elementwise ? shape_equal(operand->shape, v->shape) : keeps_vectors(grouping, v))
+            read_in_step(grouping, operand, group, is_elementwise ? through : v);
+        else
+            share(grouping, operand, 1);
+    }
+}
+
+static bool fits_vectors(const Grouping *grouping, const Group *group)
+{
+    for (int i = 0; i < group->members.count; i++) {
+        Value member = group->members.items[i];
+        unsigned types = 1U << member->type;
+        for (int j = 0; j < member->operand_count; j++)
+            types |= 1U << member->operands[j]->type;
+        if (types & ~grouping->target->vector_types)
+            return grouping->target->lanes == 1;
+    }
+    return true;
+}
+
+static bool can_join_reader(const Grouping *grouping, Value v, const Plan *plan)
+{
+    if (plan->is_shared || plan->reader->members.count >= MAX_MEMBERS)
+        return false;
+    return primitive_class(v->primitive) != ANCHOR ||
+           (!plan->reader->anchor && fits_vectors(grouping, plan->reader));
+}
+
+static void plan_concat(Grouping *grouping, Graph *g, Value concat)
+{
+    int axis = concat->attributes.axis;
+    Place place = *ensure_place(grouping, concat);
+    for (int i = 0; i < concat->operand_count; i++) {
+        Value part = concat->operands[i];
+        deliver(grouping, plan_of(grouping, concat), g, part, place);
+        place.start = dim_madd(part->shape.dims[axis], place.strides.dims[axis], place.start);
+    }
+}
+
+static void plan_graph(Grouping *grouping, Graph *g, Values order, Plan *when);
+static Values order_with_phases(Grouping *grouping, const Graph *g, int phase);
+
+static void append_steps(Grouping *grouping, Plan *to, const Plan *from)
+{
+    for (int i = 0; i < from->steps.count; i++)
+        LIST_PUSH(grouping->arena, &to->steps, from->steps.items[i]);
+}
+
+/* The results of a loop come before the loop itself in the reverse order; it finds them here. */
+typedef struct Results {
+    Value *values;
+} Results;
+
+static void plan_result(Grouping *grouping, Value result)
+{
+    const Loop *loop = result->operands[0]->attributes.loop;
+    Results *results = map_get(&grouping->plans, loop);
+    if (!results) {
+        results = ARENA_NEW(grouping->arena, Results);
+        results->values = ARENA_ARRAY(grouping->arena, Value, loop->body->outputs.count);
+        map_put(&grouping->plans, loop, results);
+    }
+    results->values[result->attributes.number] = result;
+    plan_of(grouping, result)->phase = plan_of(grouping, result->operands[0])->phase;
+    ensure_place(grouping, result);
+    share(grouping, result->operands[0], 0);
+}
+
+/* A carried value is updated only once the next values of all of them are complete. */
+static void plan_carried(Grouping *grouping, Graph *g, Value v, int number, Plan *ends)
+{
+    Graph *body = v->attributes.loop->body;
+    const Results *results = map_get(&grouping->plans, v->attributes.loop);
+    Value current = body->inputs.items[number].value, next = body->outputs.items[number].value;
+    if (results->values[number])
+        put(grouping, current, *grouping_place(grouping, results->values[number]));
+    Place place = *ensure_place(grouping, current);
+    add_copy(grouping, plan_of(grouping, v), g, v->operands[number], place);
+
+    if (next->primitive == T_INPUT) {
+        Value snapshot = ARENA_COPY(grouping->arena, Node, next, 1);
+        plan_of(grouping, snapshot)->phase = plan_of(grouping, v)->phase;
+        add_copy(grouping, &ends[0], body, next, *ensure_place(grouping, snapshot));
+        next = snapshot;
+    }
+    plan_of(grouping, next)->must_store = true;
+    add_copy(grouping, &ends[1], body, next, place);
+}
+
+static void plan_loop(Grouping *grouping, Graph *g, Value v)
+{
+    const Loop *loop = v->attributes.loop;
+    const Results *results = map_get(&grouping->plans, loop);
+    Graph *body = loop->body;
+    Plan *plan = plan_of(grouping, v), ends[2] = {0};
+    Values order = order_with_phases(grouping, body, plan->phase);
+    for (int i = 0; i < v->operand_count; i++) {
+        plan_of(grouping, body->inputs.items[i].value)->phase = plan->phase;
+        if (i < loop->carried_count)
+            plan_carried(grouping, g, v, i, ends);
+        else
+            put(grouping, body->inputs.items[i].value, *ensure_place(grouping, v->operands[i]));
+    }
+    for (int i = loop->carried_count; i < body->outputs.count; i++) {
+        if (!results->values[i])
+            continue;
+        Place place = *grouping_place(grouping, results->values[i]);
+        if (loop->iteration)
+            place.start =
+                dim_madd(dim_of_atom(loop->iteration), place.strides.dims[0], place.start);
+        place.strides = shape_remove(place.strides, 0);
+        deliver(grouping, &ends[0], body, body->outputs.items[i].value, place);
+    }
+    LIST_PUSH(grouping->arena, &plan->steps, (Step){STEP_LOOP_BEGIN, .loop = loop});
+    plan_graph(grouping, body, order, plan);
+    append_steps(grouping, plan, &ends[0]);
+    append_steps(grouping, plan, &ends[1]);
+    LIST_PUSH(grouping->arena, &plan->steps, (Step){STEP_LOOP_END, .loop = loop});
+}
+
+static void plan_value(Grouping *grouping, Graph *g, Value v)
+{
+    Plan *plan = plan_of(grouping, v);
+    bool is_stored = plan->place || plan->must_store;
+    if (v->is_known || v->primitive == T_INPUT || !(is_stored || plan->reader || plan->is_shared))
+        return;
+    bool is_addressable = primitive_class(v->primitive) == VIEW || v->primitive == T_GATHER ||
+                          primitive_class(v->primitive) == LEAF;
+    if (v->primitive == T_CONCAT) {
+        plan_concat(grouping, g, v);
+    } else if (v->primitive == T_RESULT) {
+        plan_result(grouping, v);
+    } else if (v->primitive == T_LOOP) {
+        plan_loop(grouping, g, v);
+    } else if (!is_stored && can_join_reader(grouping, v, plan)) {
+        add_member(grouping, plan->reader, v, plan->through);
+    } else if (!is_stored && is_addressable && plan->view_depth < MAX_VIEW_DEPTH) {
+        for (int i = 0; i < v->operand_count; i++)
+            share(grouping, v->operands[i], plan->view_depth + 1);
+    } else {
+        add_member(grouping, add_group(grouping, plan, g, v, *ensure_place(grouping, v)), v, NULL);
+    }
+}
+
+/* The first definition at or after effect `from`, or the count of effects. */
+static int next_definition(const Graph *g, int from)
+{
+    while (from < g->effects.count && g->effects.items[from].kind != EFFECT_DEFINE)
+        from++;
+    return from;
+}
+
+/* A phase ends with the value that defines the next symbol. */
+static Values order_with_phases(Grouping *grouping, const Graph *g, int phase)
+{
+    Values order = graph_order(g, grouping->arena);
+    Table seen = {.arena = grouping->arena};
+    int effect = next_definition(g, 0);
+    for (int i = 0; i < order.count; i++) {
+        plan_of(grouping, order.items[i])->phase = phase;
+        map_put(&seen, order.items[i], order.items[i]);
+        while (effect < g->effects.count && map_get(&seen, g->effects.items[effect].value)) {
+            plan_of(grouping, g->effects.items[effect].value)->must_store = true;
+            effect = next_definition(g, effect + 1);
+            phase++;
+        }
+    }
+    return order;
+}
+
+/* Adds the graph's steps to those of `when`. */
+static void plan_graph(Grouping *grouping, Graph *g, Values order, Plan *when)
+{
+    for (int i = order.count - 1; i >= 0; i--)
+        plan_value(grouping, g, order.items[i]);
+
+    int effect = next_definition(g, 0), phase = when->phase;
+    for (int i = 0; i <= order.count; i++) {
+        const Plan *plan = i < order.count ? plan_of(grouping, order.items[i]) : NULL;
+        for (; effect < g->effects.count && (!plan || phase < plan->phase); phase++) {
+            LIST_PUSH(grouping->arena, &when->steps,
+                      (Step){STEP_DEFINE, .effect = &g->effects.items[effect]});
+            effect = next_definition(g, effect + 1);
+        }
+        if (plan)
+            append_steps(grouping, when, plan);
+    }
+}
+
+void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *arena)
+{
+    *grouping = (Grouping){.arena = arena, .target = target, .plans = {.arena = arena}};
+    Values order = order_with_phases(grouping, g, 0);
+    for (int i = 0; i < g->inputs.count; i++) {
+        Value input = g->inputs.items[i].value;
+        put(grouping, input, dense_place(new_storage(grouping, REGION_INPUT, i, input)));
+    }
+    Plan whole = {0}, end = {0};
+    for (int i = 0; i < g->outputs.count; i++) {
+        Value output = g->outputs.items[i].value;
+        Storage *storage = new_storage(grouping, REGION_OUTPUT, i, output);
+        LIST_PUSH(arena, &grouping->outputs, storage);
+        deliver(grouping, &end, g, output, dense_place(storage));
+    }
+    plan_graph(grouping, g, order, &whole);
+    append_steps(grouping, &whole, &end);
+    for (int i = 0; i < whole.steps.count; i++)
+        LIST_PUSH(arena, &grouping->steps, whole.steps.items[i]);
+}

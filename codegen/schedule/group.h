@@ -1,0 +1,73 @@
+/*
+ * Fusion: which values are stored, where, and which kernel computes each of the others.
+ *
+ * A group is one kernel. It stores its root, and computes its other members on the way: at most
+ * one anchor, and the elementwise tail between that and the root. Views cost nothing, since
+ * whoever reads one only changes its addresses.
+ */
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/kernel.h"
+#include "ir/target.h"
+
+/* A dense block of memory. */
+typedef struct Storage {
+    RegionKind region;
+    int number; /* As in a Binding. */
+    Type type;
+    Shape shape;
+    int phase;                 /* How many symbols are defined before it is first written. */
+    int first_step, last_step; /* Its lifetime, counting steps from 1; 0 if it is never used. */
+    struct Storage *reuses;    /* The storage that this one overwrites in place, or NULL. */
+    Dim offset;                /* In bytes, from the start of its region. */
+} Storage;
+
+typedef LIST(Storage *) Storages;
+
+/* The element at a position lies at start + sum(position * strides). */
+typedef struct Place {
+    Storage *storage;
+    Dim start;
+    Shape strides;
+} Place;
+
+typedef struct Group {
+    Graph *graph;
+    Value root;
+    Place destination;
+    Value anchor;   /* May be NULL, or the root. */
+    Values members; /* Users first. Empty if the group copies a root that is stored elsewhere. */
+    Values route;   /* The views through which the anchor's elements reach the root, in order. */
+    int tail_cost;  /* Rough instructions an element, outside the anchor. */
+} Group;
+
+typedef enum StepKind { STEP_KERNEL, STEP_LOOP_BEGIN, STEP_LOOP_END, STEP_DEFINE } StepKind;
+
+typedef struct Step {
+    StepKind kind;
+    Group *group;         /* kernel */
+    const Loop *loop;     /* loop begin and end */
+    const Effect *effect; /* define */
+} Step;
+
+typedef struct Grouping {
+    Arena *arena;
+    const Target *target;
+    LIST(Step) steps;
+    Storages workspace;
+    Storages outputs;
+    Table plans; /* From a Value to what is decided about it. */
+} Grouping;
+
+void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *arena);
+
+/* Where a value is stored; NULL if it is known, a view, or lives only in its group's registers. */
+const Place *grouping_place(const Grouping *grouping, Value v);
+bool grouping_is_member(const Grouping *grouping, const Group *group, Value v);
+
+Place dense_place(Storage *storage);
+Dim place_index(const Place *place, Shape position);
+/* Follows `reuses`. */
+Storage *storage_owner(Storage *storage);
+Dim storage_bytes(const Storage *storage);

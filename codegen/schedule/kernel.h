@@ -1,0 +1,72 @@
+/* What a schedule works with: the tensors of one group, element by element. */
+#pragma once
+
+#include "codegen/schedule/group.h"
+#include "codegen/schedule/lanes.h"
+#include "codegen/schedule/math.h"
+#include "ir/program.h"
+
+/* What all the kernels of a program share. */
+typedef struct Lowering {
+    Program *program;
+    Arena *arena; /* The program's. */
+    Grouping grouping;
+    Table weights; /* From a known Value to its Place. */
+} Lowering;
+
+typedef struct Kernel {
+    Lowering *lowering;
+    const Target *target;
+    const Group *group;
+    Value anchor;
+    Builder *b;
+    Storages storages; /* For each buffer; NULL for the scratch. */
+    LIST(Buffer *) buffers;
+    Buffer *scratch;
+    int scattered_count; /* How many vector accesses had to be made lane by lane. */
+
+    /* What the schedule reports. */
+    const char *description;
+    Dim tasks;
+    Dim cycles; /* Rough, on one core. */
+    Dim multiply_adds;
+    Dim scratch_count;
+} Kernel;
+
+/* The loop over the kernel's tasks. Declares the Shape `task`, a position in `grid`. */
+#define K_FOR_TASKS(k, task, grid)                              \
+    for (Shape task, *k_task_ = &task; k_task_; k_task_ = NULL) \
+    K_SCOPE_((k)->b, kernel_open_tasks(k, &task, grid))
+
+bool kernel_open_tasks(Kernel *k, Shape *task, Shape grid);
+
+/* Reserves `count` f32 of `k->scratch`, aligned, and gives the index of the first. */
+Dim kernel_reserve(Kernel *k, Dim count);
+
+/* The most lanes that the group's types allow. */
+int kernel_lanes(const Kernel *k);
+
+/* Elements of a value, in its register type: a scalar if the position is the same in all lanes. */
+Expr kernel_read(Kernel *k, Value v, Shape position, Lanes lanes);
+/* The position in `operand` that broadcasts to `position`. */
+Shape broadcast_position(Value operand, Shape position);
+void kernel_prefetch(Kernel *k, Value stored, Dim index);
+
+/*
+ * Positions below are in the anchor, or in the root if there is none. kernel_tail takes the
+ * anchor's elements through the tail, kernel_store stores what that gave, and kernel_write does
+ * both. The root may overwrite what the tail reads, so each element is stored at most once after
+ * its tail is computed.
+ */
+Expr kernel_tail(Kernel *k, Shape position, Lanes lanes, Expr anchor_elements);
+void kernel_store(Kernel *k, Shape position, Lanes lanes, Expr root_elements);
+void kernel_write(Kernel *k, Shape position, Lanes lanes, Expr anchor_elements);
+/* How many of kernel_write's accesses would go lane by lane. Emits nothing. */
+int kernel_count_scattered(Kernel *k, Shape position, Lanes lanes);
+
+/* Where a value lies that is stored or known. A known one is computed on first use. */
+const Place *lowering_place(Lowering *lowering, const Graph *g, Value v);
+/* Adds to the program's errors, and gives the status. Braces mark slots, so the message loses its
+ * own. */
+int lowering_add_error(Lowering *lowering, ErrorKind kind, const char *message);
+const char *without_braces(Arena *arena, const char *text);

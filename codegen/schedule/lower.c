@@ -1,0 +1,123 @@
+#include "codegen/schedule/lower.h"
+
+#include "codegen/schedule/entry.h"
+#include "codegen/schedule/schedule.h"
+#include "ir/evaluate.h"
+
+#include <string.h>
+
+const Place *lowering_place(Lowering *lowering, const Graph *g, Value v)
+{
+    const Place *found =
+        v->is_known ? map_get(&lowering->weights, v) : grouping_place(&lowering->grouping, v);
+    if (found)
+        return found;
+    ASSERT(v->is_known);
+    Program *program = lowering->program;
+    Storage *storage = ARENA_NEW(g->arena, Storage);
+    *storage = (Storage){REGION_WEIGHTS, program->weights.count, v->type, .shape = v->shape};
+    Place place = dense_place(storage);
+    map_put(&lowering->weights, v, ARENA_COPY(g->arena, Place, &place, 1));
+
+    Weights weights = {
+        .element = storage_type(v->type),
+        .byte_count = storage_bytes(storage).constant,
+        .offset = dim_round_up(dim(program->weight_bytes), program->target.alignment).constant,
+        .name = arena_string(lowering->arena, v->origin ? v->origin->tensor_name : "")};
+    void *bytes = arena_allocate(lowering->arena, (size_t)weights.byte_count, 1);
+    evaluate_known(g, v, bytes);
+    weights.bytes = bytes;
+    program->weight_bytes = weights.offset + weights.byte_count;
+    LIST_PUSH(lowering->arena, &program->weights, weights);
+    return map_get(&lowering->weights, v);
+}
+
+const char *without_braces(Arena *arena, const char *text)
+{
+    char *copy = arena_copy(arena, text, strlen(text) + 1, 1);
+    for (char *brace = strpbrk(copy, "{}"); brace; brace = strpbrk(brace, "{}"))
+        *brace = *brace == '{' ? '(' : ')';
+    return copy;
+}
+
+int lowering_add_error(Lowering *lowering, ErrorKind kind, const char *message)
+{
+    ProgramError error = {kind, .message = without_braces(lowering->arena, message)};
+    LIST_PUSH(lowering->arena, &lowering->program->errors, error);
+    return lowering->program->errors.count;
+}
+
+static void record_launch(Lowering *lowering, const Kernel *k, const Function *function)
+{
+    Arena *arena = lowering->arena;
+    LaunchRecord record = {.kernel = function,
+                           .schedule = arena_string(arena, k->description),
+                           .multiply_adds = dim_typical(k->multiply_adds)};
+    Table seen = {.arena = k_arena(k->b)};
+    for (int i = k->group->members.count - 1; i >= 0; i--) {
+        const Origin *origin = k->group->members.items[i]->origin;
+        if (origin && !map_get(&seen, origin)) {
+            map_put(&seen, origin, origin);
+            LIST_PUSH(arena, &record.nodes, origin_string(arena, origin));
+        }
+    }
+    LIST_PUSH(arena, &lowering->program->launches, record);
+}
+
+static void destroy_arena(void *arena)
+{
+    arena_destroy(arena);
+}
+
+/* Generates a group's kernel. It joins the program unless `emitted` has one with the same text. */
+static void lower_group(Lowering *lowering, const Group *group, Table *emitted, Call *call)
+{
+    Program *program = lowering->program;
+    Arena *own = arena_create(), *shared = group->graph->arena;
+    Kernel k = {lowering, &program->target, group, group->anchor,
+                .b = k_begin(own, group->graph->symbols, &program->target)};
+    schedule_group(&k);
+    const char *kind = primitive_name((k.anchor ? k.anchor : group->root)->primitive);
+    const Function *function =
+        k_finish(k.b, arena_format(own, "%s_%d", kind, program->kernels.count));
+
+    *call = (Call){.tasks = k.tasks,
+                   .cycles = k.cycles,
+                   .scratch_bytes = dim_scale(k.scratch_count, type_bytes(TYPE_F32)),
+                   .number = program->launches.count};
+    for (int i = 0; i < k.storages.count; i++)
+        LIST_PUSH(shared, &call->storages, k.storages.items[i]);
+    for (int i = 0; i < function->parameters.count; i++)
+        LIST_PUSH(shared, &call->arguments, dim_of_atom(k_parameter_symbol(k.b, i)));
+
+    Text text = {.arena = own};
+    function_print(&text, function, true);
+    const Function *twin = names_get(emitted, text_string(&text));
+    call->kernel = twin ? twin : function;
+    record_launch(lowering, &k, call->kernel);
+    if (twin) {
+        arena_destroy(own);
+        return;
+    }
+    arena_defer(lowering->arena, destroy_arena, own);
+    names_put(emitted, text_string(&text), function);
+    LIST_PUSH(lowering->arena, &program->kernels, function);
+}
+
+Program *lower_graph(Graph *g, const Target *target, Arena *arena)
+{
+    Lowering lowering = {ARENA_NEW(arena, Program), arena, .weights = {.arena = g->arena}};
+    lowering.program->target = *target;
+    group_graph(&lowering.grouping, g, target, g->arena);
+    MemoryPlan memory;
+    plan_memory(&memory, &lowering.grouping, g->symbols);
+
+    Table emitted = {.arena = g->arena};
+    Call *calls = ARENA_ARRAY(g->arena, Call, lowering.grouping.steps.count);
+    for (int i = 0; i < lowering.grouping.steps.count && !failed(g->diagnostic); i++)
+        if (lowering.grouping.steps.items[i].kind == STEP_KERNEL)
+            lower_group(&lowering, lowering.grouping.steps.items[i].group, &emitted, &calls[i]);
+    if (!failed(g->diagnostic))
+        build_entry(&lowering, g, &memory, calls);
+    return failed(g->diagnostic) ? NULL : lowering.program;
+}

@@ -1,0 +1,267 @@
+/*
+ * Storages are packed at their typical sizes, largest first. That decides only which lies below
+ * which; the offsets follow from the true sizes, so one plan holds for every shape.
+ */
+#include "codegen/schedule/memory.h"
+
+#include <stdlib.h>
+
+typedef struct Read {
+    Storage *storage;
+    bool is_in_step; /* Each element is read just before the root's at the same index is written. */
+} Read;
+
+typedef LIST(Read) Reads;
+
+static void collect_reads(const Grouping *grouping, Value v, bool is_in_step, Reads *reads)
+{
+    const Place *place = grouping_place(grouping, v);
+    if (place) {
+        bool is_whole = shape_equal(place->storage->shape, v->shape);
+        LIST_PUSH(grouping->arena, reads, (Read){place->storage, is_in_step && is_whole});
+    } else if (!v->is_known) {
+        for (int i = 0; i < v->operand_count; i++)
+            collect_reads(grouping, v->operands[i], false, reads);
+    }
+}
+
+static Reads group_reads(const Grouping *grouping, const Group *group)
+{
+    Reads reads = {0};
+    bool keeps_order = true;
+    if (!group->members.count)
+        collect_reads(grouping, group->root, false, &reads);
+    for (int i = 0; i < group->members.count; i++) {
+        Value member = group->members.items[i];
+        keeps_order &= member->primitive != T_TRANSPOSE;
+        for (int j = 0; j < member->operand_count; j++) {
+            Value operand = member->operands[j];
+            bool is_in_step = keeps_order && member->primitive == T_ELEMENTWISE &&
+                              shape_equal(operand->shape, member->shape);
+            if (!grouping_is_member(grouping, group, operand))
+                collect_reads(grouping, operand, is_in_step, &reads);
+        }
+    }
+    return reads;
+}
+
+static void touch(Storage *storage, int step)
+{
+    storage->first_step = storage->first_step ? storage->first_step : step;
+    storage->last_step = step;
+}
+
+/* What a loop finds in memory must last through all its trips. */
+static void extend_through_loop(const Grouping *grouping, int begin, int end)
+{
+    for (int i = 0; i < grouping->workspace.count; i++) {
+        Storage *storage = grouping->workspace.items[i];
+        if (storage->first_step <= begin && storage->last_step > begin)
+            storage->last_step = end;
+    }
+}
+
+static void find_lifetimes(const Grouping *grouping, Reads *reads)
+{
+    LIST(int) loops = {0};
+    for (int number = 1; number <= grouping->steps.count; number++) {
+        const Step *step = &grouping->steps.items[number - 1];
+        switch (step->kind) {
+        case STEP_KERNEL: {
+            Storage *written = step->group->destination.storage;
+            /* A stacked result gathers its rows over all the trips. */
+            if (loops.count && !written->first_step &&
+                written->shape.rank > step->group->root->shape.rank)
+                touch(written, loops.items[0]);
+            touch(written, number);
+            reads[number] = group_reads(grouping, step->group);
+            for (int i = 0; i < reads[number].count; i++)
+                touch(reads[number].items[i].storage, number);
+            break;
+        }
+        case STEP_LOOP_BEGIN:
+            LIST_PUSH(grouping->arena, &loops, number);
+            break;
+        case STEP_LOOP_END:
+            ASSERT(loops.count);
+            extend_through_loop(grouping, loops.items[--loops.count], number);
+            break;
+        case STEP_DEFINE:
+            if (grouping_place(grouping, step->effect->value))
+                touch(grouping_place(grouping, step->effect->value)->storage, number);
+            break;
+        }
+    }
+}
+
+static bool can_overwrite(const Reads *reads, Storage *source, const Storage *written, int step)
+{
+    if (source->region != REGION_WORKSPACE || source->last_step != step ||
+        source->type != written->type)
+        return false;
+    for (int i = 0; i < reads->count; i++)
+        if (storage_owner(reads->items[i].storage) == source && !reads->items[i].is_in_step)
+            return false;
+    return true;
+}
+
+static void work_in_place(const Group *group, const Reads *reads, int step)
+{
+    Storage *written = group->destination.storage;
+    if (written->region != REGION_WORKSPACE || written->first_step != step ||
+        !shape_equal(written->shape, group->root->shape))
+        return;
+    for (int i = 0; i < reads->count; i++) {
+        Storage *source = storage_owner(reads->items[i].storage);
+        if (source != written && can_overwrite(reads, source, written, step)) {
+            written->reuses = source;
+            source->last_step = written->last_step;
+            return;
+        }
+    }
+}
+
+/* A storage, as the packing sees it. */
+typedef struct Box {
+    Storage *storage;
+    int rank; /* Breaks ties, so that sorting has one result. */
+    Dim bytes;
+    int64_t size, bottom; /* Typical. */
+    LIST(struct Box *) neighbours;
+    bool is_packed;
+} Box;
+
+static int compare(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int by_first_step(const void *left, const void *right)
+{
+    const Box *a = *(Box *const *)left, *b = *(Box *const *)right;
+    int order = compare(a->storage->first_step, b->storage->first_step);
+    return order ? order : compare(a->rank, b->rank);
+}
+
+static int by_phase_then_size(const void *left, const void *right)
+{
+    const Box *a = *(Box *const *)left, *b = *(Box *const *)right;
+    int order = compare(a->storage->phase, b->storage->phase);
+    order = order ? order : compare(b->size, a->size);
+    return order ? order : by_first_step(left, right);
+}
+
+static int by_bottom(const void *left, const void *right)
+{
+    const Box *a = *(Box *const *)left, *b = *(Box *const *)right;
+    int order = compare(a->bottom, b->bottom);
+    return order ? order : compare(a->rank, b->rank);
+}
+
+static void sort_boxes(Box **boxes, int count, int (*order)(const void *, const void *))
+{
+    if (count)
+        qsort((void *)boxes, (size_t)count, sizeof(Box *), order);
+}
+
+/* Neighbours are in use at the same time. */
+static void find_neighbours(Arena *arena, Box **boxes, int count)
+{
+    sort_boxes(boxes, count, by_first_step);
+    for (int i = 0; i < count; i++) {
+        int last_step = boxes[i]->storage->last_step;
+        for (int j = i + 1; j < count && boxes[j]->storage->first_step <= last_step; j++) {
+            LIST_PUSH(arena, &boxes[i]->neighbours, boxes[j]);
+            LIST_PUSH(arena, &boxes[j]->neighbours, boxes[i]);
+        }
+    }
+}
+
+/* Takes the lowest gap, but none below an earlier phase, which cannot know this one's size. */
+static void pack(Box *box)
+{
+    int64_t bottom = 0;
+    Box **neighbours = box->neighbours.items;
+    sort_boxes(neighbours, box->neighbours.count, by_bottom);
+    for (int i = 0; i < box->neighbours.count; i++) {
+        int64_t top = neighbours[i]->bottom + neighbours[i]->size;
+        if (neighbours[i]->storage->phase < box->storage->phase && top > bottom)
+            bottom = top;
+    }
+    for (int i = 0; i < box->neighbours.count; i++) {
+        int64_t top = neighbours[i]->bottom + neighbours[i]->size;
+        if (neighbours[i]->is_packed && neighbours[i]->bottom < bottom + box->size && top > bottom)
+            bottom = top;
+    }
+    box->bottom = bottom;
+    box->is_packed = true;
+}
+
+static Dim name_offset(MemoryPlan *plan, Arena *arena, Symbols *symbols, Dim value, int phase)
+{
+    if (dim_is_constant(value) || dim_as_symbol(value))
+        return value;
+    Dim name = dim_symbol(symbols, "offset", (Range){0, dim_range(value).max});
+    if (!dim_is_constant(name))
+        LIST_PUSH(arena, &plan->offsets, (NamedOffset){dim_as_symbol(name), value, phase});
+    return name;
+}
+
+/* Each storage rests on the highest of its neighbours below it. */
+static void stack_boxes(MemoryPlan *plan, Arena *arena, Symbols *symbols, Box **boxes, int count)
+{
+    Table tops = {.arena = arena};
+    sort_boxes(boxes, count, by_bottom);
+    for (int i = 0; i < count; i++) {
+        Storage *storage = boxes[i]->storage;
+        for (int j = 0; j < boxes[i]->neighbours.count; j++) {
+            const Dim *below = map_get(&tops, boxes[i]->neighbours.items[j]);
+            if (below)
+                storage->offset = name_offset(plan, arena, symbols,
+                                              dim_max(storage->offset, *below), storage->phase);
+        }
+        Dim top = name_offset(plan, arena, symbols, dim_add(storage->offset, boxes[i]->bytes),
+                              storage->phase);
+        map_put(&tops, boxes[i], ARENA_COPY(arena, Dim, &top, 1));
+        Dim *total = &plan->workspace_bytes.items[storage->phase];
+        *total = name_offset(plan, arena, symbols, dim_max(*total, top), storage->phase);
+    }
+}
+
+void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols)
+{
+    Arena *arena = grouping->arena;
+    *plan = (MemoryPlan){0};
+    LIST_PUSH(arena, &plan->workspace_bytes, dim(0));
+    Reads *reads = ARENA_ARRAY(arena, Reads, grouping->steps.count + 1);
+    find_lifetimes(grouping, reads);
+    for (int i = 0; i < grouping->steps.count; i++) {
+        if (grouping->steps.items[i].kind == STEP_KERNEL)
+            work_in_place(grouping->steps.items[i].group, &reads[i + 1], i + 1);
+        if (grouping->steps.items[i].kind == STEP_DEFINE)
+            LIST_PUSH(arena, &plan->workspace_bytes, dim(0));
+    }
+
+    LIST(Box *) boxes = {0};
+    for (int i = 0; i < grouping->workspace.count; i++) {
+        Storage *storage = grouping->workspace.items[i];
+        if (storage->reuses || !storage->first_step)
+            continue;
+        Box box = {.storage = storage, .rank = i};
+        box.bytes = dim_round_up(storage_bytes(storage), grouping->target->alignment);
+        const int64_t largest = (int64_t)1 << 44;
+        box.size = dim_typical(box.bytes);
+        box.size = box.size < 1 ? 1 : box.size > largest ? largest : box.size;
+        LIST_PUSH(arena, &boxes, ARENA_COPY(arena, Box, &box, 1));
+    }
+    find_neighbours(arena, boxes.items, boxes.count);
+    sort_boxes(boxes.items, boxes.count, by_phase_then_size);
+    for (int i = 0; i < boxes.count; i++)
+        pack(boxes.items[i]);
+    stack_boxes(plan, arena, symbols, boxes.items, boxes.count);
+
+    Dim *totals = plan->workspace_bytes.items;
+    for (int phase = 1; phase < plan->workspace_bytes.count; phase++)
+        totals[phase] =
+            name_offset(plan, arena, symbols, dim_max(totals[phase - 1], totals[phase]), phase);
+}

@@ -1,0 +1,19 @@
+/* The memory plan: when each storage is in use, and where in the workspace it lies. */
+#pragma once
+
+#include "codegen/schedule/group.h"
+
+/* A symbol that stands for an offset, which keeps the offsets above it small expressions. */
+typedef struct NamedOffset {
+    const Atom *symbol;
+    Dim value;
+    int phase;
+} NamedOffset;
+
+typedef struct MemoryPlan {
+    LIST(NamedOffset) offsets; /* Each mentions only earlier ones. */
+    LIST(Dim) workspace_bytes; /* For each phase. */
+} MemoryPlan;
+
+/* Sets each storage's lifetime, `reuses` and `offset`. */
+void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols);

@@ -1,0 +1,145 @@
+#include "codegen/schedule/reduction.h"
+
+enum { BLOCK_TERMS = 4096, INTERLEAVED = 16 };
+
+static Expr combine(Builder *b, const Reduction *reduction, Expr x, Expr y)
+{
+    return reduction->may_drop_nan ? k_binary(b, K_MAX, x, y) : math_binary(b, reduction->op, x, y);
+}
+
+static Expr identity(Builder *b, const Reduction *reduction, int lanes)
+{
+    Scalar value = scalar_identity(reduction->op, reduction->type);
+    return k_splat(b, math_constant(b, reduction->type, value), lanes);
+}
+
+static void accumulate(Builder *b, const Reduction *reduction, const Variable *total, Expr term)
+{
+    k_set(b, total, k_splat(b, combine(b, reduction, k_get(b, total), term), total->type.lanes));
+}
+
+/* Reduces the terms first + i * stride, for all i that keep them below `end`. */
+static void reduce_in_turn(Kernel *k, const Reduction *reduction, int lanes, Dim first, int stride,
+                           Dim end, Expr *result)
+{
+    const Variable *partial;
+    k_declare(k->b, &partial, "partial", identity(k->b, reduction, lanes));
+    K_FOR(k->b, i, dim_max(dim_ceil_div(dim_sub(end, first), dim(stride)), dim(0))) {
+        Expr term;
+        reduction->term(k, reduction, lanes_at(k->b, dim_madd(i, dim(stride), first), 1, dim(1)),
+                        &term);
+        accumulate(k->b, reduction, partial, term);
+    }
+    *result = k_get(k->b, partial);
+}
+
+/* The tree as nested loops of two trips, so that the term is generated once. */
+static void reduce_tree(Kernel *k, const Reduction *reduction, int lanes, Dim first, int stride,
+                        Dim end, Expr *result)
+{
+    if (stride == INTERLEAVED || dim_range(reduction->count).max <= stride) {
+        reduce_in_turn(k, reduction, lanes, first, stride, end, result);
+        return;
+    }
+    const Variable *both;
+    k_declare(k->b, &both, "both", identity(k->b, reduction, lanes));
+    K_FOR(k->b, half, dim(2)) {
+        Expr part;
+        reduce_tree(k, reduction, lanes, dim_madd(half, dim(stride), first), 2 * stride, end,
+                    &part);
+        accumulate(k->b, reduction, both, part);
+    }
+    *result = k_get(k->b, both);
+}
+
+static Expr halve_to_scalar(Builder *b, const Reduction *reduction, Expr *vectors, int count)
+{
+    for (; count > 1; count /= 2)
+        for (int i = 0; i < count / 2; i++)
+            vectors[i] = combine(b, reduction, vectors[i], vectors[i + count / 2]);
+    Expr vector = vectors[0];
+    for (int half = vector->type.lanes / 2; half; half /= 2) {
+        uint8_t picks[MAX_LANES];
+        for (int i = 0; i < 2 * half; i++)
+            picks[i] = (uint8_t)i;
+        Expr low = k_shuffle(b, vector, NULL, picks, half);
+        vector = combine(b, reduction, low, k_shuffle(b, vector, NULL, picks + half, half));
+    }
+    return vector;
+}
+
+static void accumulate_vector(Kernel *k, const Reduction *reduction, const Variable *partial,
+                              Dim first, Dim active)
+{
+    Expr term;
+    Lanes lanes = lanes_at(k->b, first, partial->type.lanes, active);
+    reduction->term(k, reduction, lanes, &term);
+    lanes.count = partial->type.lanes;
+    accumulate(k->b, reduction, partial,
+               lanes_mask(k->b, lanes, term, identity(k->b, reduction, lanes.count)));
+}
+
+/* The 16 partial results lie in the lanes of one or more vectors. */
+static void reduce_vectors(Kernel *k, const Reduction *reduction, int lanes, Dim first, Dim end,
+                           Expr *result)
+{
+    Builder *b = k->b;
+    int count = INTERLEAVED / lanes;
+    const Variable *partials[INTERLEAVED];
+    for (int j = 0; j < count; j++)
+        k_declare(b, &partials[j], "partial", identity(b, reduction, lanes));
+    Dim rounds = dim_div(dim_sub(end, first), dim(INTERLEAVED));
+    K_FOR(b, round, rounds)
+        for (int j = 0; j < count; j++)
+            accumulate_vector(
+                k, reduction, partials[j],
+                dim_madd(round, dim(INTERLEAVED), dim_offset(first, (int64_t)j * lanes)),
+                dim(lanes));
+
+    Expr vectors[INTERLEAVED] = {0};
+    for (int j = 0; j < count; j++) {
+        Dim start = dim_madd(rounds, dim(INTERLEAVED), dim_offset(first, (int64_t)j * lanes));
+        K_IF(b, k_dim_less(b, start, end))
+            accumulate_vector(k, reduction, partials[j], start,
+                              dim_min(dim_sub(end, start), dim(lanes)));
+        vectors[j] = k_get(b, partials[j]);
+    }
+    *result = halve_to_scalar(b, reduction, vectors, count);
+}
+
+static void reduce_blocks(Kernel *k, const Reduction *reduction, int lanes, bool is_along,
+                          Expr *result)
+{
+    Builder *b = k->b;
+    const Variable *total;
+    k_declare(b, &total, "total", identity(b, reduction, is_along ? 1 : lanes));
+    K_FOR(b, block, dim_ceil_div(reduction->count, dim(BLOCK_TERMS))) {
+        Dim first = dim_scale(block, BLOCK_TERMS);
+        Dim end = dim_min(dim_offset(first, BLOCK_TERMS), reduction->count);
+        Expr part;
+        if (is_along)
+            reduce_vectors(k, reduction, lanes, first, end, &part);
+        else
+            reduce_tree(k, reduction, lanes, first, 1, end, &part);
+        accumulate(b, reduction, total, part);
+    }
+    k_let(b, result, "reduced", k_get(b, total));
+}
+
+void reduce_across(Kernel *k, const Reduction *reduction, int lanes, Expr *result)
+{
+    bool rounds =
+        type_is_float(reduction->type) && (reduction->op == OP_ADD || reduction->op == OP_MUL);
+    if (rounds)
+        reduce_blocks(k, reduction, lanes, false, result);
+    else
+        reduce_in_turn(k, reduction, lanes, dim(0), 1, reduction->count, result);
+}
+
+void reduce_along(Kernel *k, const Reduction *reduction, int lanes, Expr *result)
+{
+    if (lanes == 1)
+        reduce_across(k, reduction, 1, result);
+    else
+        reduce_blocks(k, reduction, lanes, true, result);
+}

@@ -1,0 +1,24 @@
+/*
+ * Reductions, in the one order that every target keeps. Each block of 4096 terms has 16 interleaved
+ * partial results, which a tree then halves: i with i + 8, then i + 4, i + 2 and i + 1. The blocks
+ * are combined in ascending order.
+ */
+#pragma once
+
+#include "codegen/schedule/kernel.h"
+
+typedef struct Reduction Reduction;
+
+struct Reduction {
+    ScalarOp op;
+    Type type; /* A register type. */
+    Dim count;
+    bool may_drop_nan; /* For MAX: cheaper, but a NaN may be lost. */
+    /* The term at lanes.index. It may emit statements. */
+    void (*term)(Kernel *k, const Reduction *reduction, Lanes lanes, Expr *term);
+};
+
+/* Takes the terms one at a time. They may be vectors of `lanes`, along some other axis. */
+void reduce_across(Kernel *k, const Reduction *reduction, int lanes, Expr *result);
+/* Takes the terms up to `lanes` at a time, and gives a scalar. */
+void reduce_along(Kernel *k, const Reduction *reduction, int lanes, Expr *result);

@@ -1,0 +1,90 @@
+#include "codegen/schedule/schedule.h"
+
+/* Wider windows would be unrolled into too much code. */
+enum { MAX_SLIDING_TAPS = 16 };
+
+static bool can_tune(const Kernel *k)
+{
+    for (int i = 0; i < k->anchor->operand_count; i++)
+        if (dim_is(shape_count(k->anchor->operands[i]->shape), 0))
+            return false;
+    return k->anchor->type == TYPE_F32;
+}
+
+static bool can_slide(const Kernel *k)
+{
+    const Window *window = k->anchor->attributes.window;
+    Dim taps = window->size[window->rank - 1];
+    return dim_is_constant(taps) && taps.constant <= MAX_SLIDING_TAPS;
+}
+
+static void schedule_conv(Kernel *k)
+{
+    Shape filter = k->anchor->operands[1]->shape;
+    bool is_depthwise = k->anchor->attributes.number > 1 && dim_is(filter.dims[filter.rank - 2], 1);
+    if (!can_tune(k) || (is_depthwise && !can_slide(k)))
+        schedule_generic_window(k);
+    else if (is_depthwise)
+        schedule_sliding(k);
+    else if (winograd_side(k))
+        schedule_winograd(k, winograd_side(k));
+    else
+        schedule_product(k);
+}
+
+void schedule_group(Kernel *k)
+{
+    if (!k->anchor) {
+        schedule_elementwise(k);
+        return;
+    }
+    switch (k->anchor->primitive) {
+    case T_CHECK_INDEX:
+        schedule_check_index(k);
+        return;
+    case T_REDUCE:
+        schedule_reduce(k);
+        return;
+    case T_ARG_REDUCE:
+        schedule_arg_reduce(k);
+        return;
+    case T_CUMULATE:
+        schedule_cumulate(k);
+        return;
+    case T_MATMUL:
+        (can_tune(k) ? schedule_product : schedule_generic_matmul)(k);
+        return;
+    case T_CONV:
+        schedule_conv(k);
+        return;
+    case T_POOL:
+        (can_tune(k) && can_slide(k) ? schedule_sliding : schedule_generic_window)(k);
+        return;
+    case T_SOFTMAX:
+        (can_tune(k) ? schedule_softmax : schedule_generic_softmax)(k);
+        return;
+    case T_NORMALIZE:
+        schedule_normalize(k);
+        return;
+    case T_ATTENTION:
+        schedule_attention(k);
+        return;
+    case T_POISON:
+    case T_INPUT:
+    case T_CONSTANT:
+    case T_DIMS:
+    case T_IOTA:
+    case T_RESHAPE:
+    case T_TRANSPOSE:
+    case T_BROADCAST:
+    case T_SLICE:
+    case T_ELEMENTWISE:
+    case T_GATHER:
+    case T_PAD:
+    case T_CONCAT:
+    case T_LOOP:
+    case T_RESULT:
+        break;
+    }
+    BUG("%s cannot anchor a kernel", primitive_name(k->anchor->primitive));
+}

@@ -1,0 +1,27 @@
+/* The schedules. Each generates the body of a group's kernel, and fills in the Kernel's report. */
+#pragma once
+
+#include "codegen/schedule/kernel.h"
+
+/* Chooses one of those below, and runs it. */
+void schedule_group(Kernel *k);
+
+/* Generic: any rank, type and target. They use no scratch. */
+void schedule_elementwise(Kernel *k);
+void schedule_check_index(Kernel *k);
+void schedule_reduce(Kernel *k);
+void schedule_arg_reduce(Kernel *k);
+void schedule_cumulate(Kernel *k);
+void schedule_generic_matmul(Kernel *k);
+void schedule_generic_window(Kernel *k);
+void schedule_generic_softmax(Kernel *k);
+void schedule_normalize(Kernel *k);
+
+/* Tuned for CPUs, on f32. */
+void schedule_product(Kernel *k);
+void schedule_sliding(Kernel *k);
+void schedule_softmax(Kernel *k);
+void schedule_attention(Kernel *k);
+/* The side of the output tile for which Winograd's method beats the direct one, or 0. */
+int winograd_side(const Kernel *k);
+void schedule_winograd(Kernel *k, int side);

@@ -1,0 +1,168 @@
+/*
+ * Depthwise convolution and pooling, with channels in the lanes. A task is one line of the output.
+ * A run of neighbouring outputs stays in registers, so each input is loaded once for all its taps.
+ */
+#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/window.h"
+
+enum { MAX_RUN = 14 };
+
+typedef struct Slide {
+    const Window *window;
+    int axis; /* The window's last, along which the runs lie. */
+    int run;
+    Shape line;     /* The task's position: the batch and the other axes. */
+    Dim first;      /* The run's first output. */
+    bool is_inside; /* The run is whole, and reads no padding. */
+    Lanes lanes;
+    const Variable *totals[MAX_RUN];
+} Slide;
+
+static bool is_conv(const Kernel *k)
+{
+    return k->anchor->primitive == T_CONV;
+}
+
+/* The longest run that fits the registers, shortened so that the runs of a line come out even. */
+static int choose_run(const Kernel *k, const Window *window)
+{
+    const int tail_instructions = 160, short_run = 8;
+    int axis = window->rank - 1;
+    int64_t most = k->target->registers - (is_conv(k) ? window->size[axis].constant : 0) - 3;
+    int64_t width = dim_typical(window->output[axis]);
+    int64_t limit =
+        width <= MAX_RUN && k->group->tail_cost * MAX_RUN < tail_instructions ? MAX_RUN : short_run;
+    most = most < 1 ? 1 : most > limit ? limit : most;
+    if (!dim_is_constant(window->output[axis]))
+        return (int)most;
+    int64_t runs = (width + most - 1) / most;
+    return (int)((width + runs - 1) / runs);
+}
+
+/* How far past the run's first input a tap of output i lies. */
+static int64_t distance(const Slide *slide, int i, int64_t tap)
+{
+    return i * slide->window->stride[slide->axis] + tap * slide->window->dilation[slide->axis];
+}
+
+/* The least distance above `after` that the run reads, or -1. */
+static int64_t next_distance(const Slide *slide, int64_t after)
+{
+    int64_t next = -1;
+    for (int i = 0; i < slide->run; i++)
+        for (int tap = 0; tap < slide->window->size[slide->axis].constant; tap++)
+            if (distance(slide, i, tap) > after && (next < 0 || distance(slide, i, tap) < next))
+                next = distance(slide, i, tap);
+    return next;
+}
+
+static void use_input(Kernel *k, const Slide *slide, int64_t at, Expr x, const Expr *weights)
+{
+    Builder *b = k->b;
+    for (int i = 0; i < slide->run; i++) {
+        for (int tap = 0; tap < slide->window->size[slide->axis].constant; tap++) {
+            Expr total = k_get(b, slide->totals[i]);
+            if (distance(slide, i, tap) == at)
+                k_set(b, slide->totals[i],
+                      is_conv(k) ? k_madd(b, x, weights[tap], total)
+                                 : math_binary(b, k->anchor->attributes.op, total, x));
+        }
+    }
+}
+
+/* Takes in one line of the input, at `source`, with one line of the filter, at `tap`. */
+static void slide_line(Kernel *k, const Slide *slide, Shape source, Shape tap)
+{
+    Builder *b = k->b;
+    Value input = k->anchor->operands[0];
+    int64_t taps = slide->window->size[slide->axis].constant;
+    Dim column = slide->lanes.index;
+    Dim channel = dim_div(column, dim_div(shape_last(k->anchor->shape), shape_last(input->shape)));
+    Expr x, *weights = ARENA_ARRAY(k_arena(b), Expr, taps);
+    for (int t = 0; is_conv(k) && t < taps; t++)
+        k_let(b, &weights[t], "w",
+              kernel_read(k, k->anchor->operands[1], shape_join(tap, SHAPE(dim(t), dim(0), column)),
+                          slide->lanes));
+
+    Dim start = window_source(slide->window, slide->axis, slide->first, dim(0));
+    Dim extent = input->shape.dims[slide->axis + 1];
+    for (int64_t at = 0; at >= 0; at = next_distance(slide, at)) {
+        Dim position = dim_offset(start, at);
+        K_IF(b, slide->is_inside ? k_integer(b, TYPE_BOOL, 1) : is_inside(b, position, extent)) {
+            k_let(b, &x, "x",
+                  kernel_read(k, input,
+                              shape_join(source, SHAPE(position, is_conv(k) ? channel : column)),
+                              slide->lanes));
+            use_input(k, slide, at, x, weights);
+        }
+    }
+}
+
+static void slide_lines(Kernel *k, const Slide *slide, Shape source, Shape tap)
+{
+    int axis = tap.rank;
+    if (axis == slide->axis) {
+        slide_line(k, slide, source, tap);
+        return;
+    }
+    K_FOR(k->b, t, slide->window->size[axis]) {
+        Dim at = window_source(slide->window, axis, source.dims[axis + 1], t);
+        K_IF(k->b, is_inside(k->b, at, k->anchor->operands[0]->shape.dims[axis + 1]))
+            slide_lines(k, slide, shape_with(source, axis + 1, at), shape_insert(tap, axis, t));
+    }
+}
+
+static void compute_run(Kernel *k, Slide *slide)
+{
+    Builder *b = k->b;
+    Dim channels = shape_last(k->anchor->shape), width = slide->window->output[slide->axis];
+    Scalar start = scalar_identity(is_conv(k) ? OP_ADD : k->anchor->attributes.op, TYPE_F32);
+    int most_lanes = lanes_for(channels, kernel_lanes(k));
+    K_FOR_LANES(b, lanes, channels, most_lanes) {
+        slide->lanes = lanes;
+        for (int i = 0; i < slide->run; i++)
+            k_declare(b, &slide->totals[i], "total",
+                      k_constant(b, (KType){TYPE_F32, lanes.count}, start));
+        slide_lines(k, slide, slide->line, SCALAR_SHAPE);
+        for (int i = 0; i < slide->run; i++) {
+            Dim output = dim_offset(slide->first, i);
+            K_IF(b, slide->is_inside ? k_integer(b, TYPE_BOOL, 1) : k_dim_less(b, output, width))
+                kernel_write(k, shape_join(slide->line, SHAPE(output, lanes.index)), lanes,
+                             k_get(b, slide->totals[i]));
+        }
+    }
+}
+
+void schedule_sliding(Kernel *k)
+{
+    const Window *window = k->anchor->attributes.window;
+    Slide slide = {.window = window, .axis = window->rank - 1, .run = choose_run(k, window)};
+    int axis = slide.axis;
+    Dim terms = dim_mul(shape_count(k->anchor->shape), shape_count(window_size(window)));
+    k->description =
+        arena_format(k_arena(k->b), "%s 1x%d", is_conv(k) ? "depthwise" : "pool", slide.run);
+    k->multiply_adds = is_conv(k) ? terms : dim(0);
+    k->cycles = dim_div(dim_scale(terms, 2), dim(kernel_lanes(k)));
+
+    /* The runs from bounds[1] to bounds[2] are inside. */
+    Dim advance = dim(slide.run * window->stride[axis]);
+    Dim runs = dim_ceil_div(window->output[axis], dim(slide.run));
+    Dim room = dim_sub(dim_add(k->anchor->operands[0]->shape.dims[axis + 1], window->before[axis]),
+                       window_span(window, axis, dim(slide.run)));
+    Dim whole = dim_min(dim_offset(dim_div(room, advance), 1),
+                        dim_div(window->output[axis], dim(slide.run)));
+    Dim bounds[4] = {
+        dim(0), dim_clamp(dim_ceil_div(window->before[axis], advance), dim(0), runs), [3] = runs};
+    bounds[2] = dim_max(whole, bounds[1]);
+
+    K_FOR_TASKS(k, line, shape_part(k->anchor->shape, 0, axis + 1)) {
+        slide.line = line;
+        for (int part = 0; part < 3; part++) {
+            K_FOR_RANGE(k->b, run, bounds[part], bounds[part + 1]) {
+                slide.first = dim_scale(run, slide.run);
+                slide.is_inside = part == 1;
+                compute_run(k, &slide);
+            }
+        }
+    }
+}

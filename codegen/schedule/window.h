@@ -1,0 +1,17 @@
+/* The geometry that the schedules of convolution and pooling share. */
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/kernel_build.h"
+
+Shape window_size(const Window *window);
+Shape window_output(const Window *window);
+/* The input position that a tap of an output reads. It may lie in the padding. */
+Dim window_source(const Window *window, int axis, Dim output, Dim tap);
+/* How many input positions `outputs` neighbouring outputs span. */
+Dim window_span(const Window *window, int axis, Dim outputs);
+Dim conv_multiply_adds(Value conv);
+
+/* 0 <= position < extent */
+Expr is_inside(Builder *b, Dim position, Dim extent);
+Dim dim_clamp(Dim value, Dim least, Dim most);

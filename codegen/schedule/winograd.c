@@ -1,0 +1,314 @@
+/*
+ * 3x3 convolution by Winograd's F(2,3) and F(4,3). A square of side * side outputs is
+ *
+ *     A' (sum over channels of (G w G') * (B' x B)) A
+ *
+ * where x is the square of (side + 2)^2 inputs, and * multiplies point by point. So there is one
+ * matrix product for each point, with a row for each square. A task does those of one panel.
+ */
+#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/tile.h"
+#include "codegen/schedule/window.h"
+#include "ir/tensor.h"
+
+enum { MAX_SPAN = 6 };
+
+typedef struct Winograd {
+    int side, span, points;
+    Dim channels, columns;
+    Shape squares; /* [batch, down, across] */
+    Tile tile;
+    Blocks blocks; /* Of tiles. */
+    int64_t cycles;
+    /* In the scratch, [points][squares of a block][channels or tile.columns]. */
+    Dim inputs, input_pitch, products, product_pitch;
+} Winograd;
+
+static Winograd plan(const Kernel *k, int side)
+{
+    Shape shape = k->anchor->shape;
+    Winograd w = {side,
+                  side + 2,
+                  (side + 2) * (side + 2),
+                  k->anchor->operands[1]->shape.dims[2],
+                  shape.dims[3],
+                  SHAPE(shape.dims[0], dim_ceil_div(shape.dims[1], dim(side)),
+                        dim_ceil_div(shape.dims[2], dim(side)))};
+    Dim squares = shape_count(w.squares);
+    w.tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
+
+    /* Large weights come from memory once a block; otherwise small blocks stay in nearer caches. */
+    int64_t weight_bytes = w.points * w.channels.constant * w.columns.constant * 4;
+    int most = weight_bytes > k->target->l2_bytes / 2 ? 56 : 16;
+    w.blocks = choose_blocks(dim_ceil_div(squares, dim(w.tile.rows)), dim(most / w.tile.rows),
+                             dim_ceil_div(w.columns, dim(w.tile.columns)));
+
+    const int64_t instructions_a_point = 8, memory_bytes_a_cycle = 6;
+    int64_t vectors = (w.channels.constant + w.columns.constant) / w.tile.lanes + 1;
+    w.cycles = w.points * (w.tile.cycles + dim_typical(squares) * vectors * instructions_a_point);
+    int64_t waiting = weight_bytes / memory_bytes_a_cycle;
+    w.cycles = (w.cycles > waiting ? w.cycles : waiting) + waiting / 4;
+    return w;
+}
+
+int winograd_side(const Kernel *k)
+{
+    const int64_t least_channels = 8, most_squares = 1 << 16;
+    const Window *window = k->anchor->attributes.window;
+    Value filter = k->anchor->operands[1];
+    if (k->target->is_exact || k->target->favours_size || window->rank != 2 || !filter->is_known ||
+        k->anchor->attributes.number != 1 || filter->shape.dims[2].constant < least_channels)
+        return 0;
+    for (int i = 0; i < 2; i++)
+        if (!dim_is(window->size[i], 3) || window->stride[i] != 1 || window->dilation[i] != 1)
+            return 0;
+
+    Dim pixels = shape_count(shape_part(k->anchor->shape, 0, 3));
+    if (dim_typical(pixels) > most_squares)
+        return 4;
+    Tile direct = choose_tile(k, pixels, dim_scale(filter->shape.dims[2], 9), filter->shape.dims[3],
+                              MAX_LOOSE_ROWS);
+    int64_t small = plan(k, 2).cycles, large = plan(k, 4).cycles;
+    if (direct.cycles <= small && direct.cycles <= large)
+        return 0;
+    return small < large ? 2 : 4;
+}
+
+/* G w G', as one product of the filter with every pair of rows of G. */
+static Value transform_filter(Graph *g, const Winograd *w, Value filter)
+{
+    static const double small[][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
+    static const double large[][3] = {{1.0 / 4, 0, 0},
+                                      {-1.0 / 6, -1.0 / 6, -1.0 / 6},
+                                      {-1.0 / 6, 1.0 / 6, -1.0 / 6},
+                                      {1.0 / 24, 1.0 / 12, 1.0 / 6},
+                                      {1.0 / 24, -1.0 / 12, 1.0 / 6},
+                                      {0, 0, 1}};
+    const double(*rows)[3] = w->side == 2 ? small : large;
+    float *pairs = ARENA_ARRAY(g->arena, float, w->points * 9);
+    for (int point = 0; point < w->points; point++)
+        for (int tap = 0; tap < 9; tap++)
+            pairs[point * 9 + tap] =
+                (float)(rows[point / w->span][tap / 3] * rows[point % w->span][tap % 3]);
+    g->origin = filter->origin;
+    Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->points), dim(9)), pairs);
+    Value points = t_matmul(g, transform,
+                            t_reshape(g, filter, SHAPE(dim(9), dim_mul(w->channels, w->columns))));
+    return pack_panels(
+        g, t_reshape(g, points, SHAPE(dim(1), dim_scale(w->channels, w->points), w->columns)),
+        w->tile);
+}
+
+/* factor * x + y */
+static Expr scaled(Builder *b, double factor, Expr x, Expr y)
+{
+    return k_madd(b, k_like(b, x, factor), x, y);
+}
+
+/* Each line transform replaces the vectors at x[0], x[step], x[2 * step] and so on. */
+
+static void replace_line(Builder *b, Expr *x, ptrdiff_t step, const Expr *results, int count)
+{
+    for (int i = 0; i < count; i++)
+        k_let(b, &x[i * step], "point", results[i]);
+}
+
+/* B' x */
+static void transform_input_line(Builder *b, int side, Expr *x, ptrdiff_t step)
+{
+    Expr x0 = x[0], x1 = x[step], x2 = x[2 * step], x3 = x[3 * step];
+    if (side == 2) {
+        replace_line(
+            b, x, step,
+            (Expr[]){k_sub(b, x0, x2), k_add(b, x1, x2), k_sub(b, x2, x1), k_sub(b, x1, x3)}, 4);
+        return;
+    }
+    Expr x4 = x[4 * step], x5 = x[5 * step], even1, odd1, even2, odd2;
+    k_let(b, &even1, "even", scaled(b, -4, x2, x4));
+    k_let(b, &odd1, "odd", scaled(b, -4, x1, x3));
+    k_let(b, &even2, "even", k_sub(b, x4, x2));
+    k_let(b, &odd2, "odd", k_sub(b, x3, x1));
+    Expr results[] = {scaled(b, 4, x0, scaled(b, -5, x2, x4)),
+                      k_add(b, even1, odd1),
+                      k_sub(b, even1, odd1),
+                      scaled(b, 2, odd2, even2),
+                      scaled(b, -2, odd2, even2),
+                      scaled(b, 4, x1, scaled(b, -5, x3, x5))};
+    replace_line(b, x, step, results, COUNT_OF(results));
+}
+
+/* A' x */
+static void transform_output_line(Builder *b, int side, Expr *x, ptrdiff_t step)
+{
+    Expr even1, odd1, even2, odd2;
+    k_let(b, &even1, "even", k_add(b, x[step], x[2 * step]));
+    k_let(b, &odd1, "odd", k_sub(b, x[step], x[2 * step]));
+    if (side == 2) {
+        replace_line(b, x, step, (Expr[]){k_add(b, x[0], even1), k_sub(b, odd1, x[3 * step])}, 2);
+        return;
+    }
+    k_let(b, &even2, "even", k_add(b, x[3 * step], x[4 * step]));
+    k_let(b, &odd2, "odd", k_sub(b, x[3 * step], x[4 * step]));
+    Expr results[] = {k_add(b, k_add(b, x[0], even1), even2), scaled(b, 2, odd2, odd1),
+                      scaled(b, 4, even2, even1), k_add(b, scaled(b, 8, odd2, odd1), x[5 * step])};
+    replace_line(b, x, step, results, COUNT_OF(results));
+}
+
+/* The input positions along one side of a square. Those in the padding read a neighbour instead. */
+typedef struct Side {
+    Dim at[MAX_SPAN];
+    Expr is_inside[MAX_SPAN];
+} Side;
+
+static void find_side(Kernel *k, const Winograd *w, int axis, Dim square, Side *side)
+{
+    Dim extent = k->anchor->operands[0]->shape.dims[axis + 1];
+    for (int i = 0; i < w->span; i++) {
+        Dim at =
+            window_source(k->anchor->attributes.window, axis, dim_scale(square, w->side), dim(i));
+        k_let_dim(k->b, &side->at[i], "at", dim_clamp(at, dim(0), dim_offset(extent, -1)));
+        side->is_inside[i] = is_inside(k->b, at, extent);
+    }
+}
+
+static void transform_input(Kernel *k, const Winograd *w, Shape square, Dim to)
+{
+    Builder *b = k->b;
+    Side down, across;
+    find_side(k, w, 0, square.dims[1], &down);
+    find_side(k, w, 1, square.dims[2], &across);
+    Expr zero = k_number(b, TYPE_F32, 0);
+    int width = lanes_for(w->channels, kernel_lanes(k));
+    K_FOR_LANES(b, lanes, w->channels, width) {
+        Expr x[MAX_SPAN * MAX_SPAN] = {0};
+        for (int j = 0; j < w->span; j++) {
+            for (int i = 0; i < w->span; i++) {
+                Shape position = SHAPE(square.dims[0], down.at[i], across.at[j], lanes.index);
+                Expr loaded = kernel_read(k, k->anchor->operands[0], position, lanes);
+                Expr is_real = k_binary(b, K_AND, down.is_inside[i], across.is_inside[j]);
+                k_let(b, &x[i * MAX_SPAN + j], "x", k_select(b, is_real, loaded, zero));
+            }
+            transform_input_line(b, w->side, &x[j], MAX_SPAN);
+        }
+        for (ptrdiff_t i = 0; i < w->span; i++) {
+            transform_input_line(b, w->side, &x[i * MAX_SPAN], 1);
+            for (int j = 0; j < w->span; j++)
+                lanes_store(
+                    b, k->scratch,
+                    dim_madd(dim(i * w->span + j), w->input_pitch, dim_add(to, lanes.index)), lanes,
+                    x[i * MAX_SPAN + j]);
+        }
+    }
+}
+
+static void write_output(Kernel *k, Shape position, Lanes lanes, Expr elements)
+{
+    Builder *b = k->b;
+    Expr is_above = k_dim_less(b, position.dims[1], k->anchor->shape.dims[1]);
+    K_IF(b, k_binary(b, K_AND, is_above, k_dim_less(b, position.dims[2], k->anchor->shape.dims[2])))
+        kernel_write(k, position, lanes, elements);
+}
+
+static void transform_output(Kernel *k, const Winograd *w, Shape square, Dim from, Dim column)
+{
+    Builder *b = k->b;
+    Dim count = dim_min(dim_sub(w->columns, column), dim(w->tile.columns));
+    K_FOR_LANES(b, lanes, count, w->tile.lanes) {
+        Expr x[MAX_SPAN * MAX_SPAN] = {0};
+        for (int j = 0; j < w->span; j++) {
+            for (int i = 0; i < w->span; i++) {
+                Dim index =
+                    dim_madd(dim(i * w->span + j), w->product_pitch, dim_add(from, lanes.index));
+                k_let(b, &x[i * MAX_SPAN + j], "product", lanes_load(b, k->scratch, index, lanes));
+            }
+            transform_output_line(b, w->side, &x[j], MAX_SPAN);
+        }
+        for (ptrdiff_t i = 0; i < w->side; i++) {
+            transform_output_line(b, w->side, &x[i * MAX_SPAN], 1);
+            for (int j = 0; j < w->side; j++)
+                write_output(k,
+                             SHAPE(square.dims[0], dim_madd(square.dims[1], dim(w->side), dim(i)),
+                                   dim_madd(square.dims[2], dim(w->side), dim(j)),
+                                   dim_add(column, lanes.index)),
+                             lanes, x[i * MAX_SPAN + j]);
+        }
+    }
+}
+
+static void multiply_points(Kernel *k, const Winograd *w, Value packed, Dim panel_number, Dim tiles)
+{
+    Tile tile = w->tile;
+    K_FOR(k->b, point, dim(w->points)) {
+        Dim number = dim_madd(panel_number, dim(w->points), point);
+        Panel panel = {packed, dim_mul(number, dim_scale(w->channels, tile.columns))};
+        K_FOR(k->b, t, tiles) {
+            Dim row = dim_scale(t, tile.rows);
+            LeftRows left = {0};
+            for (int i = 0; i < tile.rows; i++)
+                left.start[i] = dim_madd(dim_offset(row, i), w->channels,
+                                         dim_madd(point, w->input_pitch, w->inputs));
+            if (shape_count(packed->shape).constant * 4 > k->target->l2_bytes / 4)
+                prefetch_next(&panel, tile, w->channels, t, dim_typical(w->blocks.longest));
+            Sums sums;
+            sums_begin(k->b, &sums, tile);
+            sums_multiply(k, &sums, &left, &panel, w->channels);
+            sums_spill(
+                k, &sums,
+                dim_madd(row, dim(tile.columns), dim_madd(point, w->product_pitch, w->products)),
+                dim(tile.columns));
+        }
+    }
+}
+
+/* An odd number of cache lines, so that the points of one square do not share a cache set. */
+static Dim pitch_for(const Winograd *w, Dim row)
+{
+    const int64_t line = 16;
+    int64_t count = dim_range(w->blocks.longest).max * w->tile.rows * row.constant;
+    return dim(((count + line - 1) / line | 1) * line);
+}
+
+static void locate_square(Builder *b, const Winograd *w, Dim number, Shape *square)
+{
+    Dim last = dim_offset(shape_count(w->squares), -1);
+    *square = shape_delinearize(w->squares, dim_clamp(number, dim(0), last));
+    for (int i = 0; i < square->rank; i++) {
+        k_let_dim(b, &square->dims[i], "square", square->dims[i]);
+        square->dims[i] = k_as_index(b, k_dim(b, square->dims[i]), w->squares.dims[i]);
+    }
+}
+
+void schedule_winograd(Kernel *k, int side)
+{
+    Builder *b = k->b;
+    Winograd w = plan(k, side);
+    w.input_pitch = pitch_for(&w, w.channels);
+    w.product_pitch = pitch_for(&w, dim(w.tile.columns));
+    w.inputs = kernel_reserve(k, dim_scale(w.input_pitch, w.points));
+    w.products = kernel_reserve(k, dim_scale(w.product_pitch, w.points));
+    Value packed = transform_filter(k->group->graph, &w, k->anchor->operands[1]);
+    k->description =
+        arena_format(k_arena(b), "winograd F(%d,3) %dx%d", side, w.tile.rows, w.tile.columns);
+    k->multiply_adds = conv_multiply_adds(k->anchor);
+    k->cycles = dim_div(k->multiply_adds, dim((int64_t)2 * w.tile.lanes));
+
+    K_FOR_TASKS(k, task, SHAPE(w.blocks.count, dim_ceil_div(w.columns, dim(w.tile.columns)))) {
+        Dim first, tiles, panel = task.dims[1];
+        block_bounds(b, &w.blocks, task.dims[0], &first, &tiles);
+        first = dim_scale(first, w.tile.rows);
+        Dim rows = dim_scale(tiles, w.tile.rows);
+        Shape square;
+        K_IF(b, begins_block(b, panel)) {
+            K_FOR(b, row, rows) {
+                locate_square(b, &w, dim_add(first, row), &square);
+                transform_input(k, &w, square, dim_madd(row, w.channels, w.inputs));
+            }
+        }
+        multiply_points(k, &w, packed, panel, tiles);
+        K_FOR(b, row, dim_min(rows, dim_sub(shape_count(w.squares), first))) {
+            locate_square(b, &w, dim_add(first, row), &square);
+            transform_output(k, &w, square, dim_madd(row, dim(w.tile.columns), w.products),
+                             dim_scale(panel, w.tile.columns));
+        }
+    }
+}
