@@ -87,9 +87,9 @@ void k_fetch(Builder *b, Expr *named, Binding source);
     for (bool k_open_##line = (open); k_open_##line; k_open_##line = k_close(b))
 
 /* Declares the Dim `counter`, for which begin <= counter < end. `begin` is never negative. */
-#define K_FOR_RANGE(b, counter, begin, end)                                                    \
-    for (Dim counter, *k_once_##counter = &counter; k_once_##counter; k_once_##counter = NULL) \
-    K_SCOPE_(b, k_open_for(b, &counter, #counter, begin, end))
+#define K_FOR_RANGE(b, counter, begin, end)                                                      \
+    for (Dim counter, *k_once_##counter = &(counter); k_once_##counter; k_once_##counter = NULL) \
+    K_SCOPE_(b, k_open_for(b, &(counter), #counter, begin, end))
 #define K_FOR(b, counter, count) K_FOR_RANGE(b, counter, dim(0), count)
 #define K_IF(b, condition) K_SCOPE_(b, k_open_if(b, condition))
 #define K_ELSE(b) K_SCOPE_(b, k_open_else(b))

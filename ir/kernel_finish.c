@@ -106,6 +106,7 @@ static void mark_live(Finisher *f, Expr x)
 static Place *common_place(Place *a, Place *b)
 {
     while (a != b) {
+        ASSERT(a && b);
         if (a->depth > b->depth)
             a = a->parent;
         else

@@ -88,7 +88,7 @@ def lawson(basis: np.ndarray, target: np.ndarray) -> np.ndarray:
         solution = np.linalg.lstsq(basis * root[:, None], target * root, rcond=None)[0]
         emphasis *= np.abs(basis @ solution - target) + 1e-300
         emphasis = emphasis / emphasis.max() + 1e-9
-    return solution
+    return np.asarray(solution)
 
 
 def chebyshev_powers(terms: int, low: float, high: float) -> Any:
@@ -116,7 +116,8 @@ def solve(fit: Fit, terms: int) -> tuple[list[float], float]:
 
     def residual() -> np.ndarray:
         values = [mp.polyval(list(coefficients)[::-1], x) for x in points]
-        return weights * np.array([float(t - v) for t, v in zip(targets, values, strict=True)])
+        errors = [float(t - v) for t, v in zip(targets, values, strict=True)]
+        return np.asarray(weights * errors)
 
     # Doubles find each correction, and mpmath what is left to correct.
     for _ in range(3):

@@ -26,8 +26,8 @@ static Expr has_bit(Builder *b, Expr x, int64_t bit)
 static void cut_window(Builder *b, const FloatFormat *format, Expr position, Expr *window)
 {
     int width = format->width, count = (format->bias + 1) / width + WINDOW_WORDS + 1;
-    Expr words[MAX_TURN_WORDS] = {0};
-    for (int i = 0; i < count; i++)
+    Expr words[MAX_TURN_WORDS];
+    for (int i = 0; i < MAX_TURN_WORDS; i++)
         words[i] = k_integer(b, format->bits, (int64_t)format->constants->two_over_pi[i]);
     for (int step = (format->bias + 1) / width; step >= 1; step /= 2)
         for (int i = 0; i + step < count; i++)

@@ -6,9 +6,9 @@
 
 static const Target target = {TYPE_I64, .lanes = 4, .has_fma = true, .has_prefetch = true};
 
-#define FOR_EACH(b, task, count)                        \
-    for (Dim task, *once_ = &task; once_; once_ = NULL) \
-    K_SCOPE_(b, k_open_tasks(b, &task, count))
+#define FOR_EACH(b, task, count)                          \
+    for (Dim task, *once_ = &(task); once_; once_ = NULL) \
+    K_SCOPE_(b, k_open_tasks(b, &(task), count))
 
 static Builder *begin(Arena *arena)
 {
@@ -44,7 +44,8 @@ static void invariants_leave_loops(void **state)
     Builder *b = *state;
     Buffer *x = k_buffer(b, "x", TYPE_F32), *y = k_buffer(b, "y", TYPE_F32);
     Dim width = size(b, "width");
-    FOR_EACH(b, row, dim(8)) {
+    FOR_EACH(b, row, dim(8))
+    {
         K_FOR(b, column, dim_offset(width, -1)) {
             Dim at = dim_madd(row, width, column);
             Expr sum = k_add(b, k_load(b, x, at, 1), k_load(b, x, dim_offset(at, 1), 1));
@@ -165,7 +166,8 @@ static const char *two_parameters(Builder *b, bool swapped)
     Buffer *y = k_buffer(b, "y", TYPE_I64);
     if (swapped)
         k_dim(b, dim_madd(value, value, size(b, "unused")));
-    FOR_EACH(b, task, dim(4)) {
+    FOR_EACH(b, task, dim(4))
+    {
         K_FOR(b, i, count)
             k_store(b, y, dim_add(i, task), k_dim(b, value));
     }
@@ -187,7 +189,7 @@ static void segments_bind_and_launch(void **state)
     Dim count = size(b, "count");
     Buffer *y = k_buffer(inner, "y", TYPE_I64);
     FOR_EACH(inner, task, count)
-        k_store(inner, y, task, k_dim(inner, count));
+    k_store(inner, y, task, k_dim(inner, count));
     Launch launch = {.kernel = k_finish(inner, "fill")};
 
     Expr value = k_load(b, k_buffer(b, "frame", TYPE_I64), dim(2), 1);
@@ -246,7 +248,8 @@ static void check_random_indices(Builder *b, uint64_t seed)
     Dim symbols[4] = {dim_symbol(k_symbols(b), "any", (Range){-50, 50}),
                       dim_symbol(k_symbols(b), "size", (Range){0, 50})};
     Dim values[VALUES] = {{0}};
-    FOR_EACH(b, row, dim(ROWS)) {
+    FOR_EACH(b, row, dim(ROWS))
+    {
         K_FOR(b, column, dim(COLUMNS)) {
             symbols[2] = row;
             symbols[3] = column;
