@@ -328,7 +328,7 @@ void header_print(Text *text, const Program *program, const char *prefix, bool h
     print_declarations(&header, has_sessions);
     text_put(text, "\n#ifdef __cplusplus\n}\n#endif\n\n");
     if (has_sessions) {
-        text_append(text, embedded_onnxcc_h.bytes, embedded_onnxcc_h.size);
+        text_put(text, embedded_onnxcc_h);
         text_put(text, "\n");
     }
     text_put(text, "#endif\n");

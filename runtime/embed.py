@@ -1,29 +1,32 @@
-"""Turn files into C arrays: embed.py OUTPUT.c NAME=FILE ...
+"""Turn files into C strings: embed.py OUTPUT.c FILE ...
 
-Each becomes an `Embedded` called NAME, which runtime/embedded.h declares.
+"onnxcc.h" becomes `embedded_onnxcc_h`; runtime/embedded.h declares them all.
 """
 
+import re
 import sys
 from pathlib import Path
 
 BYTES_PER_LINE = 24
 
 
-def definition(name: str, data: bytes) -> str:
+def privatize(assembly: str) -> str:
+    """Keep the symbols inside the object, and the labels apart from those of the model."""
+    assembly = re.sub(r"^\s*\.(globl|file)\s.*\n", "", assembly, flags=re.MULTILINE)
+    return re.sub(r'("(?:\\.|[^"\\\n])*")|\.L', lambda found: found[1] or ".Lruntime.", assembly)
+
+
+def definition(path: Path) -> str:
+    text = path.read_text(encoding="utf-8")
+    data = (privatize(text) if path.suffix == ".s" else text).encode("ascii") + b"\0"
     lines = (data[start : start + BYTES_PER_LINE] for start in range(0, len(data), BYTES_PER_LINE))
     elements = "".join(f"    {','.join(map(str, line))},\n" for line in lines)
-    return (
-        f"static _Alignas(8) const unsigned char {name}_bytes[] = {{\n{elements}}};\n"
-        f"const Embedded {name} = {{(const char *){name}_bytes, sizeof {name}_bytes}};\n"
-    )
+    return f"const char embedded_{path.name.replace('.', '_')}[] = {{\n{elements}}};\n"
 
 
-def main(output: str, *pairs: str) -> None:
-    parts = ['#include "runtime/embedded.h"\n']
-    for pair in pairs:
-        name, path = pair.split("=", 1)
-        parts.append(definition(name, Path(path).read_bytes()))
-    Path(output).write_text("\n".join(parts))
+def main(output: str, *paths: str) -> None:
+    parts = ['#include "runtime/embedded.h"\n', *(definition(Path(path)) for path in paths)]
+    Path(output).write_text("\n".join(parts), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,6 @@
-/* The parts of the runtime that the build puts inside the compiler. */
+/* The parts of the runtime that the build puts inside the compiler, as strings. */
 #pragma once
 
-#include <stddef.h>
-
-typedef struct Embedded {
-    const char *bytes;
-    size_t size;
-} Embedded;
-
-extern const Embedded embedded_onnxcc_h;
-/* LLVM bitcode. */
-extern const Embedded embedded_x86_64, embedded_aarch64;
+extern const char embedded_onnxcc_h[];
+/* Assembly for Linux, with no global symbol. */
+extern const char embedded_x86_64_s[], embedded_aarch64_s[];

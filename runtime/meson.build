@@ -1,45 +1,33 @@
-# The runtime is compiled to bitcode for each architecture and embedded in the compiler, which
-# links a copy into each model. The bitcode must come from the LLVM that will read it.
-llvm_config = find_program('llvm-config-19', 'llvm-config', version: '>=19')
-llvm_programs = run_command(llvm_config, '--bindir', check: true).stdout().strip()
-clang = find_program(llvm_programs / 'clang')
-llvm_link = find_program(llvm_programs / 'llvm-link')
-
-runtime_names = ['cpu', 'memory', 'pool', 'session']
+# The runtime is compiled here for each architecture and embedded in the compiler, which puts a copy
+# in each model. It is kept as assembly, since compiling it from bitcode each time would take LLVM
+# longer than a small model does.
+clang = find_program('clang-19', 'clang')
 runtime_flags = [
-  '-std=c11', '-Os', '-ffreestanding', '-fPIC', '-fno-stack-protector', '-fno-ident',
+  '-std=c11', '-O2', '-ffreestanding', '-fPIC', '-fasynchronous-unwind-tables',
+  '-fno-stack-protector', '-fno-ident', '-fno-addrsig', '-fno-verbose-asm',
   '-Wall', '-Wextra', '-Wconversion', '-I' + meson.project_source_root(),
 ] + (get_option('werror') ? ['-Werror'] : [])
 # Atomics must not become calls into libgcc.
 architecture_flags = {'x86_64': [], 'aarch64': ['-mno-outline-atomics']}
 
-embedded_files = [files('onnxcc.h')]
-embedded_pairs = ['embedded_onnxcc_h=@INPUT0@']
+embedded_files = files('onnxcc.h')
 foreach architecture, flags : architecture_flags
-  parts = []
-  foreach name : runtime_names
-    parts += custom_target(
-      input: name + '.c',
-      output: f'@name@.@architecture@.bc',
-      depfile: f'@name@.@architecture@.d',
-      command: [
-        clang, f'--target=@architecture@-linux-gnu', runtime_flags, flags,
-        '-MD', '-MF', '@DEPFILE@', '-emit-llvm', '-c', '@INPUT@', '-o', '@OUTPUT@',
-      ],
-    )
-  endforeach
-  embedded_pairs += 'embedded_' + architecture + '=@INPUT' + embedded_files.length().to_string() + '@'
   embedded_files += custom_target(
-    input: parts,
-    output: f'runtime.@architecture@.bc',
-    command: [llvm_link, '@INPUT@', '-o', '@OUTPUT@'],
+    input: ['session.c', 'cpu.c', 'memory.c', 'pool.c'],
+    output: architecture + '.s',
+    depfile: architecture + '.d',
+    command: [
+      clang, f'--target=@architecture@-linux-gnu', runtime_flags, flags, '-MD', '-MF', '@DEPFILE@',
+      '-include', '@INPUT1@', '-include', '@INPUT2@', '-include', '@INPUT3@',
+      '-S', '@INPUT0@', '-o', '@OUTPUT@',
+    ],
   )
 endforeach
 
 compiler_sources += custom_target(
   input: embedded_files,
   output: 'embedded.c',
-  command: [find_program('python3'), files('embed.py'), '@OUTPUT@', embedded_pairs],
+  command: [find_program('python3'), files('embed.py'), '@OUTPUT@', '@INPUT@'],
 )
 
 install_headers('onnxcc.h')

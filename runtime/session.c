@@ -199,11 +199,11 @@ static int provide_memory(Session *session, onnxcc_tensor *outputs, bool keeps_c
             return status;
         session->tensors[model->input_count + i] = outputs[i].data;
     }
-    size_t bytes;
+    int64_t bytes;
     if (__builtin_mul_overflow(session->frame[SLOT_SCRATCH_BYTES], session->threads, &bytes) ||
         __builtin_add_overflow(session->frame[SLOT_WORKSPACE_BYTES], bytes, &bytes))
-        bytes = SIZE_MAX;
-    return reserve(session, &session->workspace, bytes, keeps_contents);
+        bytes = INT64_MAX;
+    return reserve(session, &session->workspace, (size_t)bytes, keeps_contents);
 }
 
 static int report_failure(Session *session, const Failure *failure)

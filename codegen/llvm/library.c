@@ -152,17 +152,17 @@ static bool write_unlinked(const Library *library, const char *path, Arena *aren
 
 const char *library_find_linker(const Machine *machine, Arena *arena, Diagnostic *diagnostic)
 {
-    const char *linker = process_find(arena, "ld.lld-19");
+    /* GNU ld starts sooner and needs half the memory, but knows only its own architecture. */
+    const char *linker = machine->is_host ? process_find(arena, "ld") : NULL;
+    if (!linker)
+        linker = process_find(arena, "ld.lld-19");
     if (!linker)
         linker = process_find(arena, "ld.lld");
-    /* GNU ld knows only its own architecture. */
-    if (!linker && machine->is_host)
-        linker = process_find(arena, "ld");
     if (!linker)
         fail(diagnostic, STATUS_MISSING,
              "a shared library needs a linker, and there is no %s on PATH; install lld, or write a "
              ".a or .o file, which need none",
-             machine->is_host ? "ld.lld or ld" : "ld.lld");
+             machine->is_host ? "ld or ld.lld" : "ld.lld");
     return linker;
 }
 

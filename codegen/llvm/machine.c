@@ -2,6 +2,7 @@
 #include "codegen/llvm/machine.h"
 
 #include "runtime/cpu.h"
+#include "runtime/embedded.h"
 #include "support/suggest.h"
 
 #include <llvm-c/Core.h>
@@ -13,8 +14,8 @@ enum { KIB = 1024 };
 enum { X86_64, AARCH64 };
 
 static const Architecture ARCHITECTURES[] = {
-    [X86_64] = {"x86_64", "x86-64", "", TYPE_I64, &embedded_x86_64},
-    [AARCH64] = {"aarch64", "generic", "+neon", TYPE_I64, &embedded_aarch64},
+    [X86_64] = {"x86_64", "x86-64", "", TYPE_I64, embedded_x86_64_s},
+    [AARCH64] = {"aarch64", "generic", "+neon", TYPE_I64, embedded_aarch64_s},
     {"i686", "pentium4", "", TYPE_I32},
     {"armv7", "generic", "+vfp3d16,-neon", TYPE_I32},
     {"thumbv6m", "cortex-m0", "", TYPE_I32},
@@ -28,12 +29,12 @@ static const Architecture ARCHITECTURES[] = {
 
 /* Without a vendor. All are little-endian, like the weights, and all use ELF. */
 static const char *const TRIPLES[] = {
-    "x86_64-linux-gnu",          "x86_64-linux-musl",     "x86_64-freebsd",
-    "x86_64-none-elf",           "aarch64-linux-gnu",     "aarch64-linux-musl",
-    "aarch64-none-elf",          "i686-linux-gnu",        "armv7-linux-gnueabihf",
-    "thumbv6m-none-eabi",        "thumbv7m-none-eabi",    "thumbv7em-none-eabihf",
-    "thumbv8m.main-none-eabihf", "riscv32-none-elf",      "riscv64-linux-gnu",
-    "riscv64-none-elf",          "powerpc64le-linux-gnu",
+    "x86_64-linux-gnu",      "x86_64-linux-musl",     "x86_64-none-elf",
+    "aarch64-linux-gnu",     "aarch64-linux-musl",    "aarch64-none-elf",
+    "i686-linux-gnu",        "armv7-linux-gnueabihf", "thumbv6m-none-eabi",
+    "thumbv7m-none-eabi",    "thumbv7em-none-eabihf", "thumbv8m.main-none-eabihf",
+    "riscv32-none-elf",      "riscv64-linux-gnu",     "riscv64-none-elf",
+    "powerpc64le-linux-gnu",
 };
 
 typedef struct Cpu {

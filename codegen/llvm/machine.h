@@ -2,7 +2,6 @@
 #pragma once
 
 #include "codegen/llvm/native.h"
-#include "runtime/embedded.h"
 
 #include <llvm-c/TargetMachine.h>
 
@@ -11,7 +10,7 @@ struct Architecture {
     const char *baseline_cpu; /* What a triple alone means */
     const char *features;     /* That its usual ABI takes for granted */
     Type index_type;
-    const Embedded *runtime; /* With one, a CPU's name only tunes: the features are ours to pick */
+    const char *runtime; /* With one, a CPU's name only tunes: the features are ours to pick */
 };
 
 /* For the baseline CPU if the architecture has a runtime, whose first job is to check the CPU. It

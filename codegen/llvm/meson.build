@@ -1,3 +1,4 @@
+llvm_config = find_program('llvm-config-19', 'llvm-config', version: '>=19')
 compiler_dependencies += declare_dependency(
   compile_args: [
     '-isystem' + run_command(llvm_config, '--includedir', check: true).stdout().strip(),

@@ -40,7 +40,10 @@ LLVMValueRef constant_global(const Module *module, LLVMValueRef value)
 LLVMValueRef runtime_function(const Module *module, const char *name, LLVMTypeRef type)
 {
     LLVMValueRef function = LLVMGetNamedFunction(module->llvm, name);
-    return function ? function : LLVMAddFunction(module->llvm, name, type);
+    if (!function)
+        function = LLVMAddFunction(module->llvm, name, type);
+    LLVMSetVisibility(function, LLVMHiddenVisibility);
+    return function;
 }
 
 void add_attribute(const Module *module, LLVMValueRef function, int index, const char *name)

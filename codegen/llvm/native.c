@@ -4,8 +4,6 @@
 #include "codegen/llvm/printer.h"
 
 #include <llvm-c/Analysis.h>
-#include <llvm-c/BitReader.h>
-#include <llvm-c/Linker.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <string.h>
 
@@ -13,7 +11,7 @@
  * Schedules have already tiled, unrolled, vectorized and hoisted, with the registers in mind.
  * LLVM's own passes for that would take most of the time of a compile, and only add spills.
  */
-static const char KERNEL_PASSES[] =
+static const char PASSES[] =
     "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse)";
 
 static void release_context(void *context)
@@ -97,46 +95,13 @@ static void print_program(Module *module, bool is_shared)
     LLVMDisposeMessage(message);
 }
 
-static void run_passes(const Module *module, LLVMTargetMachineRef target_machine,
-                       const char *passes)
+static void run_passes(const Module *module, LLVMTargetMachineRef target_machine)
 {
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error = LLVMRunPasses(module->llvm, passes, target_machine, options);
+    LLVMErrorRef error = LLVMRunPasses(module->llvm, PASSES, target_machine, options);
     if (error)
         BUG("LLVM's passes: %s", LLVMGetErrorMessage(error));
     LLVMDisposePassBuilderOptions(options);
-}
-
-static bool is_exported(LLVMValueRef global)
-{
-    return !LLVMIsDeclaration(global) && LLVMGetLinkage(global) == LLVMExternalLinkage;
-}
-
-/* Each model has its own hidden copy of the runtime, so that any two link into one program. */
-static void link_runtime(const Module *module, const Embedded *bitcode)
-{
-    LLVMMemoryBufferRef buffer =
-        LLVMCreateMemoryBufferWithMemoryRange(bitcode->bytes, bitcode->size, "runtime", false);
-    LLVMModuleRef runtime;
-    if (LLVMParseBitcodeInContext2(module->context, buffer, &runtime))
-        BUG("the embedded runtime is unreadable");
-    LLVMDisposeMemoryBuffer(buffer);
-    LLVMSetTarget(runtime, module->machine->triple);
-
-    LIST(const char *) functions = {0}, variables = {0};
-    for (LLVMValueRef f = LLVMGetFirstFunction(runtime); f; f = LLVMGetNextFunction(f))
-        if (is_exported(f))
-            LIST_PUSH(module->arena, &functions, arena_string(module->arena, LLVMGetValueName(f)));
-    for (LLVMValueRef v = LLVMGetFirstGlobal(runtime); v; v = LLVMGetNextGlobal(v))
-        if (is_exported(v))
-            LIST_PUSH(module->arena, &variables, arena_string(module->arena, LLVMGetValueName(v)));
-
-    if (LLVMLinkModules2(module->llvm, runtime))
-        BUG("the embedded runtime does not link");
-    for (int i = 0; i < functions.count; i++)
-        LLVMSetLinkage(LLVMGetNamedFunction(module->llvm, functions.items[i]), LLVMInternalLinkage);
-    for (int i = 0; i < variables.count; i++)
-        LLVMSetLinkage(LLVMGetNamedGlobal(module->llvm, variables.items[i]), LLVMInternalLinkage);
 }
 
 /* Gives the finished module, and the target machine that compiles it; NULL after a failure. */
@@ -154,11 +119,7 @@ static LLVMTargetMachineRef build_module(Module *module, bool is_shared, Diagnos
         return NULL;
     begin_module(module, target_machine);
     print_program(module, is_shared);
-    run_passes(module, target_machine, KERNEL_PASSES);
-    if (machine->architecture->runtime) {
-        link_runtime(module, machine->architecture->runtime);
-        run_passes(module, target_machine, "globaldce");
-    }
+    run_passes(module, target_machine);
     return target_machine;
 }
 
@@ -188,8 +149,12 @@ bool native_write(const char *path, NativeFormat format, const Program *program,
     if (!target_machine)
         return false;
     for (LLVMValueRef f = LLVMGetFirstFunction(module.llvm); f; f = LLVMGetNextFunction(f))
-        if (is_exported(f))
+        if (!LLVMIsDeclaration(f) && LLVMGetLinkage(f) == LLVMExternalLinkage)
             LIST_PUSH(arena, &library.exports, arena_string(arena, LLVMGetValueName(f)));
+    /* Each model has its own hidden copy of the runtime, so that any two link into one program. */
+    const char *runtime = machine->architecture->runtime;
+    if (machine->has_sessions)
+        LLVMAppendModuleInlineAsm(module.llvm, runtime, strlen(runtime));
     library.code = compile_module(&module, target_machine, LLVMObjectFile);
     return library_write(&library, path, arena, diagnostic);
 }

@@ -34,6 +34,6 @@ bool native_write(const char *path, NativeFormat format, const Program *program,
 
 typedef enum NativeStage { NATIVE_LLVM_IR, NATIVE_ASSEMBLY } NativeStage;
 
-/* Appends the optimized LLVM IR or the assembly, without the weights. */
+/* Appends the optimized LLVM IR or the assembly, without the weights and the runtime. */
 bool native_dump(Text *text, NativeStage stage, const Program *program, const Machine *machine,
                  const char *prefix, Arena *arena, Diagnostic *diagnostic);

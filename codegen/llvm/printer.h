@@ -53,7 +53,7 @@ LLVMValueRef constant_i32(const Module *module, int64_t value);
 LLVMValueRef constant_index(const Module *module, int64_t value);
 /* Private read-only data. */
 LLVMValueRef constant_global(const Module *module, LLVMValueRef value);
-/* A global of the runtime, which is linked in later. */
+/* Declares a function that the runtime's assembly defines. */
 LLVMValueRef runtime_function(const Module *module, const char *name, LLVMTypeRef type);
 
 /* Makes an exported function for the baseline CPU, and moves the builder to its start. */
