@@ -87,13 +87,19 @@ void lower_max_pool(Graph *g, OnnxNode *node)
     }
 }
 
-/* How many elements each window averages: the same pool, over ones wherever an element counts. */
+/*
+ * How many elements each window averages: the same pool, over ones wherever an element counts.
+ *
+ * Does what ceil_mode adds beyond the pads count as padding? PyTorch and ONNX Runtime say no.
+ * ONNX's one test of it says yes, for a dilated window, which PyTorch lacks. Each rules in its own
+ * case.
+ */
 static Value window_counts(Graph *g, Value x, PaddedWindow padded, bool padding_counts)
 {
     Window *window = &padded.window;
     Shape shape = shape_filled(x->shape.rank, dim(1));
     Dim taps = dim(1);
-    bool all_count = true;
+    bool all_count = true, is_dilated = false;
     for (int axis = 0; axis < window->rank; axis++) {
         Dim length = x->shape.dims[axis + 1];
         if (padding_counts) {
@@ -104,10 +110,11 @@ static Value window_counts(Graph *g, Value x, PaddedWindow padded, bool padding_
         Dim fitting = dim_offset(dim_div(dim_sub(length, span), dim(window->stride[axis])), 1);
         all_count &=
             dim_is(window->before[axis], 0) && dim_proves_at_most(window->output[axis], fitting);
+        is_dilated |= window->dilation[axis] > 1;
         shape.dims[axis + 1] = length;
         taps = dim_mul(taps, window->size[axis]);
     }
-    if (all_count)
+    if (all_count || (padding_counts && is_dilated))
         return t_cast(g, t_dim(g, taps), x->type);
     Value one = number_like(g, x, 1);
     return t_binary(g, OP_MAX, t_pool(g, OP_ADD, t_broadcast(g, one, shape), window), one);

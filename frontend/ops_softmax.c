@@ -9,12 +9,17 @@ static Value softmax(Graph *g, Value x, int axis)
     return t_move_axis(g, t_softmax(g, t_move_axis(g, x, axis, last)), last, axis);
 }
 
+/* A maximum adds exactly 1 to the sum. Kept apart, it cannot absorb the small terms. */
 static Value log_softmax(Graph *g, Value x, int axis)
 {
     AxisSet axes = axis_range(axis, axis + 1);
     Value shifted = t_sub(g, x, t_reduce(g, OP_MAX, x, axes));
-    Value sum = t_reduce(g, OP_ADD, t_unary(g, OP_EXP, shifted), axes);
-    return t_sub(g, shifted, t_unary(g, OP_LOG, sum));
+    Value zero = number_like(g, x, 0), is_maximum = t_binary(g, OP_EQUAL, shifted, zero);
+    Value maxima = t_reduce(g, OP_ADD, t_cast(g, is_maximum, x->type), axes);
+    Value rest =
+        t_reduce(g, OP_ADD, t_select(g, is_maximum, zero, t_unary(g, OP_EXP, shifted)), axes);
+    Value beyond_one = t_add(g, rest, t_sub(g, maxima, number_like(g, x, 1)));
+    return t_sub(g, shifted, t_unary(g, OP_LOG1P, beyond_one));
 }
 
 static Value hardmax(Graph *g, Value x, int axis)
