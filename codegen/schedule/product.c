@@ -100,7 +100,7 @@ static void plan_lines(Kernel *k, Product *p)
     p->pitches = shape_filled(window->rank, p->channels);
     for (int i = window->rank - 1; i > 0; i--)
         p->pitches.dims[i - 1] =
-            dim_mul(p->pitches.dims[i], window_span(window, i, window->output[i]));
+            dim_mul(p->pitches.dims[i], window_reach(window, i, window->output[i]));
     int64_t budget = k->target->l2_bytes / (has_light_weights(k, p) ? 16 : 2);
     Dim lines = dim_div(dim(budget / 4 / window->stride[0]), p->pitches.dims[0]);
     /* Neighbouring blocks both stage the lines that they share. */
@@ -110,7 +110,7 @@ static void plan_lines(Kernel *k, Product *p)
     p->blocks = choose_blocks(p->rows.dims[0], lines, tasks_a_block(p));
     choose_panels(k, p, dim_mul(p->blocks.longest, p->block_unit), MAX_LOOSE_ROWS);
     p->staged_image =
-        kernel_reserve(k, dim_mul(window_span(window, 0, p->blocks.longest), p->pitches.dims[0]));
+        kernel_reserve(k, dim_mul(window_reach(window, 0, p->blocks.longest), p->pitches.dims[0]));
 }
 
 static void plan_weights(Kernel *k, Product *p)
@@ -162,7 +162,7 @@ static void stage_lines(Kernel *k, const Product *p, const Work *work, Dim first
     Shape origin = {0}, spans = {0};
     for (int i = 0; i < p->window->rank; i++) {
         shape_push(&origin, window_source(p->window, i, i ? dim(0) : first, dim(0)));
-        shape_push(&spans, window_span(p->window, i, i ? p->window->output[i] : lines));
+        shape_push(&spans, window_reach(p->window, i, i ? p->window->output[i] : lines));
     }
     shape_push(&origin, dim_mul(work->group, p->channels));
     stage_image(k, p, origin, spans, work->outer, p->staged_image);

@@ -148,7 +148,7 @@ void schedule_sliding(Kernel *k)
     Dim advance = dim(slide.run * window->stride[axis]);
     Dim runs = dim_ceil_div(window->output[axis], dim(slide.run));
     Dim room = dim_sub(dim_add(k->anchor->operands[0]->shape.dims[axis + 1], window->before[axis]),
-                       window_span(window, axis, dim(slide.run)));
+                       window_reach(window, axis, dim(slide.run)));
     Dim whole = dim_min(dim_offset(dim_div(room, advance), 1),
                         dim_div(window->output[axis], dim(slide.run)));
     Dim bounds[4] = {

@@ -9,7 +9,7 @@ Shape window_output(const Window *window);
 /* The input position that a tap of an output reads. It may lie in the padding. */
 Dim window_source(const Window *window, int axis, Dim output, Dim tap);
 /* How many input positions `outputs` neighbouring outputs span. */
-Dim window_span(const Window *window, int axis, Dim outputs);
+Dim window_reach(const Window *window, int axis, Dim outputs);
 Dim conv_multiply_adds(Value conv);
 
 /* 0 <= position < extent */
