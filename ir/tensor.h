@@ -41,8 +41,10 @@ bool t_is_number(Value v, double value);
 
 Value t_reshape(Graph *g, Value x, Shape shape);
 Value t_transpose(Graph *g, Value x, Permutation permutation);
-/* As numpy's broadcast_to. Only an extent known to be 1 stretches; others must be equal.
- * In the node, the operand has the result's rank. */
+/*
+ * As numpy's broadcast_to. Only an extent known to be at most 1 stretches; others must be equal.
+ * In the node, the operand has the result's rank.
+ */
 Value t_broadcast(Graph *g, Value x, Shape shape);
 /* The caller vouches that each element lies inside x. */
 Value t_slice(Graph *g, Value x, const Slice *slice, Shape shape);

@@ -28,12 +28,12 @@ static Type result_type(ScalarOp op, Type wanted, Value last)
 /* The least that stands for x among the operands of a result of this shape. */
 static Value shrink_operand(Graph *g, Value x, Shape shape)
 {
-    Scalar uniform;
-    if (t_as_scalar(x, &uniform))
-        return t_scalar(g, x->type, uniform);
     if (x->shape.rank == 0)
         return x;
     x = align_with(g, x, shape);
+    Scalar uniform;
+    if (t_as_scalar(x, &uniform))
+        return t_scalar(g, x->type, uniform);
     return x->primitive == T_BROADCAST ? x->operands[0] : x;
 }
 

@@ -107,14 +107,31 @@ static bool cannot_be_equal(Dim a, Dim b)
     return dim_proves_less(a, b) || dim_proves_less(b, a);
 }
 
+static Slice whole_slice(void)
+{
+    Slice slice = {0};
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        slice.steps[axis] = 1;
+    return slice;
+}
+
+/* An extent such as that of x[-1:], which is 1 unless x is empty, stretches as a 1 does. */
+static bool stretches_if_present(Dim extent, Dim to)
+{
+    return !dim_is_constant(extent) && dim_proves_at_most(extent, dim(1)) &&
+           !dim_proves_at_most(to, dim(1));
+}
+
 Shape broadcast_shapes(Graph *g, Shape a, Shape b)
 {
     Shape result = a.rank >= b.rank ? a : b;
     for (int back = 1; back <= a.rank && back <= b.rank; back++) {
         Dim left = a.dims[a.rank - back], right = b.dims[b.rank - back];
         Dim *extent = &result.dims[result.rank - back];
-        if (dim_is(left, 1) || dim_is(right, 1))
-            *extent = dim_is(left, 1) ? right : left;
+        if (dim_is(left, 1) || stretches_if_present(left, right))
+            *extent = right;
+        else if (dim_is(right, 1) || stretches_if_present(right, left))
+            *extent = left;
         else if (cannot_be_equal(left, right))
             t_fail(g, "the shapes %s and %s do not broadcast", shape_string(g->arena, a),
                    shape_string(g->arena, b));
@@ -131,19 +148,25 @@ Value align_with(Graph *g, Value x, Shape shape)
     int added = shape.rank - x->shape.rank;
     bool fits = added >= 0;
     Shape aligned = x->shape;
+    Slice slice = whole_slice();
     for (int axis = 0; fits && axis < aligned.rank; axis++) {
         if (is_unit(x->shape, axis))
             continue;
-        aligned.dims[axis] = shape.dims[added + axis];
-        fits = !cannot_be_equal(x->shape.dims[axis], aligned.dims[axis]);
+        Dim own = x->shape.dims[axis], wanted = shape.dims[added + axis];
+        aligned.dims[axis] = wanted;
+        /* It cannot be relabelled as 1: there may be no element to read. */
+        if (stretches_if_present(own, wanted)) {
+            slice.steps[axis] = 0;
+            wanted = dim_min(wanted, dim(1));
+        }
+        fits = !cannot_be_equal(own, wanted);
         if (fits)
-            t_require_equal(g, x->shape.dims[axis], aligned.dims[axis],
-                            "the extents that are broadcast together");
+            t_require_equal(g, own, wanted, "the extents that are broadcast together");
     }
     if (!fits)
         return t_fail(g, "the shape %s does not broadcast to %s", shape_string(g->arena, x->shape),
                       shape_string(g->arena, shape));
-    return t_with_rank(g, relabel(g, x, aligned), shape.rank);
+    return t_with_rank(g, t_slice(g, x, &slice, aligned), shape.rank);
 }
 
 Value t_broadcast(Graph *g, Value x, Shape shape)
@@ -156,14 +179,6 @@ Value t_broadcast(Graph *g, Value x, Shape shape)
     if (x->primitive == T_BROADCAST)
         x = x->operands[0];
     return build_view(g, T_BROADCAST, x, shape, (Attributes){0});
-}
-
-static Slice whole_slice(void)
-{
-    Slice slice = {0};
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        slice.steps[axis] = 1;
-    return slice;
 }
 
 static bool is_whole(const Slice *slice, Shape from, Shape to)

@@ -188,7 +188,7 @@ static AxisSet unpermute_axes(AxisSet axes, Permutation permutation)
 static Value apply_untransposed(Graph *g, Value v, Value x, Permutation permutation)
 {
     const Attributes *a = &v->attributes;
-    int axis = permutation.axes[a->axis];
+    int axis = permutation.axes[a->axis], last = permutation.rank - 1;
     switch (v->primitive) {
     case T_SLICE:
         return sink_through_slice(g, v, x, permutation);
@@ -204,6 +204,9 @@ static Value apply_untransposed(Graph *g, Value v, Value x, Permutation permutat
         return t_arg_reduce(g, a->op, x, axis, a->last_wins);
     case T_CUMULATE:
         return t_cumulate(g, a->op, x, axis);
+    case T_SOFTMAX:
+    case T_NORMALIZE:
+        return permutation.axes[last] == last ? t_rebuild(g, v, &x) : NULL;
     default:
         return NULL;
     }
