@@ -120,6 +120,9 @@ def compile(
     """
     if output is not None and Path(output).suffix != ".so":
         raise CompileError(f"output is '{output}', but Python can load only a .so")
+    files = [model, output, *(bind or {}).values()]
+    if depfile is not None and not all(isinstance(file, str | os.PathLike) for file in files):
+        raise CompileError("a depfile needs paths for the model, the output and each bound input")
     arguments = [f"--dim={label}={spell_size(size)}" for label, size in (dims or {}).items()]
     for tensor, shape in (shapes or {}).items():
         sizes = shape if isinstance(shape, str) else "x".join(map(spell_size, shape))
