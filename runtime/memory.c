@@ -63,5 +63,7 @@ void memory_prefault(const void *bytes, size_t size)
     if (size < MIN_HUGE_BYTES)
         return;
     char *start = align_up(bytes, LARGEST_SMALL_PAGE);
-    madvise(start, size - (size_t)(start - (const char *)bytes), MADV_POPULATE_READ);
+    size -= (size_t)(start - (const char *)bytes);
+    madvise(start, size, MADV_HUGEPAGE);
+    madvise(start, size, MADV_POPULATE_READ);
 }

@@ -16,5 +16,5 @@ typedef struct Memory {
 /* Only ever grows the block. A failure leaves it as it was if `keeps_contents`, or else empty. */
 bool memory_reserve(Memory *memory, size_t size, bool keeps_contents);
 void memory_release(Memory *memory);
-/* Maps constant data in one step, rather than by a page fault at a time. */
+/* Maps constant data in one step, in huge pages if its file system has them. */
 void memory_prefault(const void *bytes, size_t size);

@@ -120,7 +120,8 @@ struct onnxcc_model {
 
 static inline const onnxcc_runtime *onnxcc_session_runtime(const onnxcc_session *session)
 {
-    return *(const onnxcc_runtime *const *)(const void *)session;
+    const void *start = session;
+    return *(const onnxcc_runtime *const *)start;
 }
 
 /*

@@ -8,11 +8,16 @@
 #include <stdarg.h>
 #include <stddef.h>
 
+#if __STDC_HOSTED__
+#include <stdlib.h>
+#include <string.h>
+#else
 void *aligned_alloc(size_t alignment, size_t size);
 void *calloc(size_t count, size_t size);
 void free(void *memory);
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
+#endif
 int vsnprintf(char *to, size_t size, const char *format, va_list arguments);
 
 enum { PROT_READ = 1, PROT_WRITE = 2, MAP_PRIVATE = 2, MAP_ANONYMOUS = 32 };

@@ -21,7 +21,7 @@ static LLVMValueRef constant_struct(const Module *module, size_t size, LLVMValue
 
 static LLVMValueRef constant_array(const Module *module, LLVMValueRef *items, int count)
 {
-    if (count == 0)
+    if (count <= 0)
         return LLVMConstNull(module->pointer);
     return constant_global(module, LLVMConstArray2(LLVMTypeOf(items[0]), items, count));
 }
