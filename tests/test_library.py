@@ -516,17 +516,23 @@ def test_the_wrong_cpu_gets_a_message(run_session, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("triple", "emulator", "system_call"),
+    ("triple", "cpu", "emulator", "system_call"),
     [
         (
             "riscv64-linux-gnu",
+            "generic",
             "qemu-riscv64",
             ('"a0"', '"a1"', '"a2"', '"a7"', "ecall", 63, 64, 93),
         ),
-        ("armv7-linux-gnueabihf", "qemu-arm", ('"r0"', '"r1"', '"r2"', '"r7"', "svc 0", 3, 4, 1)),
+        (
+            "armv7-linux-gnueabihf",
+            "cortex-a7",
+            "qemu-arm",
+            ('"r0"', '"r1"', '"r2"', '"r7"', "svc 0", 3, 4, 1),
+        ),
     ],
 )
-def test_a_target_without_sessions_needs_no_libc(triple, emulator, system_call, tmp_path):
+def test_a_target_without_sessions_needs_no_libc(triple, cpu, emulator, system_call, tmp_path):
     source = """
         #include "m.h"
         static _Alignas(M_ALIGNMENT) char workspace[M_WORKSPACE_BYTES];
@@ -548,7 +554,7 @@ def test_a_target_without_sessions_needs_no_libc(triple, emulator, system_call, 
     model, x = dynamic_network(), noise(1, 5, 6, 7)
     assert "--dim" in compile_model(model, tmp_path / "m.a", "--target", triple, status=3)
     bounds = ["--dim", "N=1", "--dim", "H=1..8", "--dim", "W=1..8"]
-    library = compile_model(model, tmp_path / "m.a", "--target", triple, *bounds)
+    library = compile_model(model, tmp_path / "m.a", "--target", triple, "--cpu", cpu, *bounds)
     compiler = ("clang-19", f"--target={triple}", "-fuse-ld=lld", "-ffreestanding", "-nostdlib")
     program = build(tmp_path, tmp_path / "start.c", library, "-static", compiler=compiler)
     assert_is_output(execute(emulator, program, stdin=x.tobytes()), model, x)

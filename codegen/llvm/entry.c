@@ -115,8 +115,8 @@ static LLVMValueRef emit_bounded_run(Entry *entry)
     const Program *program = entry->program;
     LLVMTypeRef frame = LLVMArrayType2(module->index, program->frame_slots);
     entry->arguments[SEGMENT_FRAME] = emit_local(module, frame, "frame");
-    LLVMBuildMemSet(module->builder, entry->arguments[SEGMENT_FRAME],
-                    LLVMConstNull(element_type(module, TYPE_U8)), LLVMSizeOf(frame), 1);
+    /* A store, where memset would need a libc. */
+    LLVMBuildStore(module->builder, LLVMConstNull(frame), entry->arguments[SEGMENT_FRAME]);
 
     for (int i = 0; i < program->inputs.count; i++)
         emit_input_shape(entry, &program->inputs.items[i]);
