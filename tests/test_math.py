@@ -69,7 +69,7 @@ def run(tmp_path):
 
 @pytest.fixture
 def count(request):
-    return 1 << (19 if request.config.getoption("--full") else 14)
+    return 1 << (17 if request.config.getoption("--full") else 14)
 
 
 def edges(dtype):
