@@ -71,4 +71,6 @@ executable(
   install_dir: runner_folder,
 )
 
-subdir('tests/unit')
+if dependency('cmocka', required: get_option('unit_tests')).found()
+  subdir('tests/unit')
+endif
