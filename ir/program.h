@@ -62,6 +62,11 @@ typedef struct LaunchRecord {
     int64_t multiply_adds;    /* As the model defines them; at typical sizes, if dynamic */
 } LaunchRecord;
 
+typedef struct ProgramUse {
+    const char *name; /* Text from the model; may be empty */
+    int64_t bytes;    /* At most */
+} ProgramUse;
+
 typedef struct Program {
     Target target;
     LIST(ProgramTensor) inputs, outputs;
@@ -70,6 +75,7 @@ typedef struct Program {
     LIST(const Function *) kernels, segments;
     LIST(ProgramError) errors;
     LIST(LaunchRecord) launches;
+    LIST(ProgramUse) peak; /* The tensors in the workspace when it is fullest */
     int frame_slots;
 
     /* Every size is a constant. A host that trusts its inputs may then call segment 1 alone, which

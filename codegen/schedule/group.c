@@ -77,6 +77,7 @@ static Storage *new_storage(Grouping *grouping, RegionKind region, int number, V
                          .number = number,
                          .type = like->type,
                          .shape = like->shape,
+                         .origin = like->origin,
                          .phase = plan_of(grouping, like)->phase};
     if (region == REGION_WORKSPACE)
         LIST_PUSH(grouping->arena, &grouping->workspace, storage);

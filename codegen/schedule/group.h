@@ -17,6 +17,7 @@ typedef struct Storage {
     int number; /* As in a Binding. */
     Type type;
     Shape shape;
+    const Origin *origin;      /* May be NULL. */
     int phase;                 /* How many symbols are defined before it is first written. */
     int first_step, last_step; /* Its lifetime, counting steps from 1; 0 if it is never used. */
     struct Storage *reuses;    /* The storage that this one overwrites in place, or NULL. */

@@ -110,7 +110,10 @@ Program *lower_graph(Graph *g, const Target *target, Arena *arena)
     lowering.program->target = *target;
     group_graph(&lowering.grouping, g, target, g->arena);
     MemoryPlan memory;
+    if (target->favours_size)
+        order_for_memory(&lowering.grouping);
     plan_memory(&memory, &lowering.grouping, g->symbols);
+    report_peak(lowering.program, &lowering.grouping, arena);
 
     Table emitted = {.arena = g->arena};
     Call *calls = ARENA_ARRAY(g->arena, Call, lowering.grouping.steps.count);

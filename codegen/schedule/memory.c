@@ -4,46 +4,9 @@
  */
 #include "codegen/schedule/memory.h"
 
+#include "codegen/schedule/reads.h"
+
 #include <stdlib.h>
-
-typedef struct Read {
-    Storage *storage;
-    bool is_in_step; /* Each element is read just before the root's at the same index is written. */
-} Read;
-
-typedef LIST(Read) Reads;
-
-static void collect_reads(const Grouping *grouping, Value v, bool is_in_step, Reads *reads)
-{
-    const Place *place = grouping_place(grouping, v);
-    if (place) {
-        bool is_whole = shape_equal(place->storage->shape, v->shape);
-        LIST_PUSH(grouping->arena, reads, (Read){place->storage, is_in_step && is_whole});
-    } else if (!v->is_known) {
-        for (int i = 0; i < v->operand_count; i++)
-            collect_reads(grouping, v->operands[i], false, reads);
-    }
-}
-
-static Reads group_reads(const Grouping *grouping, const Group *group)
-{
-    Reads reads = {0};
-    bool keeps_order = true;
-    if (!group->members.count)
-        collect_reads(grouping, group->root, false, &reads);
-    for (int i = 0; i < group->members.count; i++) {
-        Value member = group->members.items[i];
-        keeps_order &= member->primitive != T_TRANSPOSE;
-        for (int j = 0; j < member->operand_count; j++) {
-            Value operand = member->operands[j];
-            bool is_in_step = keeps_order && member->primitive == T_ELEMENTWISE &&
-                              shape_equal(operand->shape, member->shape);
-            if (!grouping_is_member(grouping, group, operand))
-                collect_reads(grouping, operand, is_in_step, &reads);
-        }
-    }
-    return reads;
-}
 
 static void touch(Storage *storage, int step)
 {
@@ -264,4 +227,41 @@ void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols)
     for (int phase = 1; phase < plan->workspace_bytes.count; phase++)
         totals[phase] =
             name_offset(plan, arena, symbols, dim_max(totals[phase - 1], totals[phase]), phase);
+}
+
+static int64_t most_bytes(const Storage *storage)
+{
+    const int64_t largest = (int64_t)1 << 44;
+    int64_t bytes = dim_range(storage_bytes(storage)).max;
+    return bytes < largest ? bytes : largest;
+}
+
+static int fullest_step(const Grouping *grouping)
+{
+    int64_t *growth = ARENA_ARRAY(grouping->arena, int64_t, grouping->steps.count + 2);
+    for (int i = 0; i < grouping->workspace.count; i++) {
+        const Storage *storage = grouping->workspace.items[i];
+        if (!storage->reuses && storage->first_step) {
+            growth[storage->first_step] += most_bytes(storage);
+            growth[storage->last_step + 1] -= most_bytes(storage);
+        }
+    }
+    int fullest = 0;
+    for (int step = 1; step <= grouping->steps.count; step++) {
+        growth[step] += growth[step - 1];
+        fullest = growth[step] > growth[fullest] ? step : fullest;
+    }
+    return fullest;
+}
+
+void report_peak(Program *program, const Grouping *grouping, Arena *arena)
+{
+    int step = fullest_step(grouping);
+    for (int i = 0; step && i < grouping->workspace.count; i++) {
+        const Storage *storage = grouping->workspace.items[i];
+        if (storage->reuses || storage->first_step > step || storage->last_step < step)
+            continue;
+        const char *name = arena_string(arena, storage->origin ? storage->origin->tensor_name : "");
+        LIST_PUSH(arena, &program->peak, (ProgramUse){name, most_bytes(storage)});
+    }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/schedule/group.h"
+#include "ir/program.h"
 
 /* A symbol that stands for an offset, which keeps the offsets above it small expressions. */
 typedef struct NamedOffset {
@@ -17,3 +18,8 @@ typedef struct MemoryPlan {
 
 /* Sets each storage's lifetime, `reuses` and `offset`. */
 void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols);
+/* After planning, lists the program's `peak`. */
+void report_peak(Program *program, const Grouping *grouping, Arena *arena);
+
+/* Before planning, reorders independent kernels where that lowers the peak. */
+void order_for_memory(Grouping *grouping);
