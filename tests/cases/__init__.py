@@ -4,6 +4,7 @@ import fcntl
 import functools
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -16,13 +17,16 @@ from pathlib import Path
 import onnx
 
 from tests.cases import files, reported
-from tests.harness import ROOT, Case, Tolerance, write_case
+from tests.harness import ROOT, Case, Tolerance, run_reference, write_case
 from tests.harness.symbolic import free_axes
 
 CACHE = ROOT / ".cache"
 # Later releases no longer carry the models exported from PyTorch, the only ones at opset 6.
 PYTORCH_CASES_FROM = "onnx==1.19.1"
 ONNX_GROUPS = ("node", "simple", "pytorch")
+# These keep the operator's outputs, which their spelled-out graphs do not compute: log(1 + 3e-8)
+# is 0 in f32. Their truth is ONNX's reference evaluator on the graph itself.
+MISMATCHED_EXPANSIONS = re.compile(r"logsoftmax_small_log_probability.*_expanded")
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,14 @@ def write_node_cases(root):
         tests = node.collect_testcases()
     for test in tests:
         folder = root / "node" / test.name.removeprefix("test_")
-        yield write_case(folder, test.model, test.data_sets, Tolerance(test.rtol, test.atol))
+        data_sets = test.data_sets
+        if MISMATCHED_EXPANSIONS.search(test.name):
+            names = [value.name for value in test.model.graph.input]
+            data_sets = [
+                (inputs, run_reference(test.model, dict(zip(names, inputs, strict=True))))
+                for inputs, _ in data_sets
+            ]
+        yield write_case(folder, test.model, data_sets, Tolerance(test.rtol, test.atol))
 
 
 def copy_cases(source, group):

@@ -97,10 +97,15 @@ def free_axes(graph):
     """Each (input, axis) that may become a symbol."""
     kept = sources(graph, ATTRIBUTE_OPERANDS) | sources(graph, FIXED_SHAPE_OPERANDS)
     batched = all(node.op_type in BATCHED_OPERATORS for node in graph.node)
+    # Stored slopes fix the channels. The reference evaluator would match them to any other axis.
+    stored = {tensor.name for tensor in graph.initializer}
+    has_slopes = any(node.op_type == "PRelu" and node.input[1] in stored for node in graph.node)
     axes = []
     for value in fed_inputs(graph):
         dims = [] if value.name in kept else value.type.tensor_type.shape.dim
         for axis, dim in enumerate(dims):
+            if has_slopes and axis == 1:
+                continue
             if dim.dim_value != 1 or (batched and axis == 0 and len(dims) > 2):
                 axes.append((value.name, axis))
     return axes
