@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static const char *entry(const TensorProto *proto, const char *key)
 {
@@ -97,6 +98,13 @@ static const Bytes *map_location(TensorReader *reader, const char *location)
     }
     if (!lies_beside_model(reader, resolved))
         return refuse_outside(reader, location);
+
+    struct stat status;
+    if (stat(resolved, &status) || !S_ISREG(status.st_mode)) {
+        fail(reader->diagnostic, STATUS_REFUSED, "its external data '%s' is not a regular file",
+             path);
+        return NULL;
+    }
 
     file = ARENA_NEW(arena, Bytes);
     if (!file_map(file, resolved, arena, reader->diagnostic))

@@ -18,7 +18,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tests.cases import stored_cases
-from tests.harness import RefusedError
+from tests.harness import RefusedError, run_onnxcc
+from tests.harness.compiler import REFUSED
 from tests.harness.targets import SETTINGS, SHAPES, TARGETS, run_case
 
 LIST = Path(__file__).with_name("refusals.tsv")
@@ -61,6 +62,16 @@ def summarize(message):
     return " ".join(text.split())[:160]
 
 
+def cause_of(error, case):
+    """Why a case was refused, without the names of its nodes and the advice."""
+    message = error.reason
+    if "test_data_set" in message:  # An input cannot be read, and the model says best why not.
+        message = run_onnxcc("inspect", case.model, status=REFUSED).stderr
+    nodes = r"(?<=^  )(\S+) .*"
+    message = re.sub(nodes, r"\1", message, flags=re.MULTILINE).partition("\nExport")[0]
+    return summarize(re.sub(r"\w+ (\(\w+ )?'[^']*'\)?: |; .*", "", message))
+
+
 def survey(name):
     """Run a case in its settings; return its refusal, if any, and its faults."""
     stored = stored_cases()[name]
@@ -73,7 +84,7 @@ def survey(name):
             with tempfile.TemporaryDirectory() as scratch:
                 run_case(stored.case, setting, Path(scratch))
         except RefusedError as error:
-            reasons[setting] = summarize(error.reason)
+            reasons[setting] = cause_of(error, stored.case)
         except (AssertionError, subprocess.TimeoutExpired) as error:
             faults.append(f"FAULT {name} {setting.name}: {summarize(str(error))}")
     if not reasons:
