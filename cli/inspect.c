@@ -100,38 +100,55 @@ static void print_operators(Text *report, Tallies tallies)
     text_put(report, "\n");
 }
 
+/* With sizes that vary, the program counts its work at sizes that mean nothing to a user. */
+static bool has_fixed_sizes(const Model *model)
+{
+    TensorInfos inputs = model->signature.inputs;
+    for (int i = 0; i < inputs.count; i++)
+        for (int axis = 0; axis < inputs.items[i].rank; axis++)
+            if (!axis_is_fixed(inputs.items[i].axes[axis]))
+                return false;
+    return true;
+}
+
+/* -1 if it depends on the sizes. */
+static int64_t known_work(const Model *model, int64_t multiply_adds)
+{
+    return has_fixed_sizes(model) ? multiply_adds : -1;
+}
+
+static const char *cost_string(Arena *arena, int64_t cost, const char *unit)
+{
+    return cost < 0 ? "depends on the sizes" : quantity_string(arena, (double)cost, unit);
+}
+
+static const char *cost_json(Arena *arena, int64_t cost)
+{
+    return cost < 0 ? "null" : arena_format(arena, "%" PRId64, cost);
+}
+
 static void print_costs(Text *report, const Model *model)
 {
     Arena *arena = model->arena;
-    bool is_fixed = true;
-    for (int i = 0; i < model->signature.inputs.count; i++) {
-        const TensorInfo *input = &model->signature.inputs.items[i];
-        for (int axis = 0; axis < input->rank; axis++)
-            is_fixed = is_fixed && axis_is_fixed(input->axes[axis]);
-    }
     text_printf(report, "\nFor %s on %s\n", escape_terminal(arena, model->machine.cpu),
                 escape_terminal(arena, model->machine.triple));
-    text_printf(report, "  weights    %s\n",
-                quantity_string(arena, (double)model->weight_bytes, "B"));
-    text_printf(report, "  workspace  %s\n",
-                model->workspace_bytes < 0
-                    ? "depends on the sizes"
-                    : quantity_string(arena, (double)model->workspace_bytes, "B"));
-    text_printf(report, "  work       %s%s\n",
-                quantity_string(arena, (double)model->multiply_adds, "MAC"),
-                is_fixed ? "" : " at typical sizes");
+    text_printf(report, "  weights    %s\n", cost_string(arena, model->weight_bytes, "B"));
+    text_printf(report, "  workspace  %s\n", cost_string(arena, model->workspace_bytes, "B"));
+    text_printf(report, "  work       %s\n",
+                cost_string(arena, known_work(model, model->multiply_adds), "MAC"));
 }
 
-static void print_launches(Text *report, const Program *program)
+static void print_launches(Text *report, const Model *model)
 {
+    const Program *program = model->program;
     Arena *arena = report->arena;
     text_printf(report, "\n%d launches of %d kernels\n", program->launches.count,
                 program->kernels.count);
     for (int i = 0; i < program->launches.count; i++) {
         const LaunchRecord *launch = &program->launches.items[i];
-        double work = (double)launch->multiply_adds;
+        int64_t work = known_work(model, launch->multiply_adds);
         text_printf(report, "%5d  %-24s %10s ", i, launch->schedule,
-                    work > 0 ? quantity_string(arena, work, "MAC") : "");
+                    work > 0 ? cost_string(arena, work, "MAC") : "");
         for (int node = 0; node < launch->nodes.count; node++)
             text_printf(report, "%s %s", node ? "," : "",
                         escape_terminal(arena, launch->nodes.items[node]));
@@ -151,7 +168,7 @@ static void print_text(Text *report, const Model *model)
         print_operators(report, tally_operators(&model->imported, model->arena));
     print_costs(report, model);
     if (!model->library)
-        print_launches(report, model->program);
+        print_launches(report, model);
 }
 
 static void print_json_strings(Text *report, const char *const *strings, int count)
@@ -162,12 +179,11 @@ static void print_json_strings(Text *report, const char *const *strings, int cou
     text_put(report, "]");
 }
 
-static void print_json_launch(Text *report, const LaunchRecord *launch)
+static void print_json_launch(Text *report, const Model *model, const LaunchRecord *launch)
 {
-    text_printf(
-        report,
-        "{\"kernel\": \"%s\", \"schedule\": %s, \"multiply_adds\": %" PRId64 ", \"nodes\": ",
-        launch->kernel->name, escape_json(report->arena, launch->schedule), launch->multiply_adds);
+    text_printf(report, "{\"kernel\": \"%s\", \"schedule\": %s, \"multiply_adds\": %s, \"nodes\": ",
+                launch->kernel->name, escape_json(model->arena, launch->schedule),
+                cost_json(model->arena, known_work(model, launch->multiply_adds)));
     print_json_strings(report, launch->nodes.items, launch->nodes.count);
     text_put(report, "}");
 }
@@ -185,7 +201,7 @@ static void print_json_source(Text *report, const Model *model)
     text_put(report, "},\n  \"launches\": [");
     for (int i = 0; i < model->program->launches.count; i++) {
         text_put(report, i ? ",\n    " : "\n    ");
-        print_json_launch(report, &model->program->launches.items[i]);
+        print_json_launch(report, model, &model->program->launches.items[i]);
     }
     text_put(report, "\n  ]");
 }
@@ -203,11 +219,9 @@ static void print_json(Text *report, const Model *model)
     text_printf(report, ",\n  \"target\": %s", escape_json(arena, model->machine.triple));
     text_printf(report, ",\n  \"cpu\": %s", escape_json(arena, model->machine.cpu));
     text_printf(report, ",\n  \"weight_bytes\": %" PRId64, model->weight_bytes);
-    text_printf(report, ",\n  \"workspace_bytes\": %s",
-                model->workspace_bytes < 0
-                    ? "null"
-                    : arena_format(arena, "%" PRId64, model->workspace_bytes));
-    text_printf(report, ",\n  \"multiply_adds\": %" PRId64, model->multiply_adds);
+    text_printf(report, ",\n  \"workspace_bytes\": %s", cost_json(arena, model->workspace_bytes));
+    text_printf(report, ",\n  \"multiply_adds\": %s",
+                cost_json(arena, known_work(model, model->multiply_adds)));
     if (!model->library)
         print_json_source(report, model);
     text_put(report, "\n}\n");

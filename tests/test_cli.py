@@ -323,6 +323,7 @@ def test_inspect_an_onnx_file():
     assert free["operators"] == {"MatMul": 1, "Relu": 1}
     assert (free["workspace_bytes"], fixed["workspace_bytes"] >= 0) == (None, True)
     assert (fixed["weight_bytes"] >= 4 * 16 * 4, fixed["multiply_adds"]) == (True, 5 * 4 * 16)
+    assert free["multiply_adds"] is None
     (launch,) = fixed["launches"]
     assert "product" in " ".join(launch["nodes"])
 
