@@ -1,4 +1,4 @@
-"""The schedules below, at and above their tile edges, and the fusion and memory plan around them."""
+"""The schedules at their tile edges, and the fusion and memory plan around them."""
 
 import platform
 
