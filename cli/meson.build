@@ -3,6 +3,7 @@ command_sources = files(
   'compile.c',
   'engine.c',
   'image.c',
+  'image_option.c',
   'inputs.c',
   'inspect.c',
   'library.c',

@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "cli/engine.h"
+#include "cli/image_option.h"
 #include "cli/model.h"
 #include "cli/values.h"
 #include "support/suggest.h"
@@ -79,6 +80,10 @@ static const Option table[] = {
      "Turn an input into a constant, from .npy or .pb"},
     {"--outputs", "A,B", ALL | COMPILED_IN, parse_outputs, FIELD(import),
      "Compute these tensors instead of the model's outputs"},
+    {"--image", "INPUT[:...]", ALL | COMPILED_IN, parse_image, FIELD(import.images),
+     "Take 8-bit pixels: input:rgba|rgb|gray:mean=M,M,M:std=S,S,S:bgr"},
+    {"--image-output", "OUTPUT", ALL | COMPILED_IN, parse_image, FIELD(import.image_outputs),
+     "Give 8-bit pixels, with the same settings"},
     {"--target", "TRIPLE", ALL | COMPILED_IN, set_text, FIELD(triple),
      "Cross-compile; the default is this machine"},
     {"--cpu", "NAME", ALL | COMPILED_IN, set_text, FIELD(cpu), "The CPU to compile for"},

@@ -17,7 +17,7 @@ typedef struct Options {
     const char *model;
     bool wants_help, wants_version;
 
-    ImportOptions import; /* Only its dims, shapes and outputs */
+    ImportOptions import; /* All but its bound inputs and samples */
     LIST(NamedFile) bindings;
     const char *triple, *cpu, *prefix, *dump;
     bool is_exact;

@@ -17,7 +17,10 @@ static bool import_graph(Scope *scope, const GraphProto *graph)
         return false;
     for (int i = 0; i < body.outputs.count; i++)
         import_output(importer, body.outputs.items[i], results[i]);
-    return !failed(importer->diagnostic);
+    const Graph *g = importer->g;
+    return !failed(importer->diagnostic) &&
+           image_check_names(importer->options->image_outputs, g->outputs.items, g->outputs.count,
+                             false, importer->diagnostic);
 }
 
 static void describe_model(Imported *imported, const ModelProto *model, Arena *arena)

@@ -1,6 +1,7 @@
 /* From an ONNX file to tensor IR. */
 #pragma once
 
+#include "frontend/image.h"
 #include "ir/evaluate.h"
 #include "ir/graph.h"
 
@@ -33,6 +34,7 @@ typedef struct ImportOptions {
     LIST(ShapeOption) shapes;
     LIST(NamedTensor) bound;    /* These inputs become constants. */
     LIST(const char *) outputs; /* If any, they replace the model's. */
+    ImageOptions images, image_outputs;
     /* Inputs to specialize on. Their shapes become fixed, and those that only determine shapes or
      * act as attributes become constants. They all remain inputs of the graph. */
     LIST(NamedTensor) samples;

@@ -11,6 +11,7 @@ compiler_sources += files(
   'external_data.c',
   'foreign_files.c',
   'formulas.c',
+  'image.c',
   'import.c',
   'lower.c',
   'node.c',

@@ -21,6 +21,7 @@ typedef struct Input {
     int rank; /* -1 until it is known */
     Size *sizes[MAX_RANK];
     const Tensor *bound, *sample;
+    const ImageOption *image;
 } Input;
 
 typedef struct Inputs {
@@ -117,6 +118,7 @@ static bool declare_input(Inputs *inputs, const ValueInfoProto *info)
 {
     Diagnostic *diagnostic = inputs->importer->diagnostic;
     Input input = {.info = info, .rank = -1};
+    input.image = image_option_for(inputs->importer->options->images, info->name);
     const ShapeProto *shape = NULL;
     if (!info->type || !info->type->tensor_type)
         fail(diagnostic, STATUS_REFUSED,
@@ -132,7 +134,7 @@ static bool declare_input(Inputs *inputs, const ValueInfoProto *info)
     }
     if (shape)
         input.rank = (int)shape->n_dim;
-    for (int axis = 0; axis < input.rank; axis++)
+    for (int axis = 0; shape && axis < input.rank; axis++)
         input.sizes[axis] = declare_size(inputs, &input, axis, shape->dim[axis]);
     LIST_PUSH(inputs->importer->arena, &inputs->list, input);
     return true;
@@ -265,6 +267,47 @@ static bool apply_tensor(Inputs *inputs, const Input *input, const Tensor *tenso
     return true;
 }
 
+/* The shape so far, for a look at which sizes are fixed. */
+static Shape provisional_shape(Inputs *inputs, const Input *input)
+{
+    Symbols *symbols = symbols_create(inputs->importer->arena);
+    Shape shape = SCALAR_SHAPE;
+    for (int axis = 0; axis < input->rank; axis++) {
+        const Size *size = input->sizes[axis];
+        shape_push(&shape, dim_symbol(symbols, size->name, size->extent.range));
+    }
+    return shape;
+}
+
+/* The layout is settled before the sample's sizes can be mistaken for channels. */
+static bool apply_pixels(Inputs *inputs, Input *input, const Tensor *pixels)
+{
+    Arena *arena = inputs->importer->arena;
+    Diagnostic *diagnostic = inputs->importer->diagnostic;
+    if (input->rank < 0)
+        return true;
+    ImageOption *image = ARENA_COPY(arena, ImageOption, input->image, 1);
+    image->layout = image_layout(image, input->type, provisional_shape(inputs, input), diagnostic);
+    fail_context(diagnostic, "the input '%s'", image->name);
+    if (!image->layout)
+        return false;
+    input->image = image;
+    int rank = image_pixel_rank(image->layout);
+    if (pixels->type != TYPE_U8 || pixels->shape.rank != rank ||
+        !dim_is(shape_last(pixels->shape), image->format))
+        return fail(diagnostic, STATUS_REFUSED,
+                    "with --image, the input '%s' must be u8 [%sheight, width, %d], but the tensor "
+                    "for it is %s %s",
+                    image->name, rank == 4 ? "batch, " : "", (int)image->format,
+                    type_name(pixels->type), shape_string(arena, pixels->shape));
+    const char *source = arena_format(arena, "the picture for '%s' has", image->name);
+    for (int axis = 0; axis < rank - 1; axis++)
+        if (!narrow(inputs, input, image_model_axis(image->layout, axis),
+                    exactly(pixels->shape.dims[axis].constant), source, STATUS_REFUSED))
+            return false;
+    return true;
+}
+
 static bool attach_tensor(Inputs *inputs, const NamedTensor *named, bool is_bound)
 {
     Input *input = input_for(inputs, named);
@@ -274,6 +317,8 @@ static bool attach_tensor(Inputs *inputs, const NamedTensor *named, bool is_boun
         return fail(inputs->importer->diagnostic, STATUS_USAGE,
                     "the input '%s' already has a value, from --bind", input->info->name);
     *(is_bound ? &input->bound : &input->sample) = &named->tensor;
+    if (input->image && !is_bound)
+        return true;
     return settle_rank(inputs, input, named->tensor.shape.rank, "the tensor for it has",
                        STATUS_REFUSED);
 }
@@ -291,14 +336,16 @@ static bool apply_options(Inputs *inputs, const ImportOptions *options, Names ou
     for (int i = 0; ok && i < options->dims.count; i++)
         ok = apply_dim(inputs, &options->dims.items[i], outputs);
     for (int i = 0; ok && i < inputs->list.count; i++) {
-        const Input *input = &inputs->list.items[i];
-        if (input->bound || input->sample)
+        Input *input = &inputs->list.items[i];
+        if (input->image && input->sample)
+            ok = apply_pixels(inputs, input, input->sample);
+        else if (input->bound || input->sample)
             ok = apply_tensor(inputs, input, input->bound ? input->bound : input->sample);
     }
     return ok;
 }
 
-static Dim size_dim(Graph *g, Size *size)
+static Dim size_dim(Graph *g, Size *size, bool is_batch)
 {
     if (!size->has_dim) {
         int64_t step = size->extent.step;
@@ -306,7 +353,8 @@ static Dim size_dim(Graph *g, Size *size)
                        dim_ceil_div(dim(size->extent.range.max), dim(step)).constant};
         const char *name =
             step > 1 ? arena_format(g->arena, "%s/%" PRId64, size->name, step) : size->name;
-        size->dim = dim_scale(dim_symbol(g->symbols, name, steps), step);
+        Dim count = (is_batch ? dim_small_symbol : dim_symbol)(g->symbols, name, steps);
+        size->dim = dim_scale(count, step);
         size->has_dim = true;
     }
     return size->dim;
@@ -329,9 +377,11 @@ static Value add_input(Importer *importer, const Input *input)
         return t_fail(g, "the model declares no shape; give one with --shape %s=...", name);
     Shape shape = SCALAR_SHAPE;
     for (int axis = 0; axis < input->rank; axis++)
-        shape_push(&shape, size_dim(g, input->sizes[axis]));
+        shape_push(&shape, size_dim(g, input->sizes[axis], axis == 0 && input->rank > 1));
     if (!check_extents(shape, g->diagnostic))
         return NULL;
+    if (input->image)
+        return image_add_input(g, input->image, input->type, shape);
     Value value = graph_add_input(g, name, input->type, shape);
     if (input->sample && shape_count(shape).constant <= MAX_SPECIALIZED_ELEMENTS)
         map_put(&importer->specialized, value, constant_of(g, input->sample));
@@ -350,7 +400,10 @@ bool import_inputs(Scope *scope, const GraphProto *graph, Names outputs)
         scope_bind(scope, input->info->name, add_input(importer, input));
         fail_context(importer->diagnostic, "the input '%s'", input->info->name);
     }
-    return !failed(importer->diagnostic);
+    const Graph *g = importer->g;
+    return !failed(importer->diagnostic) &&
+           image_check_names(importer->options->images, g->inputs.items, g->inputs.count, true,
+                             importer->diagnostic);
 }
 
 static bool check_tensor_exists(const Scope *scope, const GraphProto *graph, const char *name)
@@ -420,5 +473,9 @@ void import_output(Importer *importer, const char *name, Value value)
         if (names_axis_of(importer->arena, option->name, name, &axis))
             value = bound_output(importer->g, value, axis, option);
     }
-    graph_add_output(importer->g, name, value);
+    const ImageOption *image = image_option_for(importer->options->image_outputs, name);
+    if (image)
+        image_add_output(importer->g, image, value);
+    else
+        graph_add_output(importer->g, name, value);
 }

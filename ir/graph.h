@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "ir/pixels.h"
 #include "ir/scalar.h"
 #include "ir/shape.h"
 #include "support/diagnostic.h"
@@ -143,6 +144,7 @@ struct Node {
 typedef struct Port {
     const char *name;
     Value value;
+    PixelFormat image;
 } Port;
 
 typedef enum EffectKind {

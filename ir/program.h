@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/kernel.h"
+#include "ir/pixels.h"
 #include "ir/shape.h"
 #include "ir/target.h"
 
@@ -35,6 +36,7 @@ typedef struct ProgramTensor {
     int dims_slot;     /* Where its dimensions start in the frame */
     int bytes_slot;    /* Where an output's size is in the frame */
     int64_t max_bytes; /* -1 if unbounded */
+    PixelFormat image; /* From --image or --image-output */
 } ProgramTensor;
 
 typedef enum ErrorKind { ERROR_SHAPE, ERROR_INDEX } ErrorKind;

@@ -109,6 +109,7 @@ Graph *rewrite(const Graph *source, Rule rule)
         Port input = source->inputs.items[i];
         g->origin = input.value->origin;
         graph_add_input(g, input.name, input.value->type, input.value->shape);
+        g->inputs.items[i].image = input.image;
     }
     copy_ready_effects(&walk);
     for (int i = 0; i < order.count && rewrite_value(&walk, order.items[i]); i++)
@@ -116,6 +117,7 @@ Graph *rewrite(const Graph *source, Rule rule)
     for (int i = 0; i < source->outputs.count; i++) {
         Port output = source->outputs.items[i];
         graph_add_output(g, output.name, walk.rewritten[output.value->id]);
+        g->outputs.items[i].image = output.image;
     }
     g->origin = NULL;
     arena_destroy(scratch);

@@ -55,6 +55,7 @@ static ProgramTensor describe_port(Entry *entry, const Port *port)
     ProgramTensor tensor = {.name = arena_string(arena, port->name),
                             .type = port->value->type,
                             .rank = shape.rank,
+                            .image = port->image,
                             .max_bytes = is_bounded(bytes) ? dim_range(bytes).max : -1};
     tensor.dims_slot = take_slots(entry, shape.rank);
     tensor.bytes_slot = take_slots(entry, 1);
