@@ -3,6 +3,9 @@
 
 #include <inttypes.h>
 
+/* The larger leaves tiles full after five halvings, as in an image network. */
+enum { TYPICAL_SIZE = 448, TYPICAL_SMALL_SIZE = 2 };
+
 Symbols *symbols_create(Arena *arena)
 {
     Symbols *symbols = ARENA_NEW(arena, Symbols);
@@ -26,15 +29,23 @@ static Dim add_symbol(Symbols *symbols, Atom atom)
 
 Dim dim_symbol(Symbols *symbols, const char *name, Range range)
 {
-    return add_symbol(symbols, (Atom){.name = name, .range = range});
+    return add_symbol(symbols, (Atom){.name = name, .range = range, .typical = TYPICAL_SIZE});
+}
+
+Dim dim_small_symbol(Symbols *symbols, const char *name, Range range)
+{
+    return add_symbol(symbols, (Atom){.name = name, .range = range, .typical = TYPICAL_SMALL_SIZE});
 }
 
 Dim dim_index(Symbols *symbols, const char *name, Dim limit)
 {
     int64_t most = dim_interval(limit).max;
     Range range = {0, most == INT64_MAX || most <= 0 ? most : most - 1};
-    return add_symbol(symbols,
-                      (Atom){.name = name, .range = range, .is_index = true, .right = limit});
+    return add_symbol(symbols, (Atom){.name = name,
+                                      .range = range,
+                                      .is_index = true,
+                                      .right = limit,
+                                      .typical = TYPICAL_SIZE});
 }
 
 static const Atom *as_atom(Dim a)
@@ -232,13 +243,11 @@ static Dim replace(Dim a, const Replacement *replacement);
 
 static Dim replace_symbol(const Atom *symbol, const Replacement *replacement)
 {
-    /* Large enough to leave tiles full after five halvings, as in an image network. */
-    const int64_t typical = 448;
     if (replacement->symbol)
         return replacement->value;
     if (replacement->values)
         return dim(replacement->values[symbol->id]);
-    return dim_min(dim_max(dim(typical), dim(symbol->range.min)), dim(symbol->range.max));
+    return dim_min(dim_max(dim(symbol->typical), dim(symbol->range.min)), dim(symbol->range.max));
 }
 
 static Dim replace_atom(const Atom *atom, const Replacement *replacement)

@@ -38,6 +38,7 @@ struct Atom {
     int id;           /* A symbol's number, counting from 0 in order of creation. */
     const char *name; /* A symbol's label: any text. */
     bool is_index;    /* A symbol that lies in 0 <= symbol < right. */
+    int64_t typical;  /* A symbol's likely value. */
     Symbols *owner;
 };
 
@@ -80,6 +81,8 @@ static inline bool dim_is(Dim a, int64_t constant)
 
 /* A new symbol, distinct from all others whatever its name. One of a single value is a constant. */
 Dim dim_symbol(Symbols *symbols, const char *name, Range range);
+/* The same, for what is likely to be small, as a batch is. */
+Dim dim_small_symbol(Symbols *symbols, const char *name, Range range);
 /* A new symbol with 0 <= symbol < limit, or 0 if the limit is at most 1. */
 Dim dim_index(Symbols *symbols, const char *name, Dim limit);
 Dim dim_of_atom(const Atom *atom);

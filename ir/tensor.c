@@ -316,7 +316,7 @@ static Value rebuild_pad(Graph *g, Value like, const Value *operands)
     return t_pad(g, operands[0], before, after, operands[1]);
 }
 
-Value t_rebuild(Graph *g, Value like, const Value *operands)
+static Value rebuild(Graph *g, Value like, const Value *operands)
 {
     if (poisoned(g))
         return poison(g);
@@ -374,4 +374,13 @@ Value t_rebuild(Graph *g, Value like, const Value *operands)
         return build_result(g, operands[0], a->number);
     }
     BUG("unknown primitive %d", like->primitive);
+}
+
+Value t_rebuild(Graph *g, Value like, const Value *operands)
+{
+    const Origin *current = g->origin;
+    g->origin = like->origin;
+    Value rebuilt = rebuild(g, like, operands);
+    g->origin = current;
+    return rebuilt;
 }

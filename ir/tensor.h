@@ -114,5 +114,6 @@ Value t_attention(Graph *g, Value query, Value key, Value value, Value bias, boo
 /* Control flow. See Loop; `results` receives one value for each output of the body. */
 void t_loop(Graph *g, const Loop *loop, const Value *operands, Value *results);
 
-/* The same primitive and attributes as `like`, which may be of another graph, on new operands. */
+/* The same primitive, attributes and origin as `like`, which may be of another graph, on new
+ * operands. */
 Value t_rebuild(Graph *g, Value like, const Value *operands);

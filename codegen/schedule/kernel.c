@@ -130,8 +130,6 @@ static Expr dim_as_element(Builder *b, Dim value, Type type)
 static Expr choose_dim(Builder *b, Value v, Shape position)
 {
     Dim index = shape_linearize(v->shape, position);
-    if (dim_is_constant(index))
-        return dim_as_element(b, v->attributes.dims[index.constant], v->type);
     Expr chosen = dim_as_element(b, v->attributes.dims[0], v->type);
     for (int64_t i = 1; i < shape_count(v->shape).constant; i++) {
         Expr is_earlier = k_dim_less(b, index, dim(i));

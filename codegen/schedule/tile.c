@@ -31,7 +31,7 @@ static int64_t tile_cost(const Target *target, Tile tile, int64_t depth, bool is
     int64_t step = larger(larger(sums, loads), latency);
     if (panel_bytes > target->l1_bytes)
         step = larger(step, row_bytes / l2_bytes_a_step);
-    step = 4 * step + loads + 2;
+    step = 4 * step + loads + 2 + (2 * panel_bytes > target->l1_bytes ? tile.vectors : 0);
     if (panel_bytes > target->l2_bytes / 2)
         step += step / 8;
     return depth * step + 4 * (20 + 4 * (int64_t)tile.rows + (is_ragged ? 5 : 3) * sums);
