@@ -110,9 +110,9 @@ Dims dims_of_integers(Graph *g, Integers list);
 
 int onnx_axis(const OnnxNode *node, const char *name, int64_t fallback, int rank);
 int onnx_resolve_axis(const OnnxNode *node, int64_t axis, int rank);
-Axes onnx_resolve_axes(const OnnxNode *node, Integers axes, int rank);
+Axes onnx_resolve_axes(const OnnxNode *node, Integers list, int rank);
 /* The same, but 0 .. rank - 1 if the list is absent. */
-Axes onnx_axes_or_all(const OnnxNode *node, Integers axes, int rank);
+Axes onnx_axes_or_all(const OnnxNode *node, Integers list, int rank);
 
 /* Checks. Each returns false if it fails or if anything failed before. */
 

@@ -29,8 +29,13 @@ static Value slice_axis(Graph *g, Value x, int axis, Dim start, Dim end, int64_t
         return t_fail(g, "the step along axis %d is 0", axis);
     Dim extent = x->shape.dims[axis], span;
     if (step > 0) {
-        start = slice_bound(start, extent, 0, extent);
-        span = dim_sub(slice_bound(end, extent, 0, extent), start);
+        Dim first = slice_bound(start, extent, 0, extent);
+        end = slice_bound(end, extent, 0, extent);
+        /* x[-k:] is as long as x[:k], and saying so spares a check where the two meet. */
+        bool is_tail = dim_equal(end, extent) && dim_is_constant(start) && start.constant < 0 &&
+                       start.constant > -DIM_LIMIT;
+        span = is_tail ? dim_min(extent, dim(-start.constant)) : dim_sub(end, first);
+        start = first;
     } else {
         Dim last = dim_offset(extent, -1);
         start = dim_min(slice_bound(start, extent, 0, extent), last);

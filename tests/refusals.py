@@ -67,9 +67,9 @@ def cause_of(error, case):
     message = error.reason
     if "test_data_set" in message:  # An input cannot be read, and the model says best why not.
         message = run_onnxcc("inspect", case.model, status=REFUSED).stderr
-    nodes = r"(?<=^  )(\S+) .*"
-    message = re.sub(nodes, r"\1", message, flags=re.MULTILINE).partition("\nExport")[0]
-    return summarize(re.sub(r"\w+ (\(\w+ )?'[^']*'\)?: |; .*", "", message))
+    listed_node = r"(?<=^  )(\S+) .*"
+    message = re.sub(listed_node, r"\1", message, flags=re.MULTILINE).partition("\nExport")[0]
+    return summarize(re.sub(r"(the )?\w+ '[^']*': (?!it is not)| '[^']*': it|; .*", "", message))
 
 
 def survey(name):

@@ -36,6 +36,15 @@ def test_slice_as_numpy_does(check):
     check(nodes, {"x": x}, constants, want=want, tolerance=EXACT)
 
 
+def test_a_slice_of_one_element_broadcasts(check):
+    nodes = """
+        last = Slice(x, back, end, one)  first = Slice(x, zero, one, one)
+        a = Sub(x, last)  b = Sub(x, first)  c = Sub(last, first)
+    """
+    constants = {"zero": [0], "one": [1], "back": [-1], "end": [INT64.max]}
+    check(nodes, {"x": noise(3, 5)}, constants, tolerance=EXACT)
+
+
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
 def test_pad_by_more_than_the_extent(mode, check):
     random, x = Random(2), noise(1, 3, 4)
