@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { UNKNOWN_TRIPS = 64, MAX_ODDS = 256 };
+
 static void print_block(Printer *printer, const Block *block);
 
 static void set_name(LLVMValueRef value, const char *name)
@@ -29,6 +31,38 @@ static void enter(const Printer *printer, LLVMBasicBlockRef block)
     LLVMPositionBuilderAtEnd(printer->builder, block);
 }
 
+/* A guess, good only for telling short loops from long ones. */
+static int64_t likely_limit(const Printer *printer, Expr limit)
+{
+    if (limit->op == K_CONSTANT)
+        return limit->constant.integer;
+    if (limit->op == K_VARIABLE && printer->definitions[limit->variable->id])
+        return likely_limit(printer, printer->definitions[limit->variable->id]);
+    if (limit->op != K_MIN && limit->op != K_MAX)
+        return UNKNOWN_TRIPS;
+    int64_t a = likely_limit(printer, limit->operands[0]);
+    int64_t b = likely_limit(printer, limit->operands[1]);
+    return (limit->op == K_MIN) == (a < b) ? a : b;
+}
+
+/*
+ * Left alone, LLVM takes all loops to be equally long, and so the deepest to be the hottest. It
+ * would spill a product's accumulators to keep the constants of the short loops that follow it.
+ */
+static void emit_loop_branch(const Printer *printer, LLVMValueRef counter, LLVMValueRef limit,
+                             LLVMBasicBlockRef body, LLVMBasicBlockRef after, int64_t odds)
+{
+    const Module *module = printer->module;
+    LLVMValueRef is_inside = LLVMBuildICmp(printer->builder, LLVMIntSLT, counter, limit, "");
+    LLVMValueRef branch = LLVMBuildCondBr(printer->builder, is_inside, body, after);
+    odds = odds < 1 ? 1 : odds < MAX_ODDS ? odds : MAX_ODDS;
+    LLVMValueRef weights[] = {
+        LLVMMDStringInContext(module->context, "branch_weights", strlen("branch_weights")),
+        constant_i32(module, odds), constant_i32(module, 1)};
+    LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(module->context, "prof", strlen("prof")),
+                    LLVMMDNodeInContext(module->context, weights, COUNT_OF(weights)));
+}
+
 /* With the test at the bottom, which is the form that LLVM's loop passes want. */
 static void print_for(Printer *printer, const Statement *loop)
 {
@@ -38,7 +72,7 @@ static void print_for(Printer *printer, const Statement *loop)
     LLVMValueRef limit = print_expression(printer, loop->limit);
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
     LLVMBasicBlockRef body = add_block(module, "loop"), after = add_block(module, "after");
-    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, first, limit, ""), body, after);
+    emit_loop_branch(printer, first, limit, body, after, UNKNOWN_TRIPS);
 
     enter(printer, body);
     LLVMValueRef counter = LLVMBuildPhi(builder, LLVMTypeOf(first), "");
@@ -50,7 +84,8 @@ static void print_for(Printer *printer, const Statement *loop)
     LLVMValueRef next = LLVMBuildNSWAdd(builder, counter, step, "");
     LLVMBasicBlockRef last = LLVMGetInsertBlock(builder);
     LLVMAddIncoming(counter, &next, &last, 1);
-    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, next, limit, ""), body, after);
+    int64_t trips = likely_limit(printer, loop->limit) / loop->step;
+    emit_loop_branch(printer, next, limit, body, after, trips - 1);
     enter(printer, after);
 }
 
@@ -79,6 +114,8 @@ static void print_statement(Printer *printer, const Statement *statement)
     switch (statement->kind) {
     case S_DECLARE:
         declare(printer, statement->variable, print_expression(printer, statement->value));
+        if (statement->variable->kind == VARIABLE_LET)
+            printer->definitions[statement->variable->id] = statement->value;
         break;
     case S_ASSIGN:
         LLVMBuildStore(printer->builder, print_expression(printer, statement->value),
@@ -127,6 +164,7 @@ static Printer begin_function(Module *module, const Function *function, LLVMType
         .builder = module->builder,
         .buffers = ARENA_ARRAY(module->arena, LLVMValueRef, function->buffers.count),
         .variables = ARENA_ARRAY(module->arena, LLVMValueRef, function->variable_count),
+        .definitions = ARENA_ARRAY(module->arena, Expr, function->variable_count),
     };
     printer.function = begin_internal(module, function->name,
                                       LLVMFunctionType(module->i32, types, type_count, false));

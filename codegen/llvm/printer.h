@@ -42,6 +42,7 @@ typedef struct Printer {
     LLVMValueRef function;
     LLVMValueRef *buffers;   /* By id */
     LLVMValueRef *variables; /* By id: the address of a mutable one, and the value of any other */
+    Expr *definitions;       /* By id: the value of one that is set once */
     LLVMValueRef closure;    /* In a segment: where a launch leaves its arguments for the pool */
 } Printer;
 
