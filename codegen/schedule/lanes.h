@@ -41,6 +41,7 @@ typedef struct Strip {
 Strip strip_of(Dim extent, int count, bool is_remainder);
 
 /* Declares `lanes`, and generates its body twice if the last vector may be partial. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `lanes` is a declarator. */
 #define K_FOR_LANES(b, lanes, extent, width)                                                 \
     for (int k_part_ = 0; k_part_ < 2; k_part_++)                                            \
         for (Strip k_strip_ = strip_of(extent, width, k_part_), *k_go_ = &k_strip_; k_go_;   \
@@ -48,5 +49,6 @@ Strip strip_of(Dim extent, int count, bool is_remainder);
             K_FOR(b, vector, k_strip_.vectors)                                               \
                 for (Lanes lanes = lanes_at(b, dim_madd(vector, dim(width), k_strip_.first), \
                                             width, k_strip_.active),                         \
-                           *k_on_ = &lanes;                                                  \
+                           *k_on_ = &(lanes);                                                \
                      k_on_; k_on_ = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -85,6 +85,7 @@ static void reduce_vectors(Kernel *k, const Reduction *reduction, int lanes, Dim
 {
     Builder *b = k->b;
     int count = INTERLEAVED / lanes;
+    ASSERT(count >= 1);
     const Variable *partials[INTERLEAVED];
     for (int j = 0; j < count; j++)
         k_declare(b, &partials[j], "partial", identity(b, reduction, lanes));
@@ -96,7 +97,7 @@ static void reduce_vectors(Kernel *k, const Reduction *reduction, int lanes, Dim
                 dim_madd(round, dim(INTERLEAVED), dim_offset(first, (int64_t)j * lanes)),
                 dim(lanes));
 
-    Expr vectors[INTERLEAVED] = {0};
+    Expr vectors[INTERLEAVED];
     for (int j = 0; j < count; j++) {
         Dim start = dim_madd(rounds, dim(INTERLEAVED), dim_offset(first, (int64_t)j * lanes));
         K_IF(b, k_dim_less(b, start, end))
