@@ -8,6 +8,7 @@
 #include "support/text.h"
 
 enum { MAX_LANES = 16 };
+enum { FLAT_MEMORY_START = 1 << 16, FLAT_MEMORY_END = INT32_MAX - FLAT_MEMORY_START + 1 };
 
 /*
  * What a variable or an expression holds: 1, 2, 4, 8 or 16 lanes of bool, i32, u32, i64, u64, f32
@@ -83,12 +84,13 @@ typedef struct Variable {
 
 /* The buffers of one function never overlap, unless both are only read. */
 typedef struct Buffer {
-    Type element; /* Any integer type, f32 or f64 */
+    Type element; /* Any integer type, f32 or f64; to read, also f16 if the target has_f16_loads */
     const char *hint;
     int id; /* Its place in its function's list */
     bool is_written;
     bool is_scratch; /* This thread's scratch. A kernel has at most one, and a launch does not bind
                         it */
+    const Variable *address; /* With flat memory: a parameter that tells where it starts */
 } Buffer;
 
 typedef struct ExprNode ExprNode;
@@ -98,6 +100,9 @@ typedef const ExprNode *Expr;
  * Lane i is element index + offset + i. Narrow integers widen to i32 when loaded, and wrap when
  * stored. Memory is aligned only for its element. A partial access touches only the first `active`
  * lanes (any number up to all; none if it is 0 or less), and loads zeros into the rest.
+ *
+ * On a target that has_flat_memory, index + offset is instead the address of lane 0 in bytes, and
+ * no access is partial. Buffers there lie from FLAT_MEMORY_START to FLAT_MEMORY_END.
  */
 typedef struct Access {
     const Buffer *buffer;

@@ -16,6 +16,7 @@ Builder *k_begin(Arena *arena, Symbols *symbols, const Target *target)
     arena_defer(arena, builder_release_draft, b);
     b->interned = b->hints = b->values = b->lowered = b->indices = b->parameter_symbol =
         (Table){.arena = b->draft};
+    b->addresses = (Table){.arena = b->draft};
     b->function = ARENA_NEW(arena, Function);
     LIST_PUSH(b->draft, &b->scopes, (Scope){.block = &b->function->body, .depth = 1});
     return b;
@@ -40,6 +41,9 @@ Buffer *k_buffer(Builder *b, const char *hint, Type element)
 {
     Buffer *buffer = ARENA_NEW(b->arena, Buffer);
     *buffer = (Buffer){.element = element, .hint = hint, .id = b->function->buffers.count};
+    if (b->target->has_flat_memory)
+        buffer->address =
+            builder_variable(b, VARIABLE_PARAMETER, scalar_type(b->target->index_type), hint, 0);
     LIST_PUSH(b->arena, &b->function->buffers, buffer);
     return buffer;
 }
@@ -129,6 +133,10 @@ void k_store_partial(Builder *b, Buffer *buffer, Dim index, Expr value, Dim acti
     if (value->type.element != loaded_type(buffer->element))
         BUG("a store of %s to %s", type_name(value->type.element), type_name(buffer->element));
     buffer->is_written = true;
+    if (b->target->has_flat_memory && !dim_proves_at_most(dim(value->type.lanes), active)) {
+        builder_store_by_lane(b, buffer, index, value, active);
+        return;
+    }
     Statement store = {.kind = S_STORE, .value = value};
     if (builder_access(b, &store.access, buffer, index, value->type.lanes, active))
         emit(b, store);

@@ -32,6 +32,7 @@ struct Builder {
     Table values;           /* Symbol -> Expr */
     Table lowered;          /* DimSum or Atom -> what k_dim made of it */
     Table indices;          /* Expr -> what k_as_index made of it */
+    Table addresses;        /* Buffer -> the Dim that stands for its address */
     Table parameter_symbol; /* Variable -> symbol */
     LIST(const Atom *) parameter_symbols;
 };
@@ -49,7 +50,7 @@ static inline bool same_type(KType a, KType b)
 /* The type that a load of this element gives, and that a store of it takes. */
 static inline Type loaded_type(Type element)
 {
-    return type_bytes(element) < 4 ? TYPE_I32 : element;
+    return element == TYPE_F16 ? TYPE_F32 : type_bytes(element) < 4 ? TYPE_I32 : element;
 }
 
 /* Fills in `depth` and `is_stable`. */
@@ -63,3 +64,9 @@ void builder_bind(Builder *b, const Atom *symbol, Expr value);
 bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index, int lanes,
                     Dim active);
 void builder_release_draft(void *builder);
+
+/* For a target with flat memory: kernel_address.c and kernel_partial.c. */
+Access builder_flat_access(Builder *b, const Buffer *buffer, Dim index);
+void builder_step_addresses(Builder *b, Block *block);
+Expr builder_load_by_lane(Builder *b, const Buffer *buffer, Dim index, int lanes, Dim active);
+void builder_store_by_lane(Builder *b, Buffer *buffer, Dim index, Expr value, Dim active);

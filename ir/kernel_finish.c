@@ -323,6 +323,8 @@ Function *k_finish(Builder *b, const char *name)
 {
     ASSERT(b->draft && b->scopes.count == 1);
     Function *function = b->function;
+    if (b->target->has_flat_memory)
+        builder_step_addresses(b, &function->body);
     Finisher f = {
         .b = b,
         .function = function,
@@ -340,6 +342,9 @@ Function *k_finish(Builder *b, const char *name)
         function->begin = copy_declared(&f, function->begin);
         function->end = copy_declared(&f, function->end);
     }
+    for (int i = 0; i < function->buffers.count && b->target->has_flat_memory; i++)
+        function->buffers.items[i]->address =
+            copy_declared(&f, function->buffers.items[i]->address);
     function->body = *copy_block(&f, &function->body);
     builder_release_draft(b);
     function_verify(function, b->target->index_type);

@@ -216,6 +216,10 @@ bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index,
 {
     if (dim_proves_at_most(active, dim(0)))
         return false;
+    if (b->target->has_flat_memory) {
+        *access = builder_flat_access(b, buffer, index);
+        return true;
+    }
 
     /* The constant comes last either way, so that neighbours share the rest. */
     Dim varying = {0, index.sum};
@@ -232,6 +236,8 @@ bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index,
 
 Expr k_load_partial(Builder *b, const Buffer *buffer, Dim index, int lanes, Dim active)
 {
+    if (b->target->has_flat_memory && !dim_proves_at_most(dim(lanes), active))
+        return builder_load_by_lane(b, buffer, index, lanes, active);
     ExprNode node = {.op = K_LOAD, .type = {loaded_type(buffer->element), lanes}};
     if (!builder_access(b, &node.access, buffer, index, lanes, active))
         return k_splat(b, k_number(b, node.type.element, 0), lanes);

@@ -255,10 +255,13 @@ static void verify_signature(const Verifier *v)
     for (int i = 0; i < function->buffers.count; i++) {
         const Buffer *buffer = function->buffers.items[i];
         REQUIRE(v, buffer->id == i);
-        REQUIRE(v, type_is_integer(buffer->element) || type_bytes(buffer->element) >= 4);
+        REQUIRE(v, type_is_integer(buffer->element) || type_bytes(buffer->element) >= 4 || (buffer->element == TYPE_F16 && !buffer->is_written));
         scratch_count += buffer->is_scratch;
     }
     REQUIRE(v, scratch_count <= 1);
+    for (int i = 0; i < function->buffers.count; i++)
+        if (function->buffers.items[i]->address)
+            reveal(v, function->buffers.items[i]->address, VARIABLE_PARAMETER, v->index_type);
     if (!function->begin) {
         if (function->parameters.count)
             BUG("%s has no tasks, yet uses a symbol that nothing binds", function->name);
