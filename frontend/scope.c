@@ -68,7 +68,10 @@ Value scope_lookup(const Scope *scope, const char *name)
     if (!binding || failed(importer->diagnostic))
         return t_fail(importer->g, "no input, initializer or node defines the tensor '%s'", name);
     if (binding->dense || binding->sparse) {
+        const Origin *user = importer->g->origin, own = {"initializer", "", name};
+        importer->g->origin = ARENA_COPY(importer->arena, Origin, &own, 1);
         *binding = (Binding){.value = import_constant(importer, binding->dense, binding->sparse)};
+        importer->g->origin = user;
         fail_context(importer->diagnostic, "the initializer '%s'", name);
     }
     return binding->value;
