@@ -1,7 +1,8 @@
 #include "ir/graph_text.h"
 
+#include "support/escape.h"
+
 #include <inttypes.h>
-#include <string.h>
 
 enum { MAX_SHOWN_ELEMENTS = 8 };
 
@@ -14,28 +15,15 @@ typedef struct Printer {
 
 static void print_graph(Text *text, const Graph *g, int indent, Arena *scratch);
 
-/* Symbols and names come from the model, so no control character of theirs gets through. */
-static void print_escaped(Printer *p, const char *string, const char *special)
+static void print_quoted(Printer *p, const char *name)
 {
-    for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
-        if (*c < ' ' || *c > '~' || strchr(special, *c))
-            text_printf(p->text, "\\x%02x", *c);
-        else
-            text_append(p->text, (const char *)c, 1);
-    }
+    text_printf(p->text, "\"%s\"", escape_terminal(p->scratch, name ? name : ""));
 }
 
-static void print_quoted(Printer *p, const char *string)
-{
-    text_put(p->text, "\"");
-    print_escaped(p, string ? string : "", "\"\\");
-    text_put(p->text, "\"");
-}
-
+/* The labels of symbols come from the model too. */
 static void print_dim(Printer *p, const char *prefix, Dim a)
 {
-    text_put(p->text, prefix);
-    print_escaped(p, dim_string(p->scratch, a), "");
+    text_printf(p->text, "%s%s", prefix, escape_terminal(p->scratch, dim_string(p->scratch, a)));
 }
 
 static void print_dims(Printer *p, const char *prefix, const Dim *dims, int64_t count)

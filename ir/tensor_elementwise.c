@@ -5,9 +5,8 @@
 
 enum { MAX_OPERANDS = 3 };
 
-static bool check_types(Graph *g, ScalarOp op, Type type, const Value *operands)
+static bool check_types(Graph *g, ScalarOp op, Type type, const Value *operands, int count)
 {
-    int count = scalar_op_info(op)->operand_count;
     Value last = operands[count - 1];
     if (op == OP_SELECT && operands[0]->type != TYPE_BOOL)
         t_fail(g, "the condition must be bool, but is %s", type_name(operands[0]->type));
@@ -69,7 +68,7 @@ static Value fold_constant_operand(ScalarOp op, Value x, Value y)
 }
 
 /* An operand that is the result already, but for broadcasting; otherwise NULL. */
-static Value fold_identity(ScalarOp op, Type type, const Value *operands)
+static Value fold_identity(ScalarOp op, Type type, const Value *operands, int count)
 {
     Value x = operands[0];
     Scalar condition;
@@ -77,11 +76,11 @@ static Value fold_identity(ScalarOp op, Type type, const Value *operands)
         return x->type == type ? x : NULL;
     if (op == OP_NOT)
         return x->primitive == T_ELEMENTWISE && x->attributes.op == op ? x->operands[0] : NULL;
-    if (op == OP_SELECT && t_as_scalar(x, &condition))
+    if (count == 3 && t_as_scalar(x, &condition))
         return operands[condition.integer ? 1 : 2];
-    if (op == OP_SELECT)
+    if (count == 3)
         return operands[1] == operands[2] ? operands[1] : NULL;
-    if (scalar_op_info(op)->operand_count != 2)
+    if (count != 2)
         return NULL;
     if (x == operands[1] && (op == OP_MIN || op == OP_MAX || op == OP_AND || op == OP_OR))
         return x;
@@ -94,13 +93,12 @@ static int constancy(Value x)
     return x->is_known + (x->is_known && x->shape.rank == 0);
 }
 
-Value t_elementwise(Graph *g, ScalarOp op, Type type, const Value *operands)
+static Value build_elementwise(Graph *g, ScalarOp op, Type type, const Value *operands, int count)
 {
-    if (poisoned(g) || !check_types(g, op, type, operands))
-        return poison(g);
     const ScalarOpInfo *info = scalar_op_info(op);
-    int count = info->operand_count;
-    ASSERT(count >= 1 && count <= MAX_OPERANDS);
+    ASSERT(count == info->operand_count && count >= 1 && count <= MAX_OPERANDS);
+    if (poisoned(g) || !check_types(g, op, type, operands, count))
+        return poison(g);
     type = result_type(op, type, operands[count - 1]);
 
     Shape shape = SCALAR_SHAPE, least = SCALAR_SHAPE;
@@ -119,36 +117,41 @@ Value t_elementwise(Graph *g, ScalarOp op, Type type, const Value *operands)
         own[1] = first;
     }
 
-    Value result = fold_identity(op, type, own);
+    Value result = fold_identity(op, type, own, count);
     if (!result)
         result = build(g, (Node){T_ELEMENTWISE, type, least, count, own, .attributes.op = op});
     return t_broadcast(g, result, shape);
 }
 
+Value t_elementwise(Graph *g, ScalarOp op, Type type, const Value *operands)
+{
+    return build_elementwise(g, op, type, operands, scalar_op_info(op)->operand_count);
+}
+
 Value t_unary(Graph *g, ScalarOp op, Value x)
 {
-    return poisoned(g) ? poison(g) : t_elementwise(g, op, x->type, &x);
+    return poisoned(g) ? poison(g) : build_elementwise(g, op, x->type, &x, 1);
 }
 
 Value t_binary(Graph *g, ScalarOp op, Value x, Value y)
 {
-    return poisoned(g) ? poison(g) : t_elementwise(g, op, x->type, (Value[]){x, y});
+    return poisoned(g) ? poison(g) : build_elementwise(g, op, x->type, (Value[]){x, y}, 2);
 }
 
 Value t_select(Graph *g, Value condition, Value x, Value y)
 {
     return poisoned(g) ? poison(g)
-                       : t_elementwise(g, OP_SELECT, x->type, (Value[]){condition, x, y});
+                       : build_elementwise(g, OP_SELECT, x->type, (Value[]){condition, x, y}, 3);
 }
 
 Value t_cast(Graph *g, Value x, Type type)
 {
-    return t_elementwise(g, OP_CAST, type, &x);
+    return build_elementwise(g, OP_CAST, type, &x, 1);
 }
 
 Value t_bitcast(Graph *g, Value x, Type type)
 {
-    return t_elementwise(g, OP_BITCAST, type, &x);
+    return build_elementwise(g, OP_BITCAST, type, &x, 1);
 }
 
 Value t_add(Graph *g, Value x, Value y)

@@ -236,6 +236,24 @@ static Value slice_broadcast(Graph *g, Value x, Slice slice, Shape shape)
     return t_broadcast(g, t_slice(g, x, &slice, inner), shape);
 }
 
+/*
+ * A slice that only a run-time check vouches for can merge with others into one that is constant,
+ * and so would be evaluated before that check could fail.
+ */
+static bool is_plainly_outside(const Slice *slice, Shape from, Shape to)
+{
+    if (!shape_is_constant(to) || shape_is_empty(to))
+        return false;
+    for (int axis = 0; axis < to.rank; axis++) {
+        Dim first = slice->starts[axis], extent = from.dims[axis];
+        Dim last = dim_madd(dim_offset(to.dims[axis], -1), dim(slice->steps[axis]), first);
+        if (dim_is_constant(first) && dim_is_constant(extent) &&
+            (dim_min(first, last).constant < 0 || dim_max(first, last).constant >= extent.constant))
+            return true;
+    }
+    return false;
+}
+
 Value t_slice(Graph *g, Value x, const Slice *slice, Shape shape)
 {
     if (!check_shape(g, shape))
@@ -251,6 +269,9 @@ Value t_slice(Graph *g, Value x, const Slice *slice, Shape shape)
             return x;
         inner = x->primitive == T_CONCAT ? enter_part(x, &own, shape) : enter_slice(x, &own);
     }
+    if (is_plainly_outside(&own, x->shape, shape))
+        return t_fail(g, "a slice reaches outside its tensor, of shape %s",
+                      shape_string(g->arena, x->shape));
     if (x->primitive == T_BROADCAST)
         return slice_broadcast(g, x->operands[0], own, shape);
     return build_view(g, T_SLICE, x, shape, (Attributes){.slice = &own});

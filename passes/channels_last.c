@@ -112,7 +112,7 @@ static Value sink_through_elementwise(Graph *g, Value v)
  */
 static bool place_axes(Shape from, Shape to, Permutation permutation, int *places)
 {
-    int axes[MAX_RANK], inner_axes[MAX_RANK], ranks[MAX_RANK] = {0};
+    int axes[MAX_RANK], inner_axes[MAX_RANK] = {0}, ranks[MAX_RANK] = {0};
     Shape core = without_units(from, axes);
     without_units(unpermute(from.dims, permutation), inner_axes);
     for (int i = 0; i < core.rank; i++)

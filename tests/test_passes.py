@@ -348,6 +348,16 @@ def test_other_pads_become_concats(after):
     assert "pad" not in steps(ir)
 
 
+def test_passes_enter_the_body_of_a_loop(after):
+    """This activation adds a zero, and does so only inside the loop."""
+    nodes = 'y = RNN<hidden_size=4, activations=["Affine"], activation_alpha=[0.5], '
+    nodes += "activation_beta=[0.0]>(x, w, r)"
+    inputs, constants = {"x": noise(3, 1, 2)}, {"w": noise(1, 4, 2), "r": noise(1, 4, 4)}
+    before, later = (after(stage, nodes, inputs, constants) for stage in ("import", "simplify"))
+    assert re.search(r"^    %\d+ = add %\d+, 0 ", before, re.MULTILINE)
+    assert not re.search(r"add %\d+, 0 ", later)
+
+
 class RandomModel:
     """Views, joins and arithmetic in a random order, with numpy to keep track of the shapes."""
 

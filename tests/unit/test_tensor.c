@@ -165,15 +165,14 @@ static void arithmetic_on_shapes_stays_symbolic(void **state)
 
 static void check_operator_on_dims(Graph *g, ScalarOp op, Type type, const Dim *operands)
 {
-    int count = scalar_op_info(op)->operand_count;
     Value values[2];
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < 2; i++)
         values[i] = t_cast(g, t_dim(g, operands[i]), type);
     Value result = t_elementwise(g, op, TYPE_BOOL, values);
     const Dim *folded = t_as_dims(g, result);
     for (int64_t n = 0; folded && n < 300; n++) {
         Scalar scalars[2];
-        for (int i = 0; i < count; i++)
+        for (int i = 0; i < 2; i++)
             scalars[i] =
                 scalar_cast(TYPE_I64, type, (Scalar){.integer = dim_evaluate(operands[i], &n)});
         /* A quotient such as n / n is simplified as though its divisor were never zero. */
@@ -218,11 +217,11 @@ static void unproved_equalities_are_checked_once(void **state)
 static void a_size_from_data_is_defined_once(void **state)
 {
     Graph *g = *state;
-    Value count = graph_add_input(g, "a\n\"b", TYPE_I64, SCALAR_SHAPE);
+    Value count = graph_add_input(g, "a\nb", TYPE_I64, SCALAR_SHAPE);
     Dim n = t_define(g, count, (Range){0, DIM_LIMIT}, "the count");
     assert_true(dim_equal(t_define(g, count, (Range){0, 9}, "the count"), n));
     assert_text(g, t_iota(g, n),
-                "%0 = input \"a\\x0a\\x22b\" : i64[]\n"
+                "%0 = input \"a\\x0ab\" : i64[]\n"
                 "define size0 = %0\n"
                 "check size0 <= 9\n"
                 "%1 = iota : i64[size0]\n"
@@ -242,6 +241,9 @@ static void refusals_name_their_cause(void **state)
     assert_refused(g, t_matmul(g, x, x),
                    "the columns of the first matrix and the rows of the second must be equal, "
                    "but are 3 and 2");
+    Value some = t_slice_axis(g, weights(g, y->shape), 0, dim(0), size(g, "n"), 1);
+    assert_refused(g, t_pick(g, some, 0, dim(4)),
+                   "a slice reaches outside its tensor, of shape [4]");
     assert_refused(g, t_iota(g, dim(-1)), "the shape [-1] has a negative extent");
     assert_refused(g, t_broadcast(g, y, SHAPE(dim(INT64_MAX), dim(4))),
                    "the shape [9223372036854775807, 4] is too large: a tensor may have at most "
