@@ -4,6 +4,7 @@
 #include "support/folder.h"
 #include "support/suggest.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static bool run_native(Model *model, Job job, Outcome *outcome)
@@ -52,6 +53,10 @@ static bool run_reference(Model *model, Job job, Outcome *outcome)
         return fail(model->diagnostic, STATUS_USAGE,
                     "--dump %s: the only stage of --on ref is 'import'", stage);
     model_dump_graph(model, "import");
+    if (model->options->halves_weights)
+        fputs("onnxcc: note: --on ref keeps the model's own weights, so it gives the answer that "
+              "--weights f16 approximates\n",
+              stderr);
     Evaluation evaluation = {model->imported.graph, job.inputs, outcome->outputs};
     outcome->threads = 1;
     bool ran = time_runs(&outcome->timing, job.runs, evaluate_once, &evaluation, model->arena);

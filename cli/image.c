@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stb_image.h>
+#include <stb_image_write.h>
 #include <string.h>
 
 typedef struct Picture {
@@ -35,7 +36,7 @@ static bool find_axes(PictureAxes *axes, const TensorInfo *input)
     int rank = input->rank;
     if (rank < 2 || rank > 4 || !(type_is_float(input->type) || input->type == TYPE_U8))
         return false;
-    bool is_planar = rank > 2 && holds_channels(input->axes[rank - 3]);
+    bool is_planar = !input->image && rank > 2 && holds_channels(input->axes[rank - 3]);
     bool is_interleaved = rank > 2 && holds_channels(input->axes[rank - 1]);
     /* In [1, height, width] or [1, height, 3], the leading 1 is no sign of planes. */
     if (is_interleaved && (!is_planar || input->axes[rank - 3].range.min == 1))
@@ -97,4 +98,30 @@ bool image_decode(Tensor *tensor, Bytes bytes, const TensorInfo *input, Arena *a
                     picture.width, picture.height, input->name, tensor_info_string(arena, input));
     *tensor = lay_out(picture, axes, input, arena);
     return true;
+}
+
+bool image_can_encode(const Tensor *tensor)
+{
+    /* The encoder counts in int. */
+    const int64_t most_bytes = INT_MAX / 4;
+    Shape shape = tensor->shape;
+    if (tensor->type != TYPE_U8 || shape.rank < 3 || shape.rank > 4)
+        return false;
+    int64_t channels = shape_last(shape).constant, count = shape_count(shape).constant;
+    return (channels == 1 || channels == 3 || channels == 4) && count > 0 && count <= most_bytes;
+}
+
+static void append_bytes(void *text, void *data, int size)
+{
+    text_append(text, data, (size_t)size);
+}
+
+void image_encode_png(Text *bytes, const Tensor *tensor)
+{
+    Shape shape = tensor->shape;
+    int channels = (int)shape_last(shape).constant,
+        width = (int)shape.dims[shape.rank - 2].constant;
+    int height = (int)shape_count(shape_part(shape, 0, shape.rank - 2)).constant;
+    if (!stbi_write_png_to_func(append_bytes, bytes, width, height, channels, tensor->elements, 0))
+        out_of_memory(tensor_bytes(tensor));
 }

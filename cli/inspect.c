@@ -1,6 +1,7 @@
 /* onnxcc inspect */
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/kept.h"
 #include "cli/made_up.h"
 #include "support/escape.h"
 
@@ -167,8 +168,10 @@ static void print_text(Text *report, const Model *model)
     if (!model->library)
         print_operators(report, tally_operators(&model->imported, model->arena));
     print_costs(report, model);
-    if (!model->library)
-        print_launches(report, model);
+    if (model->library)
+        return;
+    kept_print(report, model->program);
+    print_launches(report, model);
 }
 
 static void print_json_strings(Text *report, const char *const *strings, int count)
@@ -204,6 +207,7 @@ static void print_json_source(Text *report, const Model *model)
         print_json_launch(report, model, &model->program->launches.items[i]);
     }
     text_put(report, "\n  ]");
+    kept_print_json(report, model->program);
 }
 
 static void print_json(Text *report, const Model *model)

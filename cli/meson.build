@@ -6,6 +6,7 @@ command_sources = files(
   'image_option.c',
   'inputs.c',
   'inspect.c',
+  'kept.c',
   'library.c',
   'made_up.c',
   'main.c',

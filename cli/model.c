@@ -1,6 +1,7 @@
 #include "cli/model.h"
 
 #include "cli/inputs.h"
+#include "cli/kept.h"
 #include "cli/library.h"
 #include "cli/values.h"
 #include "codegen/header.h"
@@ -70,6 +71,7 @@ static bool choose_machine(Model *model)
         model->machine.triple || machine_describe(&model->machine, options->triple, options->cpu,
                                                   model->arena, model->diagnostic);
     model->machine.target.is_exact = options->is_exact;
+    model->machine.target.halves_weights = options->halves_weights;
     return is_known;
 }
 
@@ -233,6 +235,7 @@ bool model_lower(Model *model)
     free_graph(model);
     if (model->program) {
         measure_program(model);
+        kept_warn(model->program, model->arena);
         dump_program(model);
     }
     return !failed(model->diagnostic);

@@ -1,6 +1,7 @@
 /* onnxcc run */
 #include "cli/commands.h"
 #include "cli/engine.h"
+#include "cli/image.h"
 #include "cli/inputs.h"
 #include "cli/npy.h"
 #include "support/escape.h"
@@ -32,6 +33,8 @@ static bool stage_output(Staging *staging, const Model *model, int number, const
     Arena *arena = model->arena;
     const Options *options = model->options;
     const char *format = options->format ? options->format : "npy";
+    if (strcmp(format, "png") == 0 && !image_can_encode(tensor))
+        format = "npy";
     const char *name = model->signature.outputs.items[number].name;
     const char *path = arena_format(arena, "output_%d.%s", number, format);
     if (options->output_folder)
@@ -40,6 +43,8 @@ static bool stage_output(Staging *staging, const Model *model, int number, const
     Text bytes = {.arena = arena};
     if (strcmp(format, "pb") == 0)
         tensor_proto_write(&bytes, name, tensor);
+    else if (strcmp(format, "png") == 0)
+        image_encode_png(&bytes, tensor);
     else if (!npy_encode(&bytes, tensor, model->diagnostic))
         return false;
     const char *staged = staging_add(staging, path, model->diagnostic);
@@ -50,6 +55,18 @@ static bool stage_output(Staging *staging, const Model *model, int number, const
     return staged && file_write(staged, bytes.bytes, bytes.length, model->diagnostic);
 }
 
+static bool check_format(const Model *model, const Tensor *outputs)
+{
+    const char *format = model->options->format;
+    if (!format || strcmp(format, "png") != 0)
+        return true;
+    for (int i = 0; i < model->signature.outputs.count; i++)
+        if (image_can_encode(&outputs[i]))
+            return true;
+    return fail(model->diagnostic, STATUS_USAGE,
+                "--format png: no output holds 8-bit pixels; --image-output NAME converts one");
+}
+
 bool command_run(Model *model, Text *report)
 {
     const Engine *engine = engine_choose(model);
@@ -58,7 +75,8 @@ bool command_run(Model *model, Text *report)
         return false;
     int count = model->signature.outputs.count;
     Outcome outcome = {.outputs = ARENA_ARRAY(model->arena, Tensor, count)};
-    if (!engine->run(model, (Job){inputs, RUNS_NONE}, &outcome))
+    if (!engine->run(model, (Job){inputs, RUNS_NONE}, &outcome) ||
+        !check_format(model, outcome.outputs))
         return false;
 
     const char *folder = model->options->output_folder;

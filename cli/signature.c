@@ -21,9 +21,11 @@ TensorInfo tensor_info(const char *name, Type type, Shape shape, Arena *arena)
 static TensorInfos infos_of_ports(const Port *ports, int count, Arena *arena)
 {
     TensorInfos infos = {0};
-    for (const Port *port = ports; infos.count < count; port++)
-        LIST_PUSH(arena, &infos,
-                  tensor_info(port->name, port->value->type, port->value->shape, arena));
+    for (const Port *port = ports; infos.count < count; port++) {
+        TensorInfo info = tensor_info(port->name, port->value->type, port->value->shape, arena);
+        info.image = port->image;
+        LIST_PUSH(arena, &infos, info);
+    }
     return infos;
 }
 
@@ -54,6 +56,8 @@ const char *tensor_info_string(Arena *arena, const TensorInfo *info)
             text_printf(&text, " = %" PRId64 "..%" PRId64, axis.range.min, axis.range.max);
     }
     text_put(&text, "]");
+    if (info->image)
+        text_printf(&text, " of %s pixels", pixel_format_name(info->image));
     return text_string(&text);
 }
 
@@ -83,9 +87,12 @@ static void print_json(Text *text, const TensorInfo *info)
         text_printf(&highest, "%s%s", comma, axis_is_bounded(axis) ? max : "null");
     }
     text_printf(text,
-                "{\"name\": %s, \"type\": \"%s\", \"shape\": [%s], \"min\": [%s], \"max\": [%s]}",
+                "{\"name\": %s, \"type\": \"%s\", \"shape\": [%s], \"min\": [%s], \"max\": [%s]",
                 escape_json(arena, info->name), type_name(info->type), text_string(&shape),
                 text_string(&lowest), text_string(&highest));
+    if (info->image)
+        text_printf(text, ", \"image\": \"%s\"", pixel_format_name(info->image));
+    text_put(text, "}");
 }
 
 void tensor_infos_print_json(Text *text, TensorInfos infos)

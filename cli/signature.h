@@ -9,6 +9,7 @@ typedef struct TensorInfo {
     Type type;
     int rank;
     ProgramAxis axes[MAX_RANK];
+    PixelFormat image; /* A library does not tell. */
 } TensorInfo;
 
 typedef LIST(TensorInfo) TensorInfos;

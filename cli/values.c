@@ -42,8 +42,15 @@ bool parse_count(void *count, const char *value, Diagnostic *diagnostic)
 bool parse_format(void *format, const char *value, Diagnostic *diagnostic)
 {
     *(const char **)format = value;
-    return strcmp(value, "npy") == 0 || strcmp(value, "pb") == 0 ||
-           fail(diagnostic, STATUS_USAGE, "the choices are 'npy' and 'pb'");
+    return strcmp(value, "npy") == 0 || strcmp(value, "pb") == 0 || strcmp(value, "png") == 0 ||
+           fail(diagnostic, STATUS_USAGE, "the choices are 'npy', 'pb' and 'png'");
+}
+
+bool parse_weights(void *halves, const char *value, Diagnostic *diagnostic)
+{
+    *(bool *)halves = strcmp(value, "f16") == 0;
+    return *(bool *)halves || strcmp(value, "f32") == 0 ||
+           fail(diagnostic, STATUS_USAGE, "the choices are 'f32' and 'f16'");
 }
 
 const char *prefix_from(Arena *arena, const char *name)

@@ -175,6 +175,16 @@ static void print_shape(Text *text, const ProgramTensor *tensor)
     text_put(text, "]");
 }
 
+static void print_pixels(Text *text, const Parameter *parameter)
+{
+    PixelFormat format = parameter->tensor->image;
+    text_printf(text, " *          A picture of %s pixels, interleaved, in rows from the top%s.\n",
+                pixel_format_name(format),
+                format != PIXELS_RGBA ? ""
+                : parameter->is_input ? "; alpha is ignored"
+                                      : "; alpha is 255");
+}
+
 static void print_summary(const Header *header)
 {
     Text *text = header->text;
@@ -188,7 +198,11 @@ static void print_summary(const Header *header)
                     C_TYPES[parameter->tensor->type].name);
         print_shape(text, parameter->tensor);
         text_put(text, "\n");
+        if (parameter->tensor->image)
+            print_pixels(text, parameter);
     }
+    if (header->program->target.halves_weights)
+        text_put(text, " *\n * Large weights are rounded to float16; the arithmetic is float32.\n");
     text_put(text, " */\n");
 }
 

@@ -255,7 +255,8 @@ static void verify_signature(const Verifier *v)
     for (int i = 0; i < function->buffers.count; i++) {
         const Buffer *buffer = function->buffers.items[i];
         REQUIRE(v, buffer->id == i);
-        REQUIRE(v, type_is_integer(buffer->element) || type_bytes(buffer->element) >= 4 || (buffer->element == TYPE_F16 && !buffer->is_written));
+        REQUIRE(v, type_is_integer(buffer->element) || type_bytes(buffer->element) >= 4 ||
+                       (buffer->element == TYPE_F16 && !buffer->is_written));
         scratch_count += buffer->is_scratch;
     }
     REQUIRE(v, scratch_count <= 1);

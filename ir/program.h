@@ -57,6 +57,15 @@ typedef struct Weights {
     const char *name; /* Text from the model */
 } Weights;
 
+typedef enum KeptReason { KEPT_OVERFLOW, KEPT_UNDERFLOW, KEPT_MINOR } KeptReason;
+
+/* Weights that stay in f32 although the target halves_weights. */
+typedef struct KeptWeights {
+    const char *source; /* The model's initializer or node; text from the model */
+    KeptReason reason;
+    int64_t bytes;
+} KeptWeights;
+
 typedef struct LaunchRecord {
     const Function *kernel;
     const char *schedule;     /* "conv 6x4", say */
@@ -73,6 +82,7 @@ typedef struct Program {
     Target target;
     LIST(ProgramTensor) inputs, outputs;
     LIST(Weights) weights;
+    LIST(KeptWeights) kept;
     int64_t weight_bytes; /* Of the one block */
     LIST(const Function *) kernels, segments;
     LIST(ProgramError) errors;

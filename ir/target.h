@@ -14,13 +14,13 @@ typedef struct Target {
     bool has_rounding;
     bool has_prefetch;
     bool has_f16_loads; /* A buffer may hold f16, which a load widens to f32 */
-    int unroll; /* How many steps of an inner product to put in one trip of its loop */
+    int unroll;         /* How many steps of an inner product to put in one trip of its loop */
 
     int64_t l1_bytes, l2_bytes; /* Of one core's data caches */
     int alignment;              /* Of weights, and of tensors and scratch in the workspace */
     bool has_threads;
     bool has_flat_memory; /* Accesses take byte addresses, and none is partial (ir/kernel.h) */
     bool favours_size;    /* Weights and workspace stay small, at a cost in speed */
-    bool halves_weights; /* --weights f16 */
+    bool halves_weights;  /* --weights f16 */
     bool is_exact;        /* No choice may change a rounding: no FMA and no Winograd */
 } Target;

@@ -148,6 +148,8 @@ LLVMValueRef print_load(Printer *printer, Access access, KType type)
 
     if (type_bytes(place.element) == type_bytes(type.element))
         return value;
+    if (place.element == TYPE_F16)
+        return LLVMBuildFPExt(printer->builder, value, value_type(place.module, type), "");
     return LLVMBuildIntCast2(printer->builder, value, value_type(place.module, type),
                              type_class(place.element) == CLASS_SIGNED, "");
 }

@@ -234,7 +234,7 @@ static Target target_of(const Machine *machine, Cpu cpu)
     target.lanes = cpu.x86_level == 4 ? 16 : cpu.x86_level == 3 ? 8 : 4;
     target.registers = is_neon || cpu.x86_level == 4 ? 32 : 16;
     target.vector_types = (1U << TYPE_COUNT) - 1;
-    target.has_fma = is_neon || cpu.x86_level >= 3;
+    target.has_fma = target.has_f16_loads = is_neon || cpu.x86_level >= 3;
     target.has_rounding = is_neon || cpu.x86_level >= 2;
     target.has_sqrt = target.has_prefetch = true;
     target.unroll = cpu.x86_level == 4 ? 1 : 2;

@@ -4,6 +4,8 @@
 
 LLVMTypeRef element_type(const Module *module, Type type)
 {
+    if (type == TYPE_F16)
+        return LLVMHalfTypeInContext(module->context);
     if (type == TYPE_F32)
         return LLVMFloatTypeInContext(module->context);
     if (type == TYPE_F64)

@@ -1,6 +1,7 @@
 /* Turns positions into addresses, through views, and computes a group's elementwise members. */
 #include "codegen/schedule/kernel.h"
 
+#include "codegen/schedule/weights.h"
 #include "ir/tensor.h"
 
 bool kernel_open_tasks(Kernel *k, Shape *task, Shape grid)
@@ -29,7 +30,7 @@ static Buffer *buffer_of(Kernel *k, Storage *storage)
             return k->buffers.items[i];
     bool is_result = storage == storage_owner(k->group->destination.storage);
     const char *hint = is_result ? "out" : storage->region == REGION_WEIGHTS ? "weights" : "in";
-    return add_buffer(k, storage, hint, storage_type(storage->type));
+    return add_buffer(k, storage, hint, weights_element(k->lowering, storage));
 }
 
 Dim kernel_reserve(Kernel *k, Dim count)
@@ -107,7 +108,7 @@ static Expr load(Kernel *k, const Place *place, Shape position, Lanes lanes)
             elements[i] = k_load(k->b, buffer, lanes_pick(lanes, index, i), 1);
         loaded = k_vector(k->b, elements, lanes.count);
     }
-    return math_from_storage(k->b, place->storage->type, loaded);
+    return weights_widen(k->b, buffer, place->storage->type, loaded);
 }
 
 static Expr compute(Reader *reader, Value v, Shape position, Lanes lanes);

@@ -11,7 +11,8 @@ typedef struct Lowering {
     Program *program;
     Arena *arena; /* The program's. */
     Grouping grouping;
-    Table weights; /* From a known Value to its Place. */
+    Table weights;  /* From a known Value to its Place. */
+    Table halvable; /* The known Values that --weights f16 applies to. */
 } Lowering;
 
 typedef struct Kernel {
@@ -34,9 +35,9 @@ typedef struct Kernel {
 } Kernel;
 
 /* The loop over the kernel's tasks. Declares the Shape `task`, a position in `grid`. */
-#define K_FOR_TASKS(k, task, grid)                              \
-    for (Shape task, *k_task_ = &task; k_task_; k_task_ = NULL) \
-    K_SCOPE_((k)->b, kernel_open_tasks(k, &task, grid))
+#define K_FOR_TASKS(k, task, grid)                                \
+    for (Shape task, *k_task_ = &(task); k_task_; k_task_ = NULL) \
+    K_SCOPE_((k)->b, kernel_open_tasks(k, &(task), grid))
 
 bool kernel_open_tasks(Kernel *k, Shape *task, Shape grid);
 

@@ -2,35 +2,9 @@
 
 #include "codegen/schedule/entry.h"
 #include "codegen/schedule/schedule.h"
-#include "ir/evaluate.h"
+#include "codegen/schedule/weights.h"
 
 #include <string.h>
-
-const Place *lowering_place(Lowering *lowering, const Graph *g, Value v)
-{
-    const Place *found =
-        v->is_known ? map_get(&lowering->weights, v) : grouping_place(&lowering->grouping, v);
-    if (found)
-        return found;
-    ASSERT(v->is_known);
-    Program *program = lowering->program;
-    Storage *storage = ARENA_NEW(g->arena, Storage);
-    *storage = (Storage){REGION_WEIGHTS, program->weights.count, v->type, .shape = v->shape};
-    Place place = dense_place(storage);
-    map_put(&lowering->weights, v, ARENA_COPY(g->arena, Place, &place, 1));
-
-    Weights weights = {
-        .element = storage_type(v->type),
-        .byte_count = storage_bytes(storage).constant,
-        .offset = dim_round_up(dim(program->weight_bytes), program->target.alignment).constant,
-        .name = arena_string(lowering->arena, v->origin ? v->origin->tensor_name : "")};
-    void *bytes = arena_allocate(lowering->arena, (size_t)weights.byte_count, 1);
-    evaluate_known(g, v, bytes);
-    weights.bytes = bytes;
-    program->weight_bytes = weights.offset + weights.byte_count;
-    LIST_PUSH(lowering->arena, &program->weights, weights);
-    return map_get(&lowering->weights, v);
-}
 
 const char *without_braces(Arena *arena, const char *text)
 {
@@ -108,6 +82,9 @@ Program *lower_graph(Graph *g, const Target *target, Arena *arena)
 {
     Lowering lowering = {ARENA_NEW(arena, Program), arena, .weights = {.arena = g->arena}};
     lowering.program->target = *target;
+    lowering.halvable.arena = g->arena;
+    if (target->halves_weights)
+        weights_choose(&lowering, g);
     group_graph(&lowering.grouping, g, target, g->arena);
     MemoryPlan memory;
     if (target->favours_size)

@@ -17,6 +17,7 @@ compiler_sources += files(
   'schedule.c',
   'sliding.c',
   'tile.c',
+  'weights.c',
   'window.c',
   'winograd.c',
 )

@@ -5,6 +5,7 @@
  */
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/tile.h"
+#include "codegen/schedule/weights.h"
 #include "codegen/schedule/window.h"
 #include "ir/tensor.h"
 
@@ -18,9 +19,10 @@ typedef struct Product {
 
     Tile tile;
     Dim panels;
-    Blocks blocks;  /* Of lines, if staged; otherwise of tiles. */
-    Dim block_unit; /* The rows in one of those. */
-    Value packed;   /* NULL if the panels are staged too. */
+    Blocks blocks;   /* Of lines, if staged; otherwise of tiles. */
+    Dim block_unit;  /* The rows in one of those. */
+    Value packed;    /* NULL if the panels are staged too. */
+    bool is_widened; /* Each task stages its packed panel in f32. */
     Dim staged_panel, staged_image;
     Shape pitches; /* Of the staged image. */
 } Product;
@@ -89,8 +91,8 @@ static void plan_rows(const Kernel *k, Product *p)
     bool is_light = has_light_weights(k, p);
     Dim row_bytes = dim_scale(is_light ? dim_add(p->depth, p->columns) : p->depth, 4);
     int64_t budget = is_light ? k->target->l1_bytes : k->target->l2_bytes / 2;
-    Dim tiles = dim_max(dim_div(dim(budget / p->tile.rows), row_bytes), dim(least_tiles));
     p->block_unit = dim(p->tile.rows);
+    Dim tiles = dim_max(dim_div(dim(budget), dim_mul(row_bytes, p->block_unit)), dim(least_tiles));
     p->blocks = choose_blocks(dim_ceil_div(rows, p->block_unit), tiles, tasks_a_block(p));
 }
 
@@ -127,6 +129,11 @@ static void plan_weights(Kernel *k, Product *p)
             ? t_move_axis(g, t_reshape(g, p->right, SHAPE(p->depth, p->groups, p->columns)), 1, 0)
             : t_reshape(g, p->right, SHAPE(count, p->depth, p->columns));
     p->packed = pack_panels(g, matrices, p->tile);
+    weights_inherit(k->lowering, p->packed, p->right);
+    Dim tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), dim(p->tile.rows));
+    p->is_widened = pays_to_widen(k, p->packed, p->tile, p->depth, tiles);
+    if (p->is_widened)
+        p->staged_panel = kernel_reserve(k, dim_scale(p->depth, p->tile.columns));
 }
 
 /* Copies the input from `origin` on, along the axes after those that `source` already has. */
@@ -183,7 +190,8 @@ static Panel find_panel(Kernel *k, const Product *p, const Work *work, const Til
     for (int i = 0; i < batch.rank; i++)
         matrix = dim_is(right.dims[i], 1) ? matrix : dim_madd(matrix, right.dims[i], batch.dims[i]);
     Dim number = dim_madd(matrix, p->panels, work->panel);
-    return (Panel){p->packed, dim_mul(number, dim_scale(p->depth, p->tile.columns))};
+    Panel panel = {p->packed, dim_mul(number, dim_scale(p->depth, p->tile.columns))};
+    return p->is_widened ? widen_panel(k, &panel, p->tile, p->depth, p->staged_panel) : panel;
 }
 
 static void multiply_in_place(Kernel *k, const Product *p, const Work *work, const TilePlace *place,
@@ -255,7 +263,7 @@ static void multiply_block(Kernel *k, const Product *p, const Work *work)
         Dim end = p->is_staged ? dim_add(work->first_row, work->row_count) : shape_count(p->rows);
         k_let_dim(b, &place.row_count, "rows",
                   is_whole ? height : dim_clamp(dim_sub(end, place.first_row), dim(1), height));
-        if (p->packed && !has_light_weights(k, p))
+        if (panel.packed && !has_light_weights(k, p))
             prefetch_next(&panel, tile, p->depth, number, dim_typical(most_tiles));
         Sums sums;
         sums_begin(b, &sums, tile);

@@ -1,5 +1,6 @@
 #include "codegen/schedule/tile.h"
 
+#include "codegen/schedule/weights.h"
 #include "ir/tensor.h"
 
 static int64_t larger(int64_t a, int64_t b)
@@ -158,7 +159,7 @@ static Expr left_element(Kernel *k, const LeftRows *left, int row, Dim step)
     return kernel_read(k, left->value, broadcast_position(left->value, position), ONE_LANE);
 }
 
-static Expr panel_vector(Kernel *k, const Panel *panel, Tile tile, int vector, Dim step)
+Expr panel_vector(Kernel *k, const Panel *panel, Tile tile, int vector, Dim step)
 {
     Dim index =
         dim_madd(step, dim(tile.columns), dim_offset(panel->start, (int64_t)vector * tile.lanes));
@@ -166,6 +167,25 @@ static Expr panel_vector(Kernel *k, const Panel *panel, Tile tile, int vector, D
         return k_load(k->b, k->scratch, index, tile.lanes);
     Lanes lanes = lanes_at(k->b, index, tile.lanes, dim(tile.lanes));
     return k_splat(k->b, kernel_read(k, panel->packed, SHAPE(lanes.index), lanes), tile.lanes);
+}
+
+bool pays_to_widen(Kernel *k, Value packed, Tile tile, Dim depth, Dim tiles)
+{
+    const int64_t least_tiles = 3;
+    return !k->target->favours_size && dim_typical(tiles) >= least_tiles &&
+           depth.constant * tile.columns * 4 <= k->target->l2_bytes / 2 &&
+           weights_are_dear(k, packed);
+}
+
+Panel widen_panel(Kernel *k, const Panel *panel, Tile tile, Dim depth, Dim start)
+{
+    K_FOR(k->b, step, depth) {
+        Dim row = dim_madd(step, dim(tile.columns), start);
+        for (int j = 0; j < tile.vectors; j++)
+            k_store(k->b, k->scratch, dim_offset(row, (int64_t)j * tile.lanes),
+                    panel_vector(k, panel, tile, j, step));
+    }
+    return (Panel){.start = start};
 }
 
 static void multiply_step(Kernel *k, const Sums *sums, const LeftRows *left, const Panel *panel,

@@ -43,6 +43,10 @@ typedef struct Panel {
 
 /* Packs a known [matrices, depth, columns] into a flat list of panels, padded with zeros. */
 Value pack_panels(Graph *g, Value matrices, Tile tile);
+/* Whether so many tiles read each panel of `packed` that it pays to widen it into the scratch. */
+bool pays_to_widen(Kernel *k, Value packed, Tile tile, Dim depth, Dim tiles);
+/* Copies a packed panel to `start` in the scratch, in f32, and returns the copy. */
+Panel widen_panel(Kernel *k, const Panel *panel, Tile tile, Dim depth, Dim start);
 /* Has the tiles that share a panel fetch the next one between them. This is tile `number`. */
 void prefetch_next(Panel *panel, Tile tile, Dim depth, Dim number, int64_t tiles);
 
@@ -69,6 +73,8 @@ typedef struct Sums {
     const Variable *at[MAX_TILE_ROWS][MAX_TILE_VECTORS];
 } Sums;
 
+/* One vector of a panel's row. */
+Expr panel_vector(Kernel *k, const Panel *panel, Tile tile, int vector, Dim step);
 void sums_begin(Builder *b, Sums *sums, Tile tile);
 /* sums[rows][columns] += left[rows][depth] * panel[depth][columns] */
 void sums_multiply(Kernel *k, const Sums *sums, const LeftRows *left, const Panel *panel,

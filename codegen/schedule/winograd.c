@@ -5,9 +5,13 @@
  *
  * where x is the square of (side + 2)^2 inputs, and * multiplies point by point. So there is one
  * matrix product for each point, with a row for each square. A task does those of one panel.
+ *
+ * G w G' is usually part of the weights. With --weights f16 the task computes it from w instead:
+ * it is up to four times as large, and A' and A would amplify the error of rounding it.
  */
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/tile.h"
+#include "codegen/schedule/weights.h"
 #include "codegen/schedule/window.h"
 #include "ir/tensor.h"
 
@@ -22,6 +26,7 @@ typedef struct Winograd {
     int64_t cycles;
     /* In the scratch, [points][squares of a block][channels or tile.columns]. */
     Dim inputs, input_pitch, products, product_pitch;
+    Dim filter; /* One row of G w G' if that is computed: [span][channels][tile.columns]. */
 } Winograd;
 
 static Winograd plan(const Kernel *k, int side)
@@ -39,13 +44,20 @@ static Winograd plan(const Kernel *k, int side)
 
     /* Large weights come from memory once a block; otherwise small blocks stay in nearer caches. */
     int64_t weight_bytes = w.points * w.channels.constant * w.columns.constant * 4;
-    int most = weight_bytes > k->target->l2_bytes / 2 ? 56 : 16;
+    int most = weight_bytes > k->target->l2_bytes / 2 || k->target->halves_weights ? 56 : 16;
     w.blocks = choose_blocks(dim_ceil_div(squares, dim(w.tile.rows)), dim(most / w.tile.rows),
                              dim_ceil_div(w.columns, dim(w.tile.columns)));
 
     const int64_t instructions_a_point = 8, memory_bytes_a_cycle = 6;
     int64_t vectors = (w.channels.constant + w.columns.constant) / w.tile.lanes + 1;
     w.cycles = w.points * (w.tile.cycles + dim_typical(squares) * vectors * instructions_a_point);
+    if (k->target->halves_weights) {
+        int64_t filters = w.channels.constant * w.columns.constant;
+        int64_t instructions_a_row = k->target->has_f16_loads ? 40 : 64;
+        w.cycles +=
+            dim_typical(w.blocks.count) * filters / w.tile.lanes * w.span * instructions_a_row;
+        weight_bytes = 9 * filters * 2;
+    }
     int64_t waiting = weight_bytes / memory_bytes_a_cycle;
     w.cycles = (w.cycles > waiting ? w.cycles : waiting) + waiting / 4;
     return w;
@@ -74,8 +86,8 @@ int winograd_side(const Kernel *k)
     return small < large ? 2 : 4;
 }
 
-/* G w G', as one product of the filter with every pair of rows of G. */
-static Value transform_filter(Graph *g, const Winograd *w, Value filter)
+/* A row of G. */
+static const double *filter_row(int side, int row)
 {
     static const double small[][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
     static const double large[][3] = {{1.0 / 4, 0, 0},
@@ -84,12 +96,17 @@ static Value transform_filter(Graph *g, const Winograd *w, Value filter)
                                       {1.0 / 24, 1.0 / 12, 1.0 / 6},
                                       {1.0 / 24, -1.0 / 12, 1.0 / 6},
                                       {0, 0, 1}};
-    const double(*rows)[3] = w->side == 2 ? small : large;
+    return side == 2 ? small[row] : large[row];
+}
+
+/* G w G', as one product of the filter with every pair of rows of G. */
+static Value transform_filter(Graph *g, const Winograd *w, Value filter)
+{
     float *pairs = ARENA_ARRAY(g->arena, float, w->points * 9);
     for (int point = 0; point < w->points; point++)
         for (int tap = 0; tap < 9; tap++)
-            pairs[point * 9 + tap] =
-                (float)(rows[point / w->span][tap / 3] * rows[point % w->span][tap % 3]);
+            pairs[point * 9 + tap] = (float)(filter_row(w->side, point / w->span)[tap / 3] *
+                                             filter_row(w->side, point % w->span)[tap % 3]);
     g->origin = filter->origin;
     Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->points), dim(9)), pairs);
     Value points = t_matmul(g, transform,
@@ -97,6 +114,18 @@ static Value transform_filter(Graph *g, const Winograd *w, Value filter)
     return pack_panels(
         g, t_reshape(g, points, SHAPE(dim(1), dim_scale(w->channels, w->points), w->columns)),
         w->tile);
+}
+
+/* [panels][channels][taps][tile.columns] */
+static Value pack_filter(Kernel *k, const Winograd *w, Value filter)
+{
+    Graph *g = k->group->graph;
+    g->origin = filter->origin;
+    Value taps = t_move_axis(g, t_reshape(g, filter, SHAPE(dim(9), w->channels, w->columns)), 0, 1);
+    Value packed = pack_panels(
+        g, t_reshape(g, taps, SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)), w->tile);
+    weights_inherit(k->lowering, packed, filter);
+    return packed;
 }
 
 /* factor * x + y */
@@ -152,6 +181,72 @@ static void transform_output_line(Builder *b, int side, Expr *x, ptrdiff_t step)
     Expr results[] = {k_add(b, k_add(b, x[0], even1), even2), scaled(b, 2, odd2, odd1),
                       scaled(b, 4, even2, even1), k_add(b, scaled(b, 8, odd2, odd1), x[5 * step])};
     replace_line(b, x, step, results, COUNT_OF(results));
+}
+
+/* G x, for the three vectors at x[0], x[1] and x[2]. */
+static void transform_filter_line(Builder *b, int side, Expr *x)
+{
+    Expr results[MAX_SPAN] = {0};
+    for (int i = 0; i < side + 2; i++) {
+        const double *row = filter_row(side, i);
+        /* The middle comes last, so that rows which differ in its sign share the rest. */
+        static const int order[] = {0, 2, 1};
+        for (int j = 0; j < 3; j++) {
+            int tap = order[j];
+            if (row[tap] != 0)
+                results[i] = results[i] ? scaled(b, row[tap], x[tap], results[i])
+                                        : k_mul(b, k_like(b, x[tap], row[tap]), x[tap]);
+        }
+    }
+    replace_line(b, x, 1, results, side + 2);
+}
+
+/* Computes one row of G w G' for a panel, into the scratch. */
+static void stage_filter(Kernel *k, const Winograd *w, const Panel *taps, Dim row)
+{
+    Builder *b = k->b;
+    Tile tile = w->tile;
+    Expr factors[3];
+    for (int i = 0; i < 3; i++) {
+        Expr chosen = k_number(b, TYPE_F32, filter_row(w->side, 0)[i]);
+        for (int later = 1; later < w->span; later++)
+            chosen = k_select(b, k_dim_less(b, row, dim(later)), chosen,
+                              k_number(b, TYPE_F32, filter_row(w->side, later)[i]));
+        k_let(b, &factors[i], "factor", k_splat(b, chosen, tile.lanes));
+    }
+    K_FOR(b, channel, w->channels) {
+        for (int vector = 0; vector < tile.vectors; vector++) {
+            Expr x[MAX_SPAN] = {0};
+            for (int tap = 0; tap < 9; tap++) {
+                Expr weight =
+                    panel_vector(k, taps, tile, vector, dim_madd(channel, dim(9), dim(tap)));
+                Expr factor = factors[tap / 3], *sum = &x[tap % 3];
+                k_let(b, sum, "w",
+                      *sum ? k_madd(b, factor, weight, *sum) : k_mul(b, factor, weight));
+            }
+            transform_filter_line(b, w->side, x);
+            for (int i = 0; i < w->span; i++) {
+                Dim step = dim_madd(dim(i), w->channels, channel);
+                k_store(b, k->scratch,
+                        dim_madd(step, dim(tile.columns),
+                                 dim_offset(w->filter, (int64_t)vector * tile.lanes)),
+                        x[i]);
+            }
+        }
+    }
+}
+
+/* The panel of one point. The points must come in order. */
+static Panel find_point_panel(Kernel *k, const Winograd *w, Value packed, Dim panel_number,
+                              Dim point)
+{
+    Dim size = dim_scale(w->channels, w->tile.columns), span = dim(w->span);
+    if (!k->target->halves_weights)
+        return (Panel){packed, dim_mul(dim_madd(panel_number, dim(w->points), point), size)};
+    Panel taps = {packed, dim_mul(dim_scale(panel_number, 9), size)};
+    K_IF(k->b, k_dim_less(k->b, dim_mod(point, span), dim(1)))
+        stage_filter(k, w, &taps, dim_div(point, span));
+    return (Panel){.start = dim_madd(dim_mod(point, span), size, w->filter)};
 }
 
 /* The input positions along one side of a square. Those in the padding read a neighbour instead. */
@@ -239,15 +334,14 @@ static void multiply_points(Kernel *k, const Winograd *w, Value packed, Dim pane
 {
     Tile tile = w->tile;
     K_FOR(k->b, point, dim(w->points)) {
-        Dim number = dim_madd(panel_number, dim(w->points), point);
-        Panel panel = {packed, dim_mul(number, dim_scale(w->channels, tile.columns))};
+        Panel panel = find_point_panel(k, w, packed, panel_number, point);
         K_FOR(k->b, t, tiles) {
             Dim row = dim_scale(t, tile.rows);
             LeftRows left = {0};
             for (int i = 0; i < tile.rows; i++)
                 left.start[i] = dim_madd(dim_offset(row, i), w->channels,
                                          dim_madd(point, w->input_pitch, w->inputs));
-            if (shape_count(packed->shape).constant * 4 > k->target->l2_bytes / 4)
+            if (panel.packed && shape_count(packed->shape).constant * 4 > k->target->l2_bytes / 4)
                 prefetch_next(&panel, tile, w->channels, t, dim_typical(w->blocks.longest));
             Sums sums;
             sums_begin(k->b, &sums, tile);
@@ -286,7 +380,11 @@ void schedule_winograd(Kernel *k, int side)
     w.product_pitch = pitch_for(&w, dim(w.tile.columns));
     w.inputs = kernel_reserve(k, dim_scale(w.input_pitch, w.points));
     w.products = kernel_reserve(k, dim_scale(w.product_pitch, w.points));
-    Value packed = transform_filter(k->group->graph, &w, k->anchor->operands[1]);
+    if (k->target->halves_weights)
+        w.filter = kernel_reserve(k, dim_scale(w.channels, (int64_t)w.span * w.tile.columns));
+    Value filter = k->anchor->operands[1];
+    Value packed = k->target->halves_weights ? pack_filter(k, &w, filter)
+                                             : transform_filter(k->group->graph, &w, filter);
     k->description =
         arena_format(k_arena(b), "winograd F(%d,3) %dx%d", side, w.tile.rows, w.tile.columns);
     k->multiply_adds = conv_multiply_adds(k->anchor);

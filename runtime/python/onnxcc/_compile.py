@@ -106,6 +106,9 @@ def compile(
     shapes: Mapping[str, Sequence[Size] | str] | None = None,
     bind: Mapping[str, ArrayLike | PathLike] | None = None,
     outputs: Sequence[str] | None = None,
+    image: str | Sequence[str] | None = None,
+    image_output: str | Sequence[str] | None = None,
+    weights: str | None = None,
     target: str | None = None,
     cpu: str | None = None,
     exact: bool = False,
@@ -129,6 +132,9 @@ def compile(
         arguments.append(f"--shape={tensor}={sizes}")
     for tensor in [outputs] if isinstance(outputs, str) else outputs or []:
         arguments.append("--outputs=" + tensor.replace("\\", "\\\\").replace(",", "\\,"))
+    for flag, values in {"image": image, "image-output": image_output, "weights": weights}.items():
+        for value in [values] if isinstance(values, str) else values or []:
+            arguments.append(f"--{flag}={value}")
     plain = {"target": target, "cpu": cpu, "name": name, "depfile": depfile, "dump": dump}
     arguments += [f"--{flag}={value}" for flag, value in plain.items() if value is not None]
     if exact:

@@ -1,0 +1,16 @@
+/* Known values as the program's weights, in f32 or, with --weights f16, at half that size. */
+#pragma once
+
+#include "codegen/schedule/kernel.h"
+
+/* Finds the values that may be halved: the factors of products, and tables of embeddings. */
+void weights_choose(Lowering *lowering, const Graph *g);
+/* `packed` holds the elements of `source` in another order, so it may be halved if that may. */
+void weights_inherit(Lowering *lowering, Value packed, Value source);
+
+/* The element of the buffers that are bound to a storage, be it of weights or not. */
+Type weights_element(const Lowering *lowering, const Storage *storage);
+/* From what a load from such a buffer gives, to the register type. */
+Expr weights_widen(Builder *b, const Buffer *buffer, Type type, Expr loaded);
+/* Whether each read of a known value costs arithmetic, so that a copy in f32 may pay. */
+bool weights_are_dear(Kernel *k, Value v);
