@@ -152,6 +152,8 @@ static Dim expanded_extent(Graph *g, Dim extent, Dim wanted)
         t_require_at_most(g, dim(0), wanted, "an extent of the new shape");
         return wanted;
     }
+    if (dim_proves_at_most(extent, dim(1)) && dim_proves_less(dim(1), wanted))
+        return wanted;
     if (!dim_equal(extent, wanted))
         t_require_equal(g, extent, dim_select(dim_test_equal(wanted, dim(1)), extent, wanted),
                         "an extent of the input and that of the new shape");

@@ -81,6 +81,12 @@ def test_the_last_element_of_a_symbolic_axis_broadcasts(after, length):
     after("import", nodes, {"x": noise(2, length)}, constants, symbols={"x": [2, "n"]})
 
 
+def test_the_last_element_of_a_symbolic_axis_expands(after):
+    nodes = "last = Slice(x, start, end, axis)  y = Expand(last, shape)"
+    constants = {"start": [-1], "end": [2**63 - 1], "axis": [1], "shape": [2, 3]}
+    after("import", nodes, {"x": noise(2, 4)}, constants, symbols={"x": [2, "n"]})
+
+
 RANGES = """
     shape = Shape(x)  n = Gather(shape, zero)  m = Gather(shape, one)
     rows = Range(zero, n, one)  columns = Range(zero, m, one)  row = Unsqueeze(rows, second)
