@@ -481,8 +481,7 @@ def test_the_pool_is_clean_under_thread_sanitizer(tmp_path):
 # Other CPUs
 
 
-@pytest.mark.parametrize("make", [network, dynamic_network])
-@pytest.mark.parametrize(
+each_class_of_cpu = pytest.mark.parametrize(
     ("on", "cpu", "emulated"),
     [
         (X86, "x86-64", "qemu64"),
@@ -493,10 +492,58 @@ def test_the_pool_is_clean_under_thread_sanitizer(tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+
+
+@pytest.mark.parametrize("make", [network, dynamic_network])
+@each_class_of_cpu
 def test_each_class_of_cpu_is_right_with_threads(make, on, cpu, emulated, run_session, tmp_path):
     model, x = make(), noise(2, 5, 24, 21)
     library = compile_model(model, tmp_path / "m.so", "--target", on.triple, "--cpu", cpu)
     assert_is_output(run_session(library, x, 3, on=on, cpu=emulated), model, x)
+
+
+@pytest.mark.parametrize("width", ["23", "W"])
+@each_class_of_cpu
+def test_partial_vectors_of_each_type(width, on, cpu, emulated, run_session, tmp_path):
+    """A gather keeps each type in memory, in rows that end partway through a vector."""
+    types = ["FLOAT", "DOUBLE", "FLOAT16", "INT8", "UINT8", "INT16", "UINT16", "INT64", "BOOL"]
+    nodes = [
+        f"""a{name} = Cast<to={onnx.TensorProto.DataType.Value(name)}>(x)
+        b{name} = Gather(a{name}, rows)
+        c{name} = Cast<to=1>(b{name})"""
+        for name in types
+    ]
+    nodes.append(f"y = Concat<axis=1>({', '.join(f'c{name}' for name in types)})")
+    text = f"(float[3, {width}] x) => (float[4, M] y) {{ {' '.join(nodes)} }}"
+    model, x = make_model(text, constants={"rows": [2, 0, 1, 2]}), np.abs(noise(3, 23) * 30)
+    library = compile_model(model, tmp_path / "m.so", "--target", on.triple, "--cpu", cpu)
+    assert_is_output(run_session(library, x, on=on, cpu=emulated), model, x)
+
+
+@pytest.mark.parametrize(
+    ("on", "cpu", "product", "trouble"),
+    [
+        (X86, "skylake-avx512", r"vfmadd\w+.*zmm", r"\(%rsp\)|vmovaps\s+%"),
+        (X86, "znver4", r"vfmadd\w+.*zmm", r"\(%rsp\)|vmovaps\s+%"),
+        (X86, "haswell", r"vfmadd\w+.*ymm", r"\(%rsp\)|vmovaps\s+%"),
+        (ARM, "neoverse-n1", r"fmla\s+v", r"\[sp|mov\s+v"),
+    ],
+    ids=["skylake-avx512", "znver4", "haswell", "neoverse-n1"],
+)
+def test_a_product_stays_in_registers(on, cpu, product, trouble, tmp_path):
+    """The sigmoid has many constants, which compete with the product's accumulators."""
+    text = """(float[240, 128] x) => (float[240, 192] y) {
+        product = MatMul(x, w)
+        gate = Sigmoid(product)
+        y = Mul(product, gate)
+    }"""
+    onnx.save(make_model(text, constants={"w": noise(128, 192)}), tmp_path / "m.onnx")
+    options = ["--target", on.triple, "--cpu", cpu, "--dump", "asm"]
+    assembly = run_onnxcc(tmp_path / "m.onnx", "-o", tmp_path / "m.o", *options).stdout
+    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\t.*\s\1$", assembly, re.MULTILINE)
+    hottest = max((body for _, body in loops), key=lambda body: len(re.findall(product, body)))
+    assert len(re.findall(product, hottest)) >= 20
+    assert not re.search(trouble, hottest)
 
 
 def test_the_wrong_cpu_gets_a_message(run_session, tmp_path):

@@ -6,6 +6,7 @@
 #include "support/suggest.h"
 
 #include <llvm-c/Core.h>
+#include <llvm-c/Support.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -280,6 +281,10 @@ LLVMTargetMachineRef machine_to_llvm(const Machine *machine, Arena *arena, Diagn
     LLVMInitializeAllTargetMCs();
     LLVMInitializeAllAsmPrinters();
     LLVMInitializeAllAsmParsers();
+    /* On AArch64, LLVM's scheduler would move loads so early that a full tile spills. */
+    bool keeps_order = machine->architecture == &ARCHITECTURES[AARCH64];
+    const char *options[] = {"onnxcc", keeps_order ? "-enable-misched=0" : "-enable-misched=1"};
+    LLVMParseCommandLineOptions(COUNT_OF(options), options, "");
 
     LLVMTargetRef target;
     char *message;

@@ -10,9 +10,9 @@
 /*
  * Schedules have already tiled, unrolled, vectorized and hoisted, with the registers in mind.
  * LLVM's own passes for that would take most of the time of a compile, and only add spills.
+ * Even instcombine does harm: it takes apart the selects that would become minps and maxps.
  */
-static const char PASSES[] =
-    "function(mem2reg,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse)";
+static const char PASSES[] = "function(mem2reg,early-cse,simplifycfg)";
 
 static void release_context(void *context)
 {
