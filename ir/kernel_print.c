@@ -317,6 +317,10 @@ void program_print(Text *text, const Program *program)
         text_put(text, "\n");
         function_print(text, program->kernels.items[i], false);
     }
+    if (program->setup) {
+        text_put(text, "\n");
+        function_print(text, program->setup, false);
+    }
     for (int i = 0; i < program->segments.count; i++) {
         text_put(text, "\n");
         function_print(text, program->segments.items[i], false);

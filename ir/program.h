@@ -50,8 +50,8 @@ typedef struct ProgramError {
 } ProgramError;
 
 typedef struct Weights {
-    Type element; /* As the buffers bound to it have it */
-    const void *bytes;
+    Type element;      /* As the buffers bound to it have it */
+    const void *bytes; /* NULL if `setup` derives them; they then lie after the block */
     int64_t byte_count;
     int64_t offset;   /* Aligned; where it lies if all are laid out in one block, in order */
     const char *name; /* Text from the model */
@@ -83,7 +83,10 @@ typedef struct Program {
     LIST(ProgramTensor) inputs, outputs;
     LIST(Weights) weights;
     LIST(KeptWeights) kept;
-    int64_t weight_bytes; /* Of the one block */
+    int64_t weight_bytes;  /* Of the one block */
+    int64_t derived_bytes; /* That must follow it in memory */
+    /* A segment to run once, when the weights are in place, or NULL. It needs nothing else. */
+    const Function *setup;
     LIST(const Function *) kernels, segments;
     LIST(ProgramError) errors;
     LIST(LaunchRecord) launches;

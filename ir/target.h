@@ -21,6 +21,7 @@ typedef struct Target {
     bool has_threads;
     bool has_flat_memory; /* Accesses take byte addresses, and none is partial (ir/kernel.h) */
     bool favours_size;    /* Weights and workspace stay small, at a cost in speed */
+    bool derives_at_load; /* Weights that would outgrow the model's own are left to Program.setup */
     bool halves_weights;  /* --weights f16 */
     bool is_exact;        /* No choice may change a rounding: no FMA and no Winograd */
 } Target;

@@ -403,3 +403,13 @@ void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, c
         if (entry.saved.items[i].symbol->range.max >= DIM_LIMIT)
             program->max_workspace_bytes = program->max_scratch_bytes = -1;
 }
+
+void build_setup(Lowering *lowering, const Graph *g, const Call *calls, int count)
+{
+    MemoryPlan none = {0};
+    Entry entry = {lowering, lowering->program, g, &none, .arena = g->arena};
+    begin_segment(&entry, 0);
+    for (int i = 0; i < count; i++)
+        launch(&entry, &calls[i]);
+    lowering->program->setup = k_finish(entry.b, "setup");
+}

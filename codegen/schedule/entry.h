@@ -15,3 +15,5 @@ typedef struct Call {
 
 /* Fills in the program's segments, inputs, outputs and sizes. There is a call for each step. */
 void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, const Call *calls);
+/* Fills in the program's setup, from calls that touch only weights. */
+void build_setup(Lowering *lowering, const Graph *g, const Call *calls, int count);

@@ -11,8 +11,9 @@ typedef struct Lowering {
     Program *program;
     Arena *arena; /* The program's. */
     Grouping grouping;
-    Table weights;  /* From a known Value to its Place. */
-    Table halvable; /* The known Values that --weights f16 applies to. */
+    Table weights;           /* From a known Value to its Place. */
+    Table halvable;          /* The known Values that --weights f16 applies to. */
+    LIST(Group) derivations; /* Products of weights that are computed at load. */
 } Lowering;
 
 typedef struct Kernel {

@@ -44,13 +44,14 @@ static void destroy_arena(void *arena)
 }
 
 /* Generates a group's kernel. It joins the program unless `emitted` has one with the same text. */
-static void lower_group(Lowering *lowering, const Group *group, Table *emitted, Call *call)
+static void lower_group(Lowering *lowering, const Group *group, void (*schedule)(Kernel *),
+                        Table *emitted, Call *call)
 {
     Program *program = lowering->program;
     Arena *own = arena_create(), *shared = group->graph->arena;
     Kernel k = {lowering, &program->target, group, group->anchor,
                 .b = k_begin(own, group->graph->symbols, &program->target)};
-    schedule_group(&k);
+    schedule(&k);
     const char *kind = primitive_name((k.anchor ? k.anchor : group->root)->primitive);
     const Function *function =
         k_finish(k.b, arena_format(own, "%s_%d", kind, program->kernels.count));
@@ -78,6 +79,26 @@ static void lower_group(Lowering *lowering, const Group *group, Table *emitted, 
     LIST_PUSH(lowering->arena, &program->kernels, function);
 }
 
+/* At load there is no scratch, and the work is no part of a run. */
+static void schedule_derivation(Kernel *k)
+{
+    schedule_generic_matmul(k);
+    k->description = "weights, at load";
+    k->cycles = k->multiply_adds = dim(0);
+}
+
+static void lower_derivations(Lowering *lowering, const Graph *g, Table *emitted)
+{
+    int count = lowering->derivations.count;
+    Call *calls = ARENA_ARRAY(g->arena, Call, count);
+    for (int i = 0; i < count; i++)
+        lower_group(lowering, &lowering->derivations.items[i], schedule_derivation, emitted,
+                    &calls[i]);
+    weights_place_derived(lowering->program);
+    if (count)
+        build_setup(lowering, g, calls, count);
+}
+
 Program *lower_graph(Graph *g, const Target *target, Arena *arena)
 {
     Lowering lowering = {ARENA_NEW(arena, Program), arena, .weights = {.arena = g->arena}};
@@ -96,8 +117,11 @@ Program *lower_graph(Graph *g, const Target *target, Arena *arena)
     Call *calls = ARENA_ARRAY(g->arena, Call, lowering.grouping.steps.count);
     for (int i = 0; i < lowering.grouping.steps.count && !failed(g->diagnostic); i++)
         if (lowering.grouping.steps.items[i].kind == STEP_KERNEL)
-            lower_group(&lowering, lowering.grouping.steps.items[i].group, &emitted, &calls[i]);
+            lower_group(&lowering, lowering.grouping.steps.items[i].group, schedule_group, &emitted,
+                        &calls[i]);
     if (!failed(g->diagnostic))
         build_entry(&lowering, g, &memory, calls);
+    if (!failed(g->diagnostic))
+        lower_derivations(&lowering, g, &emitted);
     return failed(g->diagnostic) ? NULL : lowering.program;
 }

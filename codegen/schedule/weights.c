@@ -10,6 +10,7 @@
 
 #include "codegen/schedule/math_float.h"
 #include "ir/evaluate.h"
+#include "ir/tensor.h"
 
 #include <math.h>
 #include <string.h>
@@ -167,6 +168,26 @@ static Type compute(Lowering *lowering, const Graph *g, Value v, Weights *weight
     return is_halved ? TYPE_F16 : TYPE_F32;
 }
 
+static const Place *add_weights(Lowering *lowering, const Graph *g, Value v, Type type,
+                                Weights weights)
+{
+    Program *program = lowering->program;
+    Storage *storage = ARENA_NEW(g->arena, Storage);
+    *storage = (Storage){REGION_WEIGHTS, program->weights.count, type, .shape = v->shape};
+    Place place = dense_place(storage);
+    map_put(&lowering->weights, v, ARENA_COPY(g->arena, Place, &place, 1));
+
+    weights.name = arena_string(lowering->arena, v->origin ? v->origin->tensor_name : "");
+    weights.byte_count = storage_bytes(storage).constant;
+    if (weights.bytes) {
+        weights.offset =
+            dim_round_up(dim(program->weight_bytes), program->target.alignment).constant;
+        program->weight_bytes = weights.offset + weights.byte_count;
+    }
+    LIST_PUSH(lowering->arena, &program->weights, weights);
+    return map_get(&lowering->weights, v);
+}
+
 const Place *lowering_place(Lowering *lowering, const Graph *g, Value v)
 {
     const Place *found =
@@ -174,21 +195,34 @@ const Place *lowering_place(Lowering *lowering, const Graph *g, Value v)
     if (found)
         return found;
     ASSERT(v->is_known);
-    Program *program = lowering->program;
-    Weights weights = {
-        .offset = dim_round_up(dim(program->weight_bytes), program->target.alignment).constant,
-        .name = arena_string(lowering->arena, v->origin ? v->origin->tensor_name : "")};
+    Weights weights = {0};
     Type type = compute(lowering, g, v, &weights);
+    return add_weights(lowering, g, v, type, weights);
+}
 
-    Storage *storage = ARENA_NEW(g->arena, Storage);
-    *storage = (Storage){REGION_WEIGHTS, program->weights.count, type, .shape = v->shape};
-    Place place = dense_place(storage);
-    map_put(&lowering->weights, v, ARENA_COPY(g->arena, Place, &place, 1));
+Value weights_derive(Lowering *lowering, Graph *g, Value product)
+{
+    Value flat = t_reshape(g, product, SHAPE(shape_count(product->shape)));
+    /* A small one has been folded already. */
+    if (product->primitive != T_MATMUL || map_get(&lowering->weights, flat))
+        return flat;
+    Storage *storage =
+        add_weights(lowering, g, flat, flat->type, (Weights){.element = flat->type})->storage;
+    storage->shape = product->shape;
+    LIST_PUSH(g->arena, &lowering->derivations, (Group){g, product, dense_place(storage), product});
+    return flat;
+}
 
-    weights.byte_count = storage_bytes(storage).constant;
-    program->weight_bytes = weights.offset + weights.byte_count;
-    LIST_PUSH(lowering->arena, &program->weights, weights);
-    return map_get(&lowering->weights, v);
+void weights_place_derived(Program *program)
+{
+    for (int i = 0; i < program->weights.count; i++) {
+        Weights *weights = &program->weights.items[i];
+        if (weights->bytes)
+            continue;
+        int64_t end = program->weight_bytes + program->derived_bytes;
+        weights->offset = dim_round_up(dim(end), program->target.alignment).constant;
+        program->derived_bytes = weights->offset + weights->byte_count - program->weight_bytes;
+    }
 }
 
 Type weights_element(const Lowering *lowering, const Storage *storage)

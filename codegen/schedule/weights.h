@@ -7,6 +7,10 @@
 void weights_choose(Lowering *lowering, const Graph *g);
 /* `packed` holds the elements of `source` in another order, so it may be halved if that may. */
 void weights_inherit(Lowering *lowering, Value packed, Value source);
+/* Has a known matmul computed at load, and gives its elements as a flat list. */
+Value weights_derive(Lowering *lowering, Graph *g, Value product);
+/* Once all weights exist, gives the derived ones their offsets. */
+void weights_place_derived(Program *program);
 
 /* The element of the buffers that are bound to a storage, be it of weights or not. */
 Type weights_element(const Lowering *lowering, const Storage *storage);

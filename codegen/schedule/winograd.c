@@ -6,8 +6,9 @@
  * where x is the square of (side + 2)^2 inputs, and * multiplies point by point. So there is one
  * matrix product for each point, with a row for each square. A task does those of one panel.
  *
- * G w G' is usually part of the weights. With --weights f16 the task computes it from w instead:
- * it is up to four times as large, and A' and A would amplify the error of rounding it.
+ * G w G' is up to four times as large as w. It is stored, or derived at load where size matters.
+ * With
+ * --weights f16 and no such step, each task computes it: A' and A would amplify its rounding.
  */
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/tile.h"
@@ -29,6 +30,11 @@ typedef struct Winograd {
     Dim filter; /* One row of G w G' if that is computed: [span][channels][tile.columns]. */
 } Winograd;
 
+static bool transforms_in_tasks(const Kernel *k)
+{
+    return k->target->halves_weights && !k->target->derives_at_load;
+}
+
 static Winograd plan(const Kernel *k, int side)
 {
     Shape shape = k->anchor->shape;
@@ -44,14 +50,14 @@ static Winograd plan(const Kernel *k, int side)
 
     /* Large weights come from memory once a block; otherwise small blocks stay in nearer caches. */
     int64_t weight_bytes = w.points * w.channels.constant * w.columns.constant * 4;
-    int most = weight_bytes > k->target->l2_bytes / 2 || k->target->halves_weights ? 56 : 16;
+    int most = weight_bytes > k->target->l2_bytes / 2 || transforms_in_tasks(k) ? 56 : 16;
     w.blocks = choose_blocks(dim_ceil_div(squares, dim(w.tile.rows)), dim(most / w.tile.rows),
                              dim_ceil_div(w.columns, dim(w.tile.columns)));
 
     const int64_t instructions_a_point = 8, memory_bytes_a_cycle = 6;
     int64_t vectors = (w.channels.constant + w.columns.constant) / w.tile.lanes + 1;
     w.cycles = w.points * (w.tile.cycles + dim_typical(squares) * vectors * instructions_a_point);
-    if (k->target->halves_weights) {
+    if (transforms_in_tasks(k)) {
         int64_t filters = w.channels.constant * w.columns.constant;
         int64_t instructions_a_row = k->target->has_f16_loads ? 40 : 64;
         w.cycles +=
@@ -99,9 +105,10 @@ static const double *filter_row(int side, int row)
     return side == 2 ? small[row] : large[row];
 }
 
-/* G w G', as one product of the filter with every pair of rows of G. */
-static Value transform_filter(Graph *g, const Winograd *w, Value filter)
+/* G w G', as the product of every pair of rows of G with each panel of the filter. */
+static Value transform_filter(Kernel *k, const Winograd *w, Value filter)
 {
+    Graph *g = k->group->graph;
     float *pairs = ARENA_ARRAY(g->arena, float, w->points * 9);
     for (int point = 0; point < w->points; point++)
         for (int tap = 0; tap < 9; tap++)
@@ -109,11 +116,14 @@ static Value transform_filter(Graph *g, const Winograd *w, Value filter)
                                              filter_row(w->side, point % w->span)[tap % 3]);
     g->origin = filter->origin;
     Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->points), dim(9)), pairs);
-    Value points = t_matmul(g, transform,
-                            t_reshape(g, filter, SHAPE(dim(9), dim_mul(w->channels, w->columns))));
-    return pack_panels(
-        g, t_reshape(g, points, SHAPE(dim(1), dim_scale(w->channels, w->points), w->columns)),
-        w->tile);
+    Value panels = pack_panels(
+        g, t_reshape(g, filter, SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)), w->tile);
+    Dim count = dim_ceil_div(w->columns, dim(w->tile.columns));
+    panels = t_reshape(g, panels, SHAPE(count, dim(9), dim_scale(w->channels, w->tile.columns)));
+    weights_inherit(k->lowering, panels, filter);
+    Value points = t_matmul(g, transform, panels);
+    return k->target->derives_at_load ? weights_derive(k->lowering, g, points)
+                                      : t_reshape(g, points, SHAPE(shape_count(points->shape)));
 }
 
 /* [panels][channels][taps][tile.columns] */
@@ -241,7 +251,7 @@ static Panel find_point_panel(Kernel *k, const Winograd *w, Value packed, Dim pa
                               Dim point)
 {
     Dim size = dim_scale(w->channels, w->tile.columns), span = dim(w->span);
-    if (!k->target->halves_weights)
+    if (!transforms_in_tasks(k))
         return (Panel){packed, dim_mul(dim_madd(panel_number, dim(w->points), point), size)};
     Panel taps = {packed, dim_mul(dim_scale(panel_number, 9), size)};
     K_IF(k->b, k_dim_less(k->b, dim_mod(point, span), dim(1)))
@@ -380,11 +390,11 @@ void schedule_winograd(Kernel *k, int side)
     w.product_pitch = pitch_for(&w, dim(w.tile.columns));
     w.inputs = kernel_reserve(k, dim_scale(w.input_pitch, w.points));
     w.products = kernel_reserve(k, dim_scale(w.product_pitch, w.points));
-    if (k->target->halves_weights)
+    if (transforms_in_tasks(k))
         w.filter = kernel_reserve(k, dim_scale(w.channels, (int64_t)w.span * w.tile.columns));
     Value filter = k->anchor->operands[1];
-    Value packed = k->target->halves_weights ? pack_filter(k, &w, filter)
-                                             : transform_filter(k->group->graph, &w, filter);
+    Value packed =
+        transforms_in_tasks(k) ? pack_filter(k, &w, filter) : transform_filter(k, &w, filter);
     k->description =
         arena_format(k_arena(b), "winograd F(%d,3) %dx%d", side, w.tile.rows, w.tile.columns);
     k->multiply_adds = conv_multiply_adds(k->anchor);
