@@ -24,9 +24,14 @@ CACHE = ROOT / ".cache"
 # Later releases no longer carry the models exported from PyTorch, the only ones at opset 6.
 PYTORCH_CASES_FROM = "onnx==1.19.1"
 ONNX_GROUPS = ("node", "simple", "pytorch")
-# These keep the operator's outputs, which their spelled-out graphs do not compute: log(1 + 3e-8)
-# is 0 in f32. Their truth is ONNX's reference evaluator on the graph itself.
-MISMATCHED_EXPANSIONS = re.compile(r"logsoftmax_small_log_probability.*_expanded")
+# These keep the operator's outputs, which their spelled-out graphs do not compute. Their truth is
+# an oracle on the graph itself, at the same tolerance.
+MISMATCHED_EXPANSIONS = {
+    # log(1 + 3e-8) is 0 in f32.
+    r"logsoftmax_small_log_probability.*_expanded": run_reference,
+    # The shipped outputs round to f16 at each step inside the softmax.
+    r"attention_4d_causal_fp16_expanded": run_onnxruntime,
+}
 
 
 @dataclass(frozen=True)
@@ -63,10 +68,12 @@ def write_node_cases(root):
     for test in tests:
         folder = root / "node" / test.name.removeprefix("test_")
         data_sets = test.data_sets
-        if MISMATCHED_EXPANSIONS.search(test.name):
+        for pattern, oracle in MISMATCHED_EXPANSIONS.items():
+            if not re.search(pattern, test.name):
+                continue
             names = [value.name for value in test.model.graph.input]
             data_sets = [
-                (inputs, run_reference(test.model, dict(zip(names, inputs, strict=True))))
+                (inputs, oracle(test.model, dict(zip(names, inputs, strict=True))))
                 for inputs, _ in data_sets
             ]
         yield write_case(folder, test.model, data_sets, Tolerance(test.rtol, test.atol))
