@@ -17,7 +17,7 @@ from pathlib import Path
 import onnx
 
 from tests.cases import files, reported
-from tests.harness import ROOT, Case, Tolerance, run_reference, write_case
+from tests.harness import ROOT, Case, Tolerance, run_onnxruntime, run_reference, write_case
 from tests.harness.symbolic import free_axes
 
 CACHE = ROOT / ".cache"
