@@ -90,8 +90,8 @@ static void store_pieces(Place place, int count, LLVMValueRef value)
         uint8_t picks[MAX_LANES];
         for (int lane = 0; lane < lanes; lane++)
             picks[lane] = (uint8_t)(first + lane);
-        store_whole(piece_of(place, first, lanes),
-                    emit_shuffle(place.module, value, NULL, picks, lanes));
+        LLVMValueRef piece = emit_shuffle(place.module, value, NULL, picks, lanes);
+        store_whole(piece_of(place, first, lanes), piece);
         first += lanes;
     }
 }

@@ -51,8 +51,8 @@ static void emit_input_shape(Entry *entry, const ProgramTensor *input)
         LLVMValueRef span = LLVMConstInt(module->i64, range.max - range.min, true);
         emit_return_if(module, LLVMBuildICmp(builder, LLVMIntUGT, excess, span, ""),
                        constant_i32(module, ONNXCC_ERROR_SHAPE));
-        LLVMBuildStore(builder, LLVMBuildTruncOrBitCast(builder, size, module->index, ""),
-                       emit_slot(entry, input->dims_slot + axis));
+        size = LLVMBuildTruncOrBitCast(builder, size, module->index, "");
+        LLVMBuildStore(builder, size, emit_slot(entry, input->dims_slot + axis));
     }
 }
 
