@@ -119,7 +119,7 @@ def test_help_and_version():
         ("inpsect pair.onnx", "did you mean 'inspect'"),
         ("inspect pair.a", "for a linker"),
         ("run pair.onnx --on nativ", "did you mean 'native'"),
-        ("run pair.onnx --format csv", "'npy' and 'pb'"),
+        ("run pair.onnx --format csv", "'npy', 'pb' and 'png'"),
         ("run pair.onnx --input x=x.npy", "--input bias=FILE"),
         ("run pair.onnx --input x=x.npy --input bais=bias.npy", "did you mean 'bias'"),
         ("run pair.onnx --input x=x.npy --input x=x.npy --dynamic", "twice"),

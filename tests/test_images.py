@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import onnx
-import onnxcc
 import pytest
 from PIL import Image
 
+import onnxcc
 from tests.harness import (
     assert_matches,
     make_model,

@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import onnx
-import onnxcc
 import pytest
 
+import onnxcc
 from tests.harness import (
     EXACT,
     Tolerance,
