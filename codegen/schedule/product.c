@@ -85,7 +85,8 @@ static Dim tasks_a_block(const Product *p)
 
 static void plan_rows(const Kernel *k, Product *p)
 {
-    const int64_t least_tiles = 4;
+    /* Widening a panel takes about as long as half a tile. */
+    const int64_t least_tiles = weights_are_dear(k, p->right) ? 24 : 4;
     Dim rows = shape_count(p->rows);
     choose_panels(k, p, rows, MAX_LOOSE_ROWS);
     bool is_light = has_light_weights(k, p);

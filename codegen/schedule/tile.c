@@ -169,7 +169,7 @@ Expr panel_vector(Kernel *k, const Panel *panel, Tile tile, int vector, Dim step
     return k_splat(k->b, kernel_read(k, panel->packed, SHAPE(lanes.index), lanes), tile.lanes);
 }
 
-bool pays_to_widen(Kernel *k, Value packed, Tile tile, Dim depth, Dim tiles)
+bool pays_to_widen(const Kernel *k, Value packed, Tile tile, Dim depth, Dim tiles)
 {
     const int64_t least_tiles = 3;
     return !k->target->favours_size && dim_typical(tiles) >= least_tiles &&

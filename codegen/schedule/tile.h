@@ -44,7 +44,7 @@ typedef struct Panel {
 /* Packs a known [matrices, depth, columns] into a flat list of panels, padded with zeros. */
 Value pack_panels(Graph *g, Value matrices, Tile tile);
 /* Whether so many tiles read each panel of `packed` that it pays to widen it into the scratch. */
-bool pays_to_widen(Kernel *k, Value packed, Tile tile, Dim depth, Dim tiles);
+bool pays_to_widen(const Kernel *k, Value packed, Tile tile, Dim depth, Dim tiles);
 /* Copies a packed panel to `start` in the scratch, in f32, and returns the copy. */
 Panel widen_panel(Kernel *k, const Panel *panel, Tile tile, Dim depth, Dim start);
 /* Has the tiles that share a panel fetch the next one between them. This is tile `number`. */

@@ -252,9 +252,7 @@ Expr weights_widen(Builder *b, const Buffer *buffer, Type type, Expr loaded)
     return math_from_storage(b, type, loaded);
 }
 
-bool weights_are_dear(Kernel *k, Value v)
+bool weights_are_dear(const Kernel *k, Value v)
 {
-    if (!k->target->halves_weights || k->target->has_f16_loads)
-        return false;
-    return lowering_place(k->lowering, k->group->graph, v)->storage->type == TYPE_F16;
+    return !k->target->has_f16_loads && map_get(&k->lowering->halvable, v);
 }

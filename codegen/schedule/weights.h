@@ -16,5 +16,5 @@ void weights_place_derived(Program *program);
 Type weights_element(const Lowering *lowering, const Storage *storage);
 /* From what a load from such a buffer gives, to the register type. */
 Expr weights_widen(Builder *b, const Buffer *buffer, Type type, Expr loaded);
-/* Whether each read of a known value costs arithmetic, so that a copy in f32 may pay. */
-bool weights_are_dear(Kernel *k, Value v);
+/* Whether each read of v is likely to cost arithmetic, so that a copy in f32 may pay. */
+bool weights_are_dear(const Kernel *k, Value v);

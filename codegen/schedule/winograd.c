@@ -7,8 +7,7 @@
  * matrix product for each point, with a row for each square. A task does those of one panel.
  *
  * G w G' is up to four times as large as w. It is stored, or derived at load where size matters.
- * With
- * --weights f16 and no such step, each task computes it: A' and A would amplify its rounding.
+ * With --weights f16 and no such step, each task computes it: A' and A would amplify its rounding.
  */
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/tile.h"
