@@ -23,16 +23,23 @@ static Value read_vector(const OnnxNode *node, Value v, int count, const char *w
     return t_cast(g, t_reshape(g, v, SHAPE(dim(count))), TYPE_F32);
 }
 
-static Dim define_size(Graph *g, Value size)
+/* `most` bounds the size, but for its rounding. Code without a heap needs that bound. */
+static Dim define_size(Graph *g, Value size, double most)
 {
+    Range range = {0, (int64_t)fmin(most * (1 + 1e-6) + 1, (double)DIM_LIMIT)};
     Value whole = t_cast(g, t_unary(g, OP_FLOOR, size), TYPE_I64);
-    return t_define(g, whole, any_size, "the size of the output");
+    return t_define(g, whole, range, "the size of the output");
+}
+
+static double longest(Dim length)
+{
+    return dim_range(length).max < DIM_LIMIT ? (double)dim_range(length).max : INFINITY;
 }
 
 /* floor(length * scale) */
 static Dim scaled_length(Graph *g, Dim length, Value scale)
 {
-    Scalar known;
+    Scalar known = {.real = INFINITY};
     if (t_as_scalar(scale, &known)) {
         if (!(known.real > 0 && known.real <= (double)DIM_LIMIT)) {
             t_fail(g, "a scale is %g, but must be a positive factor", known.real);
@@ -45,7 +52,7 @@ static Dim scaled_length(Graph *g, Dim length, Value scale)
                 return dim_div(dim_scale(length, (int64_t)numerator), dim(denominator));
         }
     }
-    return define_size(g, t_mul(g, real_length(g, length), scale));
+    return define_size(g, t_mul(g, real_length(g, length), scale), longest(length) * known.real);
 }
 
 static void size_by_scales(const OnnxNode *node, Resampling *how, Value scales)
@@ -62,6 +69,11 @@ static void size_by_scales(const OnnxNode *node, Resampling *how, Value scales)
 /* Gives every axis the smallest or the largest of their scales. */
 static void keep_aspect_ratio(Graph *g, Resampling *how, Shape input, ScalarOp choose)
 {
+    double most_scale = 0;
+    for (int i = 0; i < how->axis_count; i++) {
+        double shortest = fmax((double)dim_range(input.dims[how->axes[i].axis]).min, 1);
+        most_scale = fmax(most_scale, longest(how->axes[i].output) / shortest);
+    }
     Value scale = how->axes[0].scale;
     for (int i = 1; i < how->axis_count; i++)
         scale = t_binary(g, choose, scale, how->axes[i].scale);
@@ -69,7 +81,9 @@ static void keep_aspect_ratio(Graph *g, Resampling *how, Shape input, ScalarOp c
         ResizedAxis *axis = &how->axes[i];
         Value size = t_mul(g, real_length(g, input.dims[axis->axis]), scale);
         axis->scale = scale;
-        axis->output = define_size(g, t_add(g, size, number_like(g, size, 0.5)));
+        double most =
+            choose == OP_MIN ? longest(axis->output) : longest(input.dims[axis->axis]) * most_scale;
+        axis->output = define_size(g, t_add(g, size, number_like(g, size, 0.5)), most);
     }
 }
 

@@ -48,15 +48,22 @@ static Value slice_axis(Graph *g, Value x, int axis, Dim start, Dim end, int64_t
     return t_slice_axis(g, x, axis, start, count, step < 0 ? -stride : stride);
 }
 
-/* Bounds that are computed as the model runs are first brought into the range of a symbol. */
+/* Bounds that are computed as the model runs are first brought to just outside the longest axis. */
 static Dims slice_bounds(Graph *g, OnnxNode *node, int input, const char *name)
 {
     Value v = node->in[input];
+    Range range = ANY_OFFSET;
     if (v && !onnx_input_is_known(node, input) && !t_as_dims(g, v) && type_is_integer(v->type)) {
-        v = t_binary(g, OP_MAX, v, number_like(g, v, -DIM_LIMIT));
-        node->in[input] = t_binary(g, OP_MIN, v, number_like(g, v, DIM_LIMIT));
+        int64_t limit = 1;
+        for (int axis = 0; axis < node->in[0]->shape.rank; axis++) {
+            int64_t extent = dim_range(node->in[0]->shape.dims[axis]).max;
+            limit = extent >= DIM_LIMIT ? DIM_LIMIT : extent >= limit ? extent + 1 : limit;
+        }
+        range = (Range){-limit, limit};
+        v = t_binary(g, OP_MAX, v, number_like(g, v, (double)-limit));
+        node->in[input] = t_binary(g, OP_MIN, v, number_like(g, v, (double)limit));
     }
-    return input_or_attribute(g, node, input, ANY_OFFSET, name);
+    return input_or_attribute(g, node, input, range, name);
 }
 
 void lower_slice(Graph *g, OnnxNode *node)

@@ -134,9 +134,12 @@ static TapTables tap_tables(Graph *g, const Resampling *how, const ResizedAxis *
         shrink = t_binary(g, OP_MIN, axis->scale, shrink);
         Value widened_radius = t_unary(g, OP_CEIL, t_div(g, real(g, (double)radius), shrink));
         /* Only an empty output has a scale small enough to meet this limit. */
-        Value limit = t_dim(g, dim_scale(dim_offset(input, 1), 2 * radius));
-        reach = t_define(g, t_binary(g, OP_MIN, t_cast(g, widened_radius, TYPE_I64), limit),
-                         (Range){0, DIM_LIMIT}, "the radius of the filter");
+        Dim widest = dim_scale(dim_offset(input, 1), 2 * radius);
+        Value limit = t_dim(g, widest);
+        int64_t most = dim_range(widest).max;
+        reach =
+            t_define(g, t_binary(g, OP_MIN, t_cast(g, widened_radius, TYPE_I64), limit),
+                     (Range){0, most < DIM_LIMIT ? most : DIM_LIMIT}, "the radius of the filter");
     }
 
     Value coordinate = coordinates(g, how->mapping, axis, input);
