@@ -39,6 +39,7 @@ subdir('passes')
 subdir('runtime')
 subdir('codegen/schedule')
 subdir('codegen/llvm')
+subdir('codegen/c')
 
 compiler_library = static_library(
   'compiler',

@@ -1,5 +1,6 @@
 /* onnxcc MODEL.onnx -o OUT */
 #include "cli/commands.h"
+#include "cli/source.h"
 #include "codegen/header.h"
 #include "support/escape.h"
 #include "support/file.h"
@@ -21,7 +22,8 @@ static bool choose_format(NativeFormat *format, const char *output, Diagnostic *
             return true;
         }
     }
-    return fail(diagnostic, STATUS_USAGE, "-o %s: the name must end with .so, .a or .o", output);
+    return fail(diagnostic, STATUS_USAGE, "-o %s: the name must end with .so, .a, .o or .c",
+                output);
 }
 
 static bool put_make_word(Text *rule, const char *path, Diagnostic *diagnostic)
@@ -95,6 +97,26 @@ static bool compile(Model *model)
     return model_open(model, (NamedTensors){0}) && model_lower(model);
 }
 
+static bool compile_to_source(Model *model, Text *report)
+{
+    const Options *options = model->options;
+    Staging staging = {.arena = model->arena};
+    const char *staged_depfile =
+        options->depfile ? staging_add(&staging, options->depfile, model->diagnostic) : NULL;
+    bool done = !failed(model->diagnostic) && compile(model) &&
+                (!staged_depfile || write_depfile(model, staged_depfile)) &&
+                source_write(model, options->output, &staging) &&
+                staging_commit(&staging, model->diagnostic);
+    if (!done || options->dump)
+        return done;
+    const char *stem = model->source.stem;
+    summarize(report, model,
+              source_has_weights_file(&model->source)
+                  ? arena_format(model->arena, "%s.h, %s.bin", stem, stem)
+                  : arena_format(model->arena, "%s.h", stem));
+    return true;
+}
+
 bool command_compile(Model *model, Text *report)
 {
     const Options *options = model->options;
@@ -105,6 +127,8 @@ bool command_compile(Model *model, Text *report)
     if (!options->output)
         return fail(diagnostic, STATUS_USAGE, "no output given; add, for example, -o %s.so",
                     path_without_extension(arena, path_name(options->model)));
+    if (source_is_wanted(options))
+        return compile_to_source(model, report);
     NativeFormat format = NATIVE_SHARED;
     if (!choose_format(&format, options->output, diagnostic))
         return false;

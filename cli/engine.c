@@ -1,5 +1,6 @@
 #include "cli/engine.h"
 
+#include "cli/driver.h"
 #include "cli/library.h"
 #include "support/folder.h"
 #include "support/suggest.h"
@@ -67,6 +68,7 @@ static bool run_reference(Model *model, Job job, Outcome *outcome)
 const Engine engines[] = {
     {"native", run_native, .runs_libraries = true},
     {"ref", run_reference},
+    {"c", driver_run},
     {NULL},
 };
 

@@ -1,5 +1,7 @@
 /* onnxcc inspect */
+#include "cli/budget.h"
 #include "cli/commands.h"
+#include "cli/engine.h"
 #include "cli/inputs.h"
 #include "cli/kept.h"
 #include "cli/made_up.h"
@@ -128,6 +130,26 @@ static const char *cost_json(Arena *arena, int64_t cost)
     return cost < 0 ? "null" : arena_format(arena, "%" PRId64, cost);
 }
 
+static void print_bytes(Text *report, const char *label, int64_t bytes, const char *note)
+{
+    if (bytes < 0)
+        text_printf(report, "  %-10s depends on the sizes\n", label);
+    else
+        text_printf(report, "  %-10s %" PRId64 " bytes%s\n", label, bytes, note);
+}
+
+/* Firmware needs the exact figures. */
+static void print_source_costs(Text *report, const Model *model)
+{
+    text_printf(report, "\nAs C for %s\n", model->machine.cpu);
+    print_bytes(report, "weights", model->weight_bytes, "");
+    print_bytes(report, "workspace", model->workspace_bytes, "");
+    print_bytes(report, "RAM", budget_ram_bytes(model), ", with the inputs, outputs and state");
+    print_bytes(report, "flash", budget_flash_bytes(model), ", without the code");
+    text_printf(report, "  work       %s\n",
+                cost_string(model->arena, known_work(model, model->multiply_adds), "MAC"));
+}
+
 static void print_costs(Text *report, const Model *model)
 {
     Arena *arena = model->arena;
@@ -167,7 +189,7 @@ static void print_text(Text *report, const Model *model)
     print_flags(report, fixing_flags(model->signature.inputs, model->arena));
     if (!model->library)
         print_operators(report, tally_operators(&model->imported, model->arena));
-    print_costs(report, model);
+    (model->source.program ? print_source_costs : print_costs)(report, model);
     if (model->library)
         return;
     kept_print(report, model->program);
@@ -224,6 +246,9 @@ static void print_json(Text *report, const Model *model)
     text_printf(report, ",\n  \"cpu\": %s", escape_json(arena, model->machine.cpu));
     text_printf(report, ",\n  \"weight_bytes\": %" PRId64, model->weight_bytes);
     text_printf(report, ",\n  \"workspace_bytes\": %s", cost_json(arena, model->workspace_bytes));
+    if (model->source.program)
+        text_printf(report, ",\n  \"ram_bytes\": %s,\n  \"flash_bytes\": %" PRId64,
+                    cost_json(arena, budget_ram_bytes(model)), budget_flash_bytes(model));
     text_printf(report, ",\n  \"multiply_adds\": %s",
                 cost_json(arena, known_work(model, model->multiply_adds)));
     if (!model->library)
@@ -233,7 +258,8 @@ static void print_json(Text *report, const Model *model)
 
 bool command_inspect(Model *model, Text *report)
 {
-    if (!open_with_inputs(model, ABSENT_IGNORE) || (!model->library && !model_lower(model)))
+    if (!engine_choose(model) || !open_with_inputs(model, ABSENT_IGNORE) ||
+        (!model->library && !model_lower(model)))
         return false;
     (model->options->wants_json ? print_json : print_text)(report, model);
     return true;

@@ -1,6 +1,8 @@
 command_sources = files(
   'bench.c',
+  'budget.c',
   'compile.c',
+  'driver.c',
   'engine.c',
   'image.c',
   'image_option.c',
@@ -15,6 +17,7 @@ command_sources = files(
   'options.c',
   'run.c',
   'signature.c',
+  'source.c',
   'timing.c',
   'values.c',
   'wire.c',

@@ -1,8 +1,10 @@
 #include "cli/model.h"
 
+#include "cli/budget.h"
 #include "cli/inputs.h"
 #include "cli/kept.h"
 #include "cli/library.h"
+#include "cli/source.h"
 #include "cli/values.h"
 #include "codegen/header.h"
 #include "codegen/schedule/lower.h"
@@ -53,6 +55,9 @@ static bool ends_at(const Model *model, const char *stage)
 static bool check_stage(const Model *model)
 {
     const char *stage = model->options->dump;
+    if (source_is_wanted(model->options) && (dumps(model, "llvm") || dumps(model, "asm")))
+        return fail(model->diagnostic, STATUS_USAGE, "--dump %s: generated C has no such stage",
+                    stage);
     Stages stages = model_stages(model->arena);
     Suggestion suggestion = {.arena = model->arena, .typed = stage};
     for (int i = 0; i < stages.count; i++) {
@@ -67,6 +72,8 @@ static bool check_stage(const Model *model)
 static bool choose_machine(Model *model)
 {
     const Options *options = model->options;
+    if (source_is_wanted(options) && !source_choose_machine(model))
+        return false;
     bool is_known =
         model->machine.triple || machine_describe(&model->machine, options->triple, options->cpu,
                                                   model->arena, model->diagnostic);
@@ -90,7 +97,7 @@ bool model_check_options(Model *model)
                         options->compile_option ? options->compile_option : "compiling");
         return true;
     }
-    if (options->dump && !check_stage(model))
+    if (!source_check_options(model) || (options->dump && !check_stage(model)))
         return false;
     return !(options->triple || options->cpu) || choose_machine(model);
 }
@@ -226,7 +233,7 @@ static void measure_program(Model *model)
 bool model_lower(Model *model)
 {
     show_progress(model, "optimizing");
-    if (run_passes(model) && choose_machine(model)) {
+    if (source_prepare(model) && run_passes(model) && choose_machine(model)) {
         show_progress(model, "scheduling");
         model->program = lower_graph(model->imported.graph, &model->machine.target, model->arena);
     }
@@ -237,6 +244,8 @@ bool model_lower(Model *model)
         measure_program(model);
         kept_warn(model->program, model->arena);
         dump_program(model);
+        if (!source_is_wanted(model->options) || source_finish(model))
+            budget_check(model);
     }
     return !failed(model->diagnostic);
 }

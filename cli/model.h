@@ -3,6 +3,7 @@
 
 #include "cli/options.h"
 #include "cli/signature.h"
+#include "codegen/c/source.h"
 #include "codegen/llvm/native.h"
 
 typedef LIST(NamedTensor) NamedTensors;
@@ -22,6 +23,7 @@ typedef struct Model {
     /* From model_lower, or partly from opening a library */
     Machine machine;
     const Program *program;
+    Source source; /* Only if generated C is wanted */
     int64_t weight_bytes, workspace_bytes, multiply_adds;
 } Model;
 

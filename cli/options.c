@@ -1,8 +1,10 @@
 #include "cli/options.h"
 
+#include "cli/budget.h"
 #include "cli/engine.h"
 #include "cli/image_option.h"
 #include "cli/model.h"
+#include "cli/source.h"
 #include "cli/values.h"
 #include "support/suggest.h"
 
@@ -59,10 +61,11 @@ static bool set_text(void *field, const char *value, Diagnostic *diagnostic)
 #define FIELD(name) offsetof(Options, name)
 
 static const Option table[] = {
-    {"-o", "OUT", COMPILE, set_text, FIELD(output), "Write NAME.so, NAME.a or NAME.o, and NAME.h"},
+    {"-o", "OUT", COMPILE, set_text, FIELD(output),
+     "Write NAME.so, NAME.a, NAME.o or NAME.c, and NAME.h"},
     {"--depfile", "FILE", COMPILE, set_text, FIELD(depfile),
      "Write dependencies for Make or Ninja"},
-    {"--on", "TARGET", RUN | BENCH, set_text, FIELD(engine), "Where to run; the default is native"},
+    {"--on", "TARGET", TOOLS, set_text, FIELD(engine), "Where to run; the default is native"},
     {"--data", "DIR", TOOLS, set_text, FIELD(data_folder), "Read input_0.pb, input_1.pb, ..."},
     {"--input", "NAME=FILE", TOOLS, parse_input, 0, "Read an input from .npy, .pb, PNG or JPEG"},
     {"--dynamic", NULL, TOOLS, set_flag, FIELD(is_dynamic), "Do not specialize on the inputs"},
@@ -92,6 +95,14 @@ static const Option table[] = {
      "Make no choice that changes a rounding"},
     {"--weights", "f32|f16", ALL | COMPILED_IN, parse_weights, FIELD(halves_weights),
      "f16 stores weights at half size, and computes in f32"},
+    {"--state", "OUT=IN", COMPILE | INSPECT | COMPILED_IN, parse_state, 0,
+     "In C: carry an output into the next run's input"},
+    {"--selftest", NULL, COMPILE | INSPECT | COMPILED_IN, set_flag, FIELD(wants_selftest),
+     "In C: add a function that checks a built-in case"},
+    {"--max-ram", "BYTES", COMPILE | INSPECT | COMPILED_IN, parse_bytes, FIELD(max_ram),
+     "Fail if workspace, inputs, outputs and state need more: 256K"},
+    {"--max-flash", "BYTES", COMPILE | INSPECT | COMPILED_IN, parse_bytes, FIELD(max_flash),
+     "Fail if the weights need more: 1M"},
     {"--name", "PREFIX", ALL | COMPILED_IN, parse_prefix, FIELD(prefix),
      "The prefix of C symbols; the default comes from OUT"},
     {"--dump", "STAGE", ALL | COMPILED_IN, set_text, FIELD(dump), "Print the IR after a stage"},
@@ -219,7 +230,7 @@ static void print_choices(Text *text, Command command)
     for (int i = 0; i < stages.count; i++)
         text_printf(text, " %s", stages.items[i]);
     text_put(text, "\n");
-    if (command == COMMAND_RUN || command == COMMAND_BENCH) {
+    if (command != COMMAND_COMPILE) {
         text_put(text, "TARGET is one of:");
         for (const Engine *engine = engines; engine->name; engine++)
             text_printf(text, " %s", engine->name);

@@ -23,6 +23,9 @@ typedef struct Options {
     bool halves_weights;
     bool is_exact;
     const char *output, *depfile;
+    LIST(const char *) states; /* OUT=IN */
+    bool wants_selftest;
+    int64_t max_ram, max_flash;
 
     const char *engine, *data_folder, *output_folder, *format;
     LIST(NamedFile) inputs;

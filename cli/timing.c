@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { SECOND = 1000000000, FEWEST_RUNS = 3, MOST_RUNS = 100000 };
-
 static int64_t now(void)
 {
     struct timespec time;
@@ -25,13 +23,21 @@ static bool is_enough(int64_t wanted, int done, int64_t elapsed)
     return done >= MOST_RUNS || (done >= FEWEST_RUNS && elapsed >= SECOND);
 }
 
+Timing timing_of(int64_t first, int64_t *times, int count)
+{
+    if (!count)
+        return (Timing){.first = first};
+    qsort(times, (size_t)count, sizeof *times, compare);
+    return (Timing){count, first, times[0], times[count / 2], times[count * 9 / 10]};
+}
+
 bool time_runs(Timing *timing, int64_t runs, bool (*run)(void *context), void *context,
                Arena *arena)
 {
     int64_t start = now();
     if (!run(context))
         return false;
-    *timing = (Timing){.first = now() - start};
+    int64_t first = now() - start;
 
     LIST(int64_t) times = {0};
     for (int64_t elapsed = 0; !is_enough(runs, times.count, elapsed);) {
@@ -42,10 +48,6 @@ bool time_runs(Timing *timing, int64_t runs, bool (*run)(void *context), void *c
         LIST_PUSH(arena, &times, time);
         elapsed += time;
     }
-    if (times.count) {
-        qsort(times.items, (size_t)times.count, sizeof *times.items, compare);
-        *timing = (Timing){times.count, timing->first, times.items[0], times.items[times.count / 2],
-                           times.items[times.count * 9 / 10]};
-    }
+    *timing = timing_of(first, times.items, times.count);
     return true;
 }

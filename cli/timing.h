@@ -13,7 +13,10 @@ typedef struct Timing {
 
 /* Besides a count, how many runs to time after the first. */
 enum { RUNS_NONE = 0, RUNS_FOR_A_SECOND = -1 };
+enum { SECOND = 1000000000, FEWEST_RUNS = 3, MOST_RUNS = 100000 };
 
+/* Sorts `times`. */
+Timing timing_of(int64_t first, int64_t *times, int count);
 /* Stops, and returns false, as soon as a run does. */
 bool time_runs(Timing *timing, int64_t runs, bool (*run)(void *context), void *context,
                Arena *arena);

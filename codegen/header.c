@@ -31,19 +31,10 @@ static const CType C_TYPES[TYPE_COUNT] = {
     [TYPE_F64] = {ONNXCC_FLOAT64, "float64", "double"},
 };
 
-/* An input or an output. */
-typedef struct Parameter {
-    const ProgramTensor *tensor;
-    bool is_input;
-    const char *identifier; /* "input_image" */
-} Parameter;
-
-typedef struct Header {
-    Text *text;
-    const Program *program;
-    const char *prefix, *macro_prefix;
-    LIST(Parameter) parameters;
-} Header;
+const char *header_c_type(Type type)
+{
+    return C_TYPES[type].declaration;
+}
 
 enum onnxcc_type header_type_code(Type type)
 {
@@ -109,8 +100,7 @@ const char *header_missing_bound(Arena *arena, const Program *program)
         tensor->axes[axis].label, tensor->name, tensor->name, axis);
 }
 
-/* Nothing in the result can end a comment, open one, join two lines or form a trigraph. */
-static const char *escape_comment(Arena *arena, const char *string)
+const char *header_escape_comment(Arena *arena, const char *string)
 {
     Text text = {.arena = arena};
     for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
@@ -132,8 +122,7 @@ static const char *upper_case(Arena *arena, const char *string)
     return upper;
 }
 
-/* The words of the name in lower case, after the role, which keeps it from being a keyword. */
-static const char *identifier_of(Arena *arena, const char *role, const char *name)
+const char *header_words(Arena *arena, const char *name)
 {
     Text text = {.arena = arena};
     bool starts_word = true;
@@ -143,14 +132,20 @@ static const char *identifier_of(Arena *arena, const char *role, const char *nam
             text_printf(&text, "%s%c", starts_word ? "_" : "", tolower(*c));
         starts_word = !isalnum(*c);
     }
-    const char *words = text_string(&text);
-    bool has_role = text.length && strncmp(words + 1, role, strlen(role)) == 0;
+    return text_string(&text);
+}
+
+/* The words of the name after the role, which keeps it from being a keyword. */
+static const char *identifier_of(Arena *arena, const char *role, const char *name)
+{
+    const char *words = header_words(arena, name);
+    bool has_role = *words && strncmp(words + 1, role, strlen(role)) == 0;
     return has_role ? words + 1 : arena_format(arena, "%s%s", role, words);
 }
 
-static void add_parameters(Header *header, const ProgramTensor *tensors, int count, bool is_input)
+static void add_parameters(Header *header, const ProgramTensor *tensors, int count, bool is_input,
+                           Arena *arena)
 {
-    Arena *arena = header->text->arena;
     Table taken = {.arena = arena};
     for (int i = 0; i < count; i++) {
         const char *identifier =
@@ -168,7 +163,7 @@ static void print_shape(Text *text, const ProgramTensor *tensor)
     for (int axis = 0; axis < tensor->rank; axis++) {
         Range range = tensor->axes[axis].range;
         text_printf(text, "%s%s", axis ? ", " : "",
-                    escape_comment(text->arena, tensor->axes[axis].label));
+                    header_escape_comment(text->arena, tensor->axes[axis].label));
         if (range.min != range.max && is_bounded(range))
             text_printf(text, " = %" PRId64 "..%" PRId64, range.min, range.max);
     }
@@ -194,7 +189,7 @@ static void print_summary(const Header *header)
     for (int i = 0; i < header->parameters.count; i++) {
         const Parameter *parameter = &header->parameters.items[i];
         text_printf(text, " *   %-6s \"%s\": %s ", parameter->is_input ? "input" : "output",
-                    escape_comment(text->arena, parameter->tensor->name),
+                    header_escape_comment(text->arena, parameter->tensor->name),
                     C_TYPES[parameter->tensor->type].name);
         print_shape(text, parameter->tensor);
         text_put(text, "\n");
@@ -216,7 +211,7 @@ static void print_sizes(const Header *header)
     Text *text = header->text;
     const Program *program = header->program;
     /* C has no empty arrays. */
-    int64_t workspace = header_workspace_bytes(program);
+    int64_t workspace = header->workspace_bytes;
     print_macro(header, "ALIGNMENT", program->target.alignment);
     print_macro(header, "WORKSPACE_BYTES", workspace ? workspace : program->target.alignment);
     print_macro(header, "WEIGHT_BYTES", program->weight_bytes);
@@ -251,7 +246,7 @@ static void print_shapes_struct(const Header *header)
     bool is_empty = true;
     for (int i = 0; i < header->parameters.count; i++) {
         const Parameter *parameter = &header->parameters.items[i];
-        if (parameter->tensor->rank == 0)
+        if (parameter->tensor->rank == 0 || parameter->is_state)
             continue;
         text_printf(text, "    int64_t %s[%d]; /* ", parameter->identifier,
                     parameter->tensor->rank);
@@ -262,21 +257,50 @@ static void print_shapes_struct(const Header *header)
     text_printf(text, "%s} %s_shapes;\n", is_empty ? "    int64_t unused;\n" : "", header->prefix);
 }
 
-static void print_prototype(const Header *header)
+static bool has_state(const Header *header)
 {
-    Text *text = header->text;
+    for (int i = 0; i < header->parameters.count; i++)
+        if (header->parameters.items[i].is_state)
+            return true;
+    return false;
+}
+
+static void print_state_struct(const Header *header)
+{
+    text_printf(
+        header->text,
+        "\n/* The inputs that each run leaves for the next. */\ntypedef struct %s_state {\n",
+        header->prefix);
+    for (int i = 0; i < header->program->inputs.count; i++) {
+        const Parameter *input = &header->parameters.items[i];
+        int64_t count = input->tensor->max_bytes / type_bytes(input->tensor->type);
+        if (input->is_state)
+            text_printf(header->text, "    %s %s[%" PRId64 "];\n",
+                        header_c_type(input->tensor->type), input->identifier, count ? count : 1);
+    }
+    text_printf(header->text, "} %s_state;\n", header->prefix);
+}
+
+void header_print_prototype(Text *text, const Header *header)
+{
     Arena *arena = text->arena;
     LIST(const char *) parts = {0};
     if (!header->program->is_fixed)
         LIST_PUSH(arena, &parts, arena_format(arena, "%s_shapes *shapes,", header->prefix));
+    if (has_state(header))
+        LIST_PUSH(arena, &parts, arena_format(arena, "%s_state *state,", header->prefix));
     for (int i = 0; i < header->parameters.count; i++) {
         const Parameter *parameter = &header->parameters.items[i];
+        if (parameter->is_state)
+            continue;
         LIST_PUSH(arena, &parts,
                   arena_format(arena, "%s%s *%s,", parameter->is_input ? "const " : "",
                                C_TYPES[parameter->tensor->type].declaration,
                                parameter->identifier));
     }
-    LIST_PUSH(arena, &parts, "void *workspace);");
+    if (header->takes_weights)
+        LIST_PUSH(arena, &parts, "const void *weights,");
+    LIST_PUSH(arena, &parts, "void *workspace)");
 
     size_t line_start = text->length;
     text_printf(text, "int %s_run(", header->prefix);
@@ -290,7 +314,6 @@ static void print_prototype(const Header *header)
         }
         text_put(text, parts.items[i]);
     }
-    text_put(text, "\n");
 }
 
 static void print_run(const Header *header)
@@ -299,6 +322,8 @@ static void print_run(const Header *header)
     print_error_codes(header);
     if (!header->program->is_fixed)
         print_shapes_struct(header);
+    if (has_state(header))
+        print_state_struct(header);
     text_printf(header->text,
                 "\n/*\n"
                 " * Runs the model on this thread, and returns 0 or one of the errors above. It "
@@ -309,7 +334,8 @@ static void print_run(const Header *header)
                 " *   static _Alignas(%s_ALIGNMENT) unsigned char workspace[%s_WORKSPACE_BYTES];\n"
                 " */\n",
                 header->macro_prefix, header->macro_prefix);
-    print_prototype(header);
+    header_print_prototype(header->text, header);
+    text_printf(header->text, ";\n%s", header->appendix);
 }
 
 static void print_declarations(const Header *header, bool has_sessions)
@@ -320,7 +346,7 @@ static void print_declarations(const Header *header, bool has_sessions)
     else
         text_printf(
             text, "/* There is no %s_run, since %s. */\n", header->prefix,
-            escape_comment(text->arena, header_missing_bound(text->arena, header->program)));
+            header_escape_comment(text->arena, header_missing_bound(text->arena, header->program)));
     if (has_sessions)
         text_printf(text,
                     "\n/* For onnxcc_session_create, below. Sessions add threads, shapes without "
@@ -329,12 +355,27 @@ static void print_declarations(const Header *header, bool has_sessions)
                     header->prefix);
 }
 
+Header header_describe(const Program *program, const char *prefix, Arena *arena)
+{
+    Header header = {NULL,
+                     program,
+                     prefix,
+                     upper_case(arena, prefix),
+                     .workspace_bytes = header_workspace_bytes(program),
+                     .appendix = ""};
+    add_parameters(&header, program->inputs.items, program->inputs.count, true, arena);
+    add_parameters(&header, program->outputs.items, program->outputs.count, false, arena);
+    return header;
+}
+
 void header_print(Text *text, const Program *program, const char *prefix, bool has_sessions)
 {
-    Header header = {text, program, prefix, upper_case(text->arena, prefix)};
-    add_parameters(&header, program->inputs.items, program->inputs.count, true);
-    add_parameters(&header, program->outputs.items, program->outputs.count, false);
+    header_print_described(text, header_describe(program, prefix, text->arena), has_sessions);
+}
 
+void header_print_described(Text *text, Header header, bool has_sessions)
+{
+    header.text = text;
     print_summary(&header);
     text_printf(text, "#ifndef ONNXCC_MODEL_%s_H\n#define ONNXCC_MODEL_%s_H\n\n",
                 header.macro_prefix, header.macro_prefix);

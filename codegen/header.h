@@ -16,3 +16,34 @@ enum onnxcc_type header_type_code(Type type);
 
 /* `prefix` is a C identifier. With `has_sessions`, the header holds all of runtime/onnxcc.h too. */
 void header_print(Text *text, const Program *program, const char *prefix, bool has_sessions);
+
+/* An input or an output. */
+typedef struct Parameter {
+    const ProgramTensor *tensor;
+    bool is_input;
+    const char *identifier; /* "input_image" */
+    bool is_state;          /* PREFIX_state stands for it */
+} Parameter;
+
+/* What a header says. Generated C amends it, and must agree with it. */
+typedef struct Header {
+    Text *text; /* Only while it is printed */
+    const Program *program;
+    const char *prefix, *macro_prefix;
+    LIST(Parameter) parameters; /* The inputs, then the outputs */
+    int64_t workspace_bytes;
+    bool takes_weights;   /* PREFIX_run has them as a parameter */
+    const char *appendix; /* Further declarations */
+} Header;
+
+Header header_describe(const Program *program, const char *prefix, Arena *arena);
+void header_print_described(Text *text, Header header, bool has_sessions);
+/* Of PREFIX_run, up to its closing parenthesis. */
+void header_print_prototype(Text *text, const Header *header);
+
+/* Of a tensor's elements. */
+const char *header_c_type(Type type);
+/* The words of a name in lower case, each after an underscore. */
+const char *header_words(Arena *arena, const char *name);
+/* Nothing in the result can end a comment, open one, join two lines or form a trigraph. */
+const char *header_escape_comment(Arena *arena, const char *string);

@@ -42,7 +42,9 @@ Expr k_add(Builder *b, Expr x, Expr y);
 Expr k_sub(Builder *b, Expr x, Expr y);
 Expr k_mul(Builder *b, Expr x, Expr y);
 Expr k_div(Builder *b, Expr x, Expr y);
-/* x * y + z, fused if the target has FMA and is not exact. */
+/* Whether the target has FMA for this type, and is not exact. */
+bool k_fuses(const Builder *b, Type type);
+/* x * y + z, fused if k_fuses. */
 Expr k_madd(Builder *b, Expr x, Expr y, Expr z);
 Expr k_select(Builder *b, Expr condition, Expr x, Expr y);
 Expr k_convert(Builder *b, Expr x, Type type);

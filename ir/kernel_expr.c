@@ -280,9 +280,16 @@ Expr k_div(Builder *b, Expr x, Expr y)
     return k_binary(b, K_DIV, x, y);
 }
 
+bool k_fuses(const Builder *b, Type type)
+{
+    const Target *target = b->target;
+    return target->has_fma && !target->is_exact &&
+           (type == TYPE_F32 || (type == TYPE_F64 && !target->lacks_f64_fma));
+}
+
 Expr k_madd(Builder *b, Expr x, Expr y, Expr z)
 {
-    if (!type_is_float(x->type.element) || !b->target->has_fma || b->target->is_exact)
+    if (!k_fuses(b, x->type.element))
         return k_add(b, k_mul(b, x, y), z);
     require_alike(K_FMA, x, y);
     require_alike(K_FMA, x, z);

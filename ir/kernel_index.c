@@ -38,6 +38,15 @@ static Expr index_constant(Builder *b, int64_t value)
     return k_integer(b, b->target->index_type, value);
 }
 
+/* Where the operation folds to an operand, that may be data, which does wrap. */
+static Expr size_step(Builder *b, KernelOp op, Expr x, Expr y)
+{
+    Expr result = k_binary(b, op, x, y);
+    if (result != x && result != y)
+        ((ExprNode *)result)->is_size = true;
+    return result;
+}
+
 void builder_bind(Builder *b, const Atom *symbol, Expr value)
 {
     if (map_get(&b->values, symbol))
@@ -157,8 +166,8 @@ static Expr lower_sum(Builder *b, Product *products, int count)
         stride[i].coefficient = (int64_t)(0 - (uint64_t)stride[i].coefficient);
 
     Expr rest = lower_sum(b, products, rest_count);
-    Expr scaled = k_mul(b, factor, lower_sum(b, stride, stride_count));
-    return k_binary(b, subtracts ? K_SUB : K_ADD, rest, scaled);
+    Expr scaled = size_step(b, K_MUL, factor, lower_sum(b, stride, stride_count));
+    return size_step(b, subtracts ? K_SUB : K_ADD, rest, scaled);
 }
 
 Expr k_dim(Builder *b, Dim value)
@@ -227,7 +236,7 @@ bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index,
     if (index.constant > 0 && dim_proves_at_most(dim(0), varying))
         access->offset = index.constant;
     else
-        access->index = k_add(b, access->index, index_constant(b, index.constant));
+        access->index = size_step(b, K_ADD, access->index, index_constant(b, index.constant));
 
     if (!dim_proves_at_most(dim(lanes), active))
         access->active = k_dim(b, dim_min(active, dim(lanes)));

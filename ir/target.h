@@ -10,6 +10,7 @@ typedef struct Target {
     int registers;         /* That can hold such a vector */
     unsigned vector_types; /* Bit 1 << type: tensors of that type may be handled in vectors */
     bool has_fma;          /* Of f32 and f64 */
+    bool lacks_f64_fma;    /* With has_fma: it is of f32 alone */
     bool has_sqrt;
     bool has_rounding;
     bool has_prefetch;

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import zlib
 
 import onnx
 import pytest
@@ -24,10 +25,20 @@ def pytest_configure(config):
     os.environ["ONNXCC"] = str(COMPILER)
 
 
+def is_left_to_full(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if "setting" in parameters and "stored" not in parameters:
+        thin = parameters["setting"].target.thin_others
+        thin *= item.config.getoption("--thin") if thin > 1 else 1
+        if zlib.crc32(item.name.encode()) % thin:
+            return True
+    return bool(item.get_closest_marker("full"))
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        config.hook.pytest_deselected(items=[item for item in items if is_left_to_full(item)])
+        items[:] = [item for item in items if not is_left_to_full(item)]
 
 
 @pytest.fixture(params=SETTINGS, ids=lambda setting: setting.name)

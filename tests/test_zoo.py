@@ -36,7 +36,8 @@ def zoo_runs():
         for target in TARGETS:
             # The plain evaluator would need minutes for the others.
             if target.name != "ref" or name in TINY:
-                yield pytest.param(name, target, marks=marks, id=f"{name}-{target.name}")
+                slow = [pytest.mark.full] if target.name == "c" and name not in TINY else []
+                yield pytest.param(name, target, marks=marks + slow, id=f"{name}-{target.name}")
 
 
 @pytest.mark.parametrize(("name", "target"), list(zoo_runs()))

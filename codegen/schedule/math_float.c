@@ -63,7 +63,7 @@ static Wide split_digits(Builder *b, Expr x)
 Wide wide_product(Builder *b, Expr x, Expr y)
 {
     Expr product = k_mul(b, x, y), error = k_unary(b, K_NEG, product);
-    if (k_target(b)->has_fma && !k_target(b)->is_exact)
+    if (k_fuses(b, x->type.element))
         return (Wide){product, k_madd(b, x, y, error)};
     Wide p = split_digits(b, x), q = split_digits(b, y);
     error = k_madd(b, p.high, q.high, error);

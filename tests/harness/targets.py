@@ -1,10 +1,13 @@
 """The table of targets, and how a case runs on one."""
 
+import os
 from dataclasses import dataclass
+
+import onnx
 
 from tests.harness.compare import assert_matches
 from tests.harness.compiler import run_onnxcc
-from tests.harness.layout import read_tensors
+from tests.harness.layout import fed_inputs, read_tensors
 from tests.harness.symbolic import make_symbolic
 
 
@@ -14,18 +17,35 @@ class Target:
 
     With symbolic shapes the model is compiled once, to `artifact` with `options`, and that file
     runs at each size; a target without one runs the model with `--dynamic`. The default run takes
-    one in `thin` of ONNX's own cases, and `--full` all of them.
+    one in `thin` of ONNX's own cases, and `--full` all of them. Likewise it takes one in
+    `thin_others` of the other tests that have a setting. A target that `needs_bounds` gets each
+    symbol's largest size in the data. `environment` holds pairs of a variable and its value.
     """
 
     name: str
     artifact: str | None = None
     options: tuple[str, ...] = ()
     thin: int = 1
+    thin_others: int = 1
+    needs_bounds: bool = False
+    environment: tuple[tuple[str, str], ...] = ()
 
 
+# Generated C compiles silently under these, and the sanitizers check every schedule's bounds.
+C_WARNINGS = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
+C_SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+C_FLAGS = " ".join([*C_WARNINGS, *C_SANITIZERS])
+C_TARGET = Target(
+    "c",
+    thin=8,
+    thin_others=8,
+    needs_bounds=True,
+    environment=(("CC", "gcc"), ("CFLAGS", C_FLAGS)),
+)
 TARGETS = [
     Target("ref"),
     Target("native", artifact="model.so"),
+    C_TARGET,
 ]
 SHAPES = ["fixed", "symbolic"]
 
@@ -45,12 +65,25 @@ class Setting:
 SETTINGS = [Setting(target, shapes) for target in TARGETS for shapes in SHAPES]
 
 
+def bounding_options(case):
+    """The options that let each symbol range from 0 to its largest size in the data."""
+    graph, largest = onnx.load(case.model, load_external_data=False).graph, {}
+    for data in case.data_sets:
+        for value, array in zip(fed_inputs(graph), read_tensors(data, "input"), strict=True):
+            for dim, size in zip(value.type.tensor_type.shape.dim, array.shape, strict=False):
+                if dim.dim_param:
+                    largest[dim.dim_param] = max(size, largest.get(dim.dim_param, 1))
+    return [word for name, size in largest.items() for word in ("--dim", f"{name}=0..{size}")]
+
+
 def prepare(case, setting, options, scratch):
     """The case as this setting runs it, and the arguments of `onnxcc run` that name its model."""
     target = setting.target
     if setting.shapes == "fixed":
         return case, [case.model, "--on", target.name, *options]
     case = make_symbolic(case, scratch / "symbolic")
+    if target.needs_bounds:
+        options = [*bounding_options(case), *options]
     if target.artifact is None:
         return case, [case.model, "--on", target.name, "--dynamic", *options]
     run_onnxcc(case.model, "-o", scratch / target.artifact, *target.options, *options)
@@ -61,11 +94,12 @@ def run_case(case, setting, scratch, options=()):
     """Check every data set of a case. Raises RefusedError if onnxcc declines it."""
     __tracebackhide__ = True
     case, model = prepare(case, setting, options, scratch)
+    environment = os.environ | dict(setting.target.environment)
     for number, data in enumerate(case.data_sets):
         results = scratch / f"results_{number}"
         results.mkdir()
         arguments = ["run", *model, "--data", data, "--output-dir", results, "--format", "pb"]
-        command = " ".join(run_onnxcc(*arguments).args)
+        command = " ".join(run_onnxcc(*arguments, env=environment).args)
         got, want = read_tensors(results, "output"), read_tensors(data, "output")
         tolerance = case.later_tolerance if number and case.later_tolerance else case.tolerance
         assert_matches(got, want, tolerance, command)

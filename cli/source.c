@@ -1,0 +1,225 @@
+#include "cli/source.h"
+
+#include "cli/made_up.h"
+#include "support/file.h"
+#include "support/suggest.h"
+
+#include <string.h>
+
+bool parse_state(void *options, const char *value, Diagnostic *diagnostic)
+{
+    LIST_PUSH(diagnostic->arena, &((Options *)options)->states, value);
+    return strchr(value, '=') || fail(diagnostic, STATUS_USAGE, "expected OUTPUT=INPUT");
+}
+
+bool source_is_wanted(const Options *options)
+{
+    if (options->engine)
+        return strcmp(options->engine, "c") == 0;
+    if (options->output)
+        return strcmp(path_extension(options->output), ".c") == 0;
+    /* Without a triple, only C can be meant for a microcontroller. */
+    const ScalarCpu *cpu = options->cpu ? scalar_cpu_find(options->cpu) : NULL;
+    return options->command == COMMAND_INSPECT && !options->triple && cpu && cpu != scalar_cpus;
+}
+
+bool source_check_options(const Model *model)
+{
+    const Options *options = model->options;
+    if (source_is_wanted(options) || !(options->states.count || options->wants_selftest))
+        return true;
+    return fail(model->diagnostic, STATUS_USAGE, "%s is only for generated C; use %s",
+                options->states.count ? "--state" : "--selftest",
+                options->command == COMMAND_INSPECT ? "--on c" : "-o NAME.c");
+}
+
+/* C is not tied to a triple, so the name of a CPU is enough. */
+static bool describe_named(Machine *machine, const Model *model)
+{
+    static const char *const triples[] = {NULL, "x86_64-linux-gnu", "aarch64-linux-gnu"};
+    const Options *options = model->options;
+    if (options->triple)
+        return machine_describe(machine, options->triple, options->cpu, model->arena,
+                                model->diagnostic);
+    for (int i = 0; i < COUNT_OF(triples); i++)
+        if (machine_describe(machine, triples[i], options->cpu, model->arena,
+                             &(Diagnostic){.arena = model->arena}))
+            return true;
+    Suggestion suggestion = {.arena = model->arena, .typed = options->cpu};
+    for (const ScalarCpu *cpu = scalar_cpus; cpu->name; cpu++)
+        suggestion_offer(&suggestion, cpu->name);
+    if (!*suggestion_hint(&suggestion))
+        return machine_describe(machine, NULL, options->cpu, model->arena, model->diagnostic);
+    return fail(model->diagnostic, STATUS_USAGE, "unknown CPU '%s'%s", options->cpu,
+                suggestion_hint(&suggestion));
+}
+
+bool source_choose_machine(Model *model)
+{
+    const Options *options = model->options;
+    Machine named = {.cpu = options->cpu ? options->cpu : scalar_cpus->name};
+    if ((options->triple || !scalar_cpu_find(named.cpu)) && !describe_named(&named, model))
+        return false;
+    const ScalarCpu *scalar = scalar_cpu_find(named.cpu);
+    Dialect dialect = named.target.lanes > 1
+                          ? dialect_vector(named.cpu, named.x86_level, named.target)
+                          : dialect_scalar(scalar ? scalar : scalar_cpus);
+    model->source.dialect = dialect;
+    model->machine = (Machine){.triple = "c99", .cpu = dialect.cpu, .target = dialect.target};
+    return true;
+}
+
+static int find_tensor(TensorInfos infos, const char *name, size_t length)
+{
+    for (int i = 0; i < infos.count; i++)
+        if (strlen(infos.items[i].name) == length && !strncmp(infos.items[i].name, name, length))
+            return i;
+    return -1;
+}
+
+static bool refuse_name(const Model *model, TensorInfos infos, const char *role, const char *name)
+{
+    Suggestion suggestion = {.arena = model->arena, .typed = name};
+    for (int i = 0; i < infos.count; i++)
+        suggestion_offer(&suggestion, infos.items[i].name);
+    return fail(model->diagnostic, STATUS_USAGE, "the model has no %s '%s'%s", role, name,
+                suggestion_hint(&suggestion));
+}
+
+/* A name may hold an equals sign too. */
+static bool find_state(State *state, const Model *model, const char *pair)
+{
+    Signature signature = model->signature;
+    const char *input = NULL;
+    for (const char *sign = strchr(pair, '='); sign; sign = strchr(sign + 1, '=')) {
+        state->output = find_tensor(signature.outputs, pair, (size_t)(sign - pair));
+        state->input = find_tensor(signature.inputs, sign + 1, strlen(sign + 1));
+        if (state->output >= 0 && state->input >= 0)
+            return true;
+        input = state->output >= 0 ? sign + 1 : input;
+    }
+    if (input)
+        return refuse_name(model, signature.inputs, "input", input);
+    return refuse_name(model, signature.outputs, "output",
+                       arena_format(model->arena, "%.*s", (int)strcspn(pair, "="), pair));
+}
+
+static bool check_state(const Model *model, State state)
+{
+    const TensorInfo *input = &model->signature.inputs.items[state.input];
+    const TensorInfo *output = &model->signature.outputs.items[state.output];
+    for (int i = 0; i < model->source.states.count; i++) {
+        State other = model->source.states.items[i];
+        if (other.input == state.input || other.output == state.output)
+            return fail(model->diagnostic, STATUS_USAGE, "'%s' is in another --state too",
+                        other.input == state.input ? input->name : output->name);
+    }
+    bool is_same = input->type == output->type && input->rank == output->rank;
+    for (int axis = 0; axis < input->rank; axis++) {
+        if (!axis_is_fixed(input->axes[axis]))
+            return fail(model->diagnostic, STATUS_REFUSED,
+                        "a state needs a fixed shape; give axis %d one with --dim %s:%d=SIZE", axis,
+                        input->name, axis);
+        is_same = is_same && axis_is_fixed(output->axes[axis]) &&
+                  input->axes[axis].range.max == output->axes[axis].range.max;
+    }
+    return is_same ||
+           fail(model->diagnostic, STATUS_REFUSED,
+                "the output is %s, but the input is %s; the two must be alike",
+                tensor_info_string(model->arena, output), tensor_info_string(model->arena, input));
+}
+
+/* Made-up integers are zeros, in case they are indices. Bytes are pixels or samples instead. */
+static void fill_bytes(Tensor *tensor, Arena *arena)
+{
+    if (tensor->type != TYPE_U8 && tensor->type != TYPE_I8)
+        return;
+    size_t count = tensor_bytes(tensor);
+    unsigned char *bytes = arena_allocate(arena, count, 1);
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (unsigned char)hash_integer(0, i);
+    tensor->elements = bytes;
+}
+
+static bool compute_samples(Model *model)
+{
+    int inputs = model->signature.inputs.count, count = inputs + model->signature.outputs.count;
+    Tensor *tensors = ARENA_ARRAY(model->arena, Tensor, count);
+    if (!make_up_inputs(tensors, model))
+        return false;
+    for (int i = 0; i < inputs; i++)
+        fill_bytes(&tensors[i], model->arena);
+    if (!evaluate_graph(model->imported.graph, tensors, tensors + inputs, model->arena))
+        return false;
+    Sample *samples = ARENA_ARRAY(model->arena, Sample, count);
+    for (int i = 0; i < count; i++) {
+        samples[i].elements = tensors[i].elements;
+        samples[i].byte_count = (int64_t)tensor_bytes(&tensors[i]);
+        for (int axis = 0; axis < tensors[i].shape.rank; axis++)
+            samples[i].dims[axis] = tensors[i].shape.dims[axis].constant;
+    }
+    model->source.samples = samples;
+    return true;
+}
+
+bool source_prepare(Model *model)
+{
+    const Options *options = model->options;
+    for (int i = 0; i < options->states.count; i++) {
+        State state;
+        if (!find_state(&state, model, options->states.items[i]) || !check_state(model, state)) {
+            fail_context(model->diagnostic, "--state %s", options->states.items[i]);
+            return false;
+        }
+        LIST_PUSH(model->arena, &model->source.states, state);
+    }
+    if (!options->wants_selftest || compute_samples(model))
+        return true;
+    fail_context(model->diagnostic, "--selftest: the model does not run on made-up inputs");
+    return false;
+}
+
+bool source_finish(Model *model)
+{
+    Source *source = &model->source;
+    const char *output = model->options->output;
+    source->program = model->program;
+    source->prefix = model_prefix(model);
+    source->stem = output ? path_without_extension(model->arena, path_name(output)) : "model";
+    /* `inspect` tells of a missing bound in its own way. */
+    if (!header_has_run(model->program) && model->options->command == COMMAND_INSPECT)
+        return true;
+    if (!source_check(source, model->diagnostic))
+        return false;
+    model->workspace_bytes = source_header(source, model->arena).workspace_bytes;
+    return true;
+}
+
+static bool stage_text(const Model *model, void (*print)(Text *, const Source *), const char *path,
+                       Staging *staging)
+{
+    Text text = {.arena = model->arena};
+    print(&text, &model->source);
+    const char *staged = staging_add(staging, path, model->diagnostic);
+    return staged && file_write(staged, text.bytes, text.length, model->diagnostic);
+}
+
+bool source_write(const Model *model, const char *path, Staging *staging)
+{
+    const char *stem = path_without_extension(model->arena, path);
+    if (source_has_weights_file(&model->source)) {
+        const char *weights = arena_format(model->arena, "%s.bin", stem);
+        for (int i = 0; i < model->imported.files.count; i++)
+            if (file_is_same(model->imported.files.items[i], weights))
+                return fail(model->diagnostic, STATUS_USAGE,
+                            "the weights would overwrite '%s', which the model needs; choose "
+                            "another name for -o",
+                            weights);
+        const char *staged = staging_add(staging, weights, model->diagnostic);
+        if (!staged || !source_write_weights(&model->source, staged, model->diagnostic))
+            return false;
+    }
+    return stage_text(model, source_print_header, arena_format(model->arena, "%s.h", stem),
+                      staging) &&
+           stage_text(model, source_print, path, staging);
+}

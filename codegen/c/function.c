@@ -1,0 +1,321 @@
+/* Statements, kernels and launches. */
+#include "codegen/c/printer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { LINE_WIDTH = 100, INDENT = 4, MOST_NODES_NAMED = 12 };
+
+static void print_block(Printer *printer, const Block *block);
+
+const char *join(Arena *arena, Strings strings)
+{
+    Text text = {.arena = arena};
+    for (int i = 0; i < strings.count; i++)
+        text_printf(&text, "%s%s", i ? ", " : "", strings.items[i]);
+    return text_string(&text);
+}
+
+/* The length of the first line: up to the last comma that fits, or else the last space. */
+static size_t first_line(const char *words, size_t room)
+{
+    if (strnlen(words, room + 1) <= room)
+        return strlen(words);
+    size_t space = 0;
+    for (size_t i = room; i > 0; i--) {
+        if (words[i] == ' ' && words[i - 1] == ',' && i > room / 2)
+            return i;
+        space = words[i] == ' ' && !space ? i : space;
+    }
+    return space ? space : strcspn(words, " ");
+}
+
+void print_line(Printer *printer, const char *format, ...)
+{
+    Text line = {.arena = printer->unit->arena};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&line, format, arguments);
+    va_end(arguments);
+
+    const char *words = text_string(&line);
+    for (int indent = printer->indent; *words; indent = printer->indent + 2) {
+        int margin = indent * INDENT;
+        size_t length =
+            first_line(words, margin < LINE_WIDTH / 2 ? LINE_WIDTH - margin : LINE_WIDTH / 2);
+        text_printf(printer->text, "%*s%.*s\n", margin, "", (int)length, words);
+        words += length + strspn(words + length, " ");
+    }
+}
+
+/* What a function reads; a compiler warns about the rest. */
+typedef struct Reads {
+    bool *variables, *buffers;
+} Reads;
+
+static void note_expression(Reads *reads, Expr x)
+{
+    if (!x)
+        return;
+    if (x->op == K_VARIABLE)
+        reads->variables[x->variable->id] = true;
+    if (x->op == K_LOAD)
+        reads->buffers[x->access.buffer->id] = true;
+    for (int i = 0; i < x->operand_count; i++)
+        note_expression(reads, x->operands[i]);
+}
+
+static void note_launch(Reads *reads, const Launch *launch)
+{
+    for (int i = 0; i < launch->kernel->buffers.count; i++)
+        note_expression(reads, launch->bindings[i].offset);
+    for (int i = 0; i < launch->kernel->parameters.count; i++)
+        note_expression(reads, launch->arguments[i]);
+    note_expression(reads, launch->tasks);
+}
+
+static void note_block(Reads *reads, const Block *block)
+{
+    for (int i = 0; block && i < block->count; i++) {
+        const Statement *s = &block->items[i];
+        Expr roots[] = {s->value, s->access.index, s->access.active, s->limit, s->source.offset};
+        for (int j = 0; j < COUNT_OF(roots); j++)
+            note_expression(reads, roots[j]);
+        if (s->access.buffer)
+            reads->buffers[s->access.buffer->id] = true;
+        if (s->launch)
+            note_launch(reads, s->launch);
+        note_block(reads, s->body);
+        note_block(reads, s->otherwise);
+    }
+}
+
+static Reads begin_function(Printer *printer, const Function *function)
+{
+    Arena *arena = printer->unit->arena;
+    Reads reads = {ARENA_ARRAY(arena, bool, function->variable_count),
+                   ARENA_ARRAY(arena, bool, function->buffers.count)};
+    note_block(&reads, &function->body);
+    printer->function = function;
+    printer->is_read = reads.variables;
+    return reads;
+}
+
+static void print_if_unread(Printer *printer, const Variable *variable)
+{
+    if (!printer->is_read[variable->id])
+        print_line(printer, "(void)%s;", variable_name(printer, variable));
+}
+
+static void print_declaration(Printer *printer, const Variable *variable, const char *value)
+{
+    print_line(printer, "%s%s %s = %s;", variable->kind == VARIABLE_MUTABLE ? "" : "const ",
+               c_type(printer->unit, variable->type), variable_name(printer, variable), value);
+    print_if_unread(printer, variable);
+}
+
+static void print_inner(Printer *printer, const Block *block)
+{
+    printer->indent++;
+    print_block(printer, block);
+    printer->indent--;
+}
+
+static void print_loop(Printer *printer, const Statement *loop)
+{
+    const char *counter = variable_name(printer, loop->variable);
+    const char *first = expression_string(printer, loop->value);
+    const char *limit = term_string(printer, loop->limit);
+    const char *step =
+        loop->step == 1 ? "++" : arena_format(printer->unit->arena, " += %" PRId64, loop->step);
+    print_line(printer, "for (%s %s = %s; %s < %s; %s%s) {",
+               c_type(printer->unit, loop->variable->type), counter, first, counter, limit, counter,
+               step);
+    if (loop->limit->op == K_VARIABLE && loop->limit->variable == printer->function->end)
+        print_line(printer, "    ONNXCC_TRY(yield_to_caller());");
+    print_inner(printer, loop->body);
+    print_line(printer, "}");
+}
+
+static void print_condition(Printer *printer, const Statement *statement)
+{
+    print_line(printer, "if (%s) {", expression_string(printer, statement->value));
+    print_inner(printer, statement->body);
+    if (statement->otherwise) {
+        print_line(printer, "} else {");
+        print_inner(printer, statement->otherwise);
+    }
+    print_line(printer, "}");
+}
+
+const char *source_error_text(Arena *arena, const ProgramError *error)
+{
+    const char *hole = strstr(error->message, "{}");
+    const char *end = hole ? memrchr(error->message, ',', (size_t)(hole - error->message)) : NULL;
+    int length = end ? (int)(end - error->message) : (int)strlen(error->message);
+    return arena_format(arena, "%.*s", length, error->message);
+}
+
+/* The segments follow one another in one function, so going on to the next needs no statement. */
+static void print_return(Printer *printer, Expr status)
+{
+    const Unit *unit = printer->unit;
+    ASSERT(status->op == K_CONSTANT);
+    int64_t number = status->constant.integer;
+    if (number < 0) {
+        ASSERT(unit->program->segments.items[-number - 1] == printer->function);
+    } else if (number == 0) {
+        print_line(printer, "return 0;");
+    } else {
+        const ProgramError *error = &unit->program->errors.items[number - 1];
+        print_line(printer, "/* %s */",
+                   header_escape_comment(unit->arena, source_error_text(unit->arena, error)));
+        print_line(printer, "return %s_ERROR_%s;", unit->header.macro_prefix,
+                   error->kind == ERROR_SHAPE ? "SHAPE" : "INDEX");
+    }
+}
+
+/* A kernel without tasks is not called at all, since what precedes its loop may read a buffer. */
+static void print_launch(Printer *printer, const Launch *launch)
+{
+    Unit *unit = printer->unit;
+    const Function *kernel = launch->kernel;
+    Strings arguments = {0};
+    for (int i = 0; i < kernel->buffers.count; i++) {
+        const Buffer *buffer = kernel->buffers.items[i];
+        LIST_PUSH(unit->arena, &arguments,
+                  buffer->is_scratch ? scratch_string(unit)
+                                     : binding_string(printer, launch->bindings[i], buffer->element,
+                                                      buffer->is_written));
+    }
+    for (int i = 0; i < kernel->parameters.count; i++)
+        LIST_PUSH(unit->arena, &arguments, expression_string(printer, launch->arguments[i]));
+    const char *tasks = term_string(printer, launch->tasks);
+    if (kernel->begin)
+        LIST_PUSH(unit->arena, &arguments, arena_format(unit->arena, "0, %s", tasks));
+
+    bool may_be_empty = launch->tasks->op != K_CONSTANT || launch->tasks->constant.integer <= 0;
+    if (may_be_empty)
+        print_line(printer, "if (%s > 0)", tasks);
+    printer->indent += may_be_empty;
+    print_line(printer, "ONNXCC_TRY(%s(%s));", (const char *)map_get(&unit->kernel_names, kernel),
+               join(unit->arena, arguments));
+    printer->indent -= may_be_empty;
+}
+
+static void print_statement(Printer *printer, const Statement *s)
+{
+    switch (s->kind) {
+    case S_DECLARE:
+        print_declaration(printer, s->variable, expression_string(printer, s->value));
+        break;
+    case S_ASSIGN:
+        print_line(printer, "%s = %s;", variable_name(printer, s->variable),
+                   expression_string(printer, s->value));
+        break;
+    case S_STORE:
+        print_line(printer, "%s;", store_string(printer, s->access, s->value));
+        break;
+    case S_PREFETCH:
+        print_line(printer, "%s;", prefetch_string(printer, s->access));
+        break;
+    case S_FOR:
+        print_loop(printer, s);
+        break;
+    case S_IF:
+        print_condition(printer, s);
+        break;
+    case S_RETURN:
+        print_return(printer, s->value);
+        break;
+    case S_LAUNCH:
+        print_launch(printer, s->launch);
+        break;
+    case S_FETCH:
+        print_declaration(printer, s->variable,
+                          arena_format(printer->unit->arena, "*%s",
+                                       binding_string(printer, s->source, TYPE_I64, false)));
+        break;
+    }
+}
+
+static void print_block(Printer *printer, const Block *block)
+{
+    for (int i = 0; i < block->count; i++)
+        print_statement(printer, &block->items[i]);
+}
+
+void print_segment(Printer *printer, const Function *segment)
+{
+    begin_function(printer, segment);
+    print_block(printer, &segment->body);
+}
+
+static void print_kernel_comment(Unit *unit, Text *text, const LaunchRecord *first, int calls)
+{
+    text_printf(text, "\n/*\n * %s", first->schedule);
+    if (calls > 1)
+        text_printf(text, "; the first of its %d calls", calls);
+    text_put(text, first->nodes.count ? " computes\n" : "\n");
+    for (int i = 0; i < first->nodes.count && i < MOST_NODES_NAMED; i++)
+        text_printf(text, " *   %s\n", header_escape_comment(unit->arena, first->nodes.items[i]));
+    if (first->nodes.count > MOST_NODES_NAMED)
+        text_printf(text, " *   and %d more\n", first->nodes.count - MOST_NODES_NAMED);
+    text_put(text, " */\n");
+}
+
+static const char *kernel_parameters(Printer *printer)
+{
+    Unit *unit = printer->unit;
+    const Function *kernel = printer->function;
+    const char *index = c_scalar_type(unit, unit->program->target.index_type);
+    Strings parameters = {0};
+    for (int i = 0; i < kernel->buffers.count; i++) {
+        const Buffer *buffer = kernel->buffers.items[i];
+        LIST_PUSH(unit->arena, &parameters,
+                  arena_format(unit->arena, "%s%s *restrict %s", buffer->is_written ? "" : "const ",
+                               c_scalar_type(unit, buffer->element), buffer_name(printer, buffer)));
+    }
+    for (int i = 0; i < kernel->parameters.count; i++)
+        LIST_PUSH(unit->arena, &parameters,
+                  arena_format(unit->arena, "%s %s", index,
+                               variable_name(printer, kernel->parameters.items[i])));
+    if (kernel->begin)
+        LIST_PUSH(unit->arena, &parameters,
+                  arena_format(unit->arena, "%s begin, %s end", index, index));
+    return parameters.count ? join(unit->arena, parameters) : "void";
+}
+
+/* "conv_3" and then the words of its first node, such as Conv 'block1/depthwise'. */
+static const char *kernel_name(const Unit *unit, const LaunchRecord *first)
+{
+    const char *node = first->nodes.count ? strchr(first->nodes.items[0], '\'') : NULL;
+    const char *name = arena_format(unit->arena, "%s%s", first->kernel->name,
+                                    header_words(unit->arena, node ? node : ""));
+    const char *prefix = unit->source->prefix;
+    return strncmp(name, prefix, strlen(prefix)) ? name : arena_format(unit->arena, "%s_", name);
+}
+
+void print_kernel(Unit *unit, Text *text, const LaunchRecord *first, int calls)
+{
+    const Function *kernel = first->kernel;
+    Printer printer = {unit, text};
+    Reads reads = begin_function(&printer, kernel);
+    const char *name = kernel_name(unit, first);
+    map_put(&unit->kernel_names, kernel, name);
+
+    print_kernel_comment(unit, text, first, calls);
+    print_line(&printer, "ONNXCC_KERNEL int %s(%s)", name, kernel_parameters(&printer));
+    print_line(&printer, "{");
+    printer.indent++;
+    for (int i = 0; i < kernel->buffers.count; i++)
+        if (!reads.buffers[i])
+            print_line(&printer, "(void)%s;", buffer_name(&printer, kernel->buffers.items[i]));
+    if (kernel->begin) {
+        print_if_unread(&printer, kernel->begin);
+        print_if_unread(&printer, kernel->end);
+    }
+    print_block(&printer, &kernel->body);
+    print_line(&printer, "return 0;");
+    text_put(text, "}\n");
+}

@@ -1,0 +1,304 @@
+/*
+ * Types, and the operations for which C has no operator. Those on vectors are macros, since a
+ * function that takes a vector wider than the compiler's flags allow draws a warning.
+ */
+#include "codegen/c/printer.h"
+
+#include <string.h>
+
+/*
+ * In a definition, $F is the helper's name, $T the element type, $V the type of the value, $I and
+ * $U that with signed and unsigned elements of the same size, and $N its lanes.
+ * "@op(" calls another helper on the same type, and "@@op(" on one element.
+ */
+typedef struct Definition {
+    const char *operation;
+    const char *scalar; /* Its parameters and body */
+    const char *vector; /* Its parameters and expansion */
+} Definition;
+
+#define EACH_LANE(declarations, value)           \
+    " __extension__({ $V " declarations "; \\\n" \
+    "    for (int i_ = 0; i_ < $N; i_++) a_[i_] = " value "; a_; })"
+
+#define WRAPPING(symbol)                                          \
+    "$V $F($V a, $V b) { return ($V)(($U)a " symbol " ($U)b); }", \
+        "(a, b) (($V)(($U)(a) " symbol " ($U)(b)))"
+
+#define CHOOSING(symbol)                                    \
+    "$V $F($V a, $V b) { return a " symbol " b ? a : b; }", \
+        "(a, b) __extension__({ $V a_ = (a), b_ = (b); @select(a_ " symbol " b_, a_, b_); })"
+
+#define COMPARING(symbol) "bool $F($V a, $V b) { return a " symbol " b; }"
+
+static const Definition DEFINITIONS[] = {
+    {"add", WRAPPING("+")},
+    {"sub", WRAPPING("-")},
+    {"mul", WRAPPING("*")},
+    {"shift_left", WRAPPING("<<")},
+    {"neg", "$V $F($V a) { return ($V)(0u - ($U)a); }", "(a) (($V)-($U)(a))"},
+    {"min", CHOOSING("<")},
+    {"max", CHOOSING(">")},
+    {"equal", COMPARING("==")},
+    {"not_equal", COMPARING("!=")},
+    {"less", COMPARING("<")},
+    {"less_equal", COMPARING("<=")},
+    {"bits", "$U $F($V a) { union { $V value; $U bits; } u; u.value = a; return u.bits; }"},
+    {"from_bits", "$V $F($U a) { union { $V value; $U bits; } u; u.bits = a; return u.value; }"},
+    {"abs", "$V $F($V a) { return @from_bits(@bits(a) << 1 >> 1); }",
+     "(a) (($V)(($U)(a) << 1 >> 1))"},
+    /* Only f32 comes here. Its product is exact in a double. */
+    {"fma",
+     "$V $F($V a, $V b, $V c)\n{\n"
+     "#if defined(__GNUC__) && (defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA))\n"
+     "    return __builtin_fmaf(a, b, c);\n#else\n"
+     "    return (float)((double)a * (double)b + (double)c);\n#endif\n}",
+     "(a, b, c)" EACH_LANE("a_ = (a), b_ = (b), c_ = (c)", "@@fma(a_[i_], b_[i_], c_[i_])")},
+    {"sqrt", NULL, "(a)" EACH_LANE("a_ = (a)", "@@sqrt(a_[i_])")},
+    {"floor", NULL, "(a)" EACH_LANE("a_ = (a)", "@@floor(a_[i_])")},
+    {"ceil", NULL, "(a)" EACH_LANE("a_ = (a)", "@@ceil(a_[i_])")},
+    {"round", NULL, "(a)" EACH_LANE("a_ = (a)", "@@round(a_[i_])")},
+    /* Unlike adding zero, subtracting it keeps the sign of a zero. */
+    {"splat", NULL, "(a) (($T)(a) - ($V){0})"},
+    {"select", NULL,
+     "(m, a, b) __extension__({ $I m_ = __builtin_convertvector(m, $I); \\\n"
+     "    ($V)((m_ & ($I)(a)) | (~m_ & ($I)(b))); })"},
+    {"load", NULL, "(p) (($V)*(const $V_in_memory *)(p))"},
+    {"store", NULL, "(p, a) (*($V_in_memory *)(p) = (a))"},
+    {"load_first", NULL,
+     "(p, n) __extension__({ $V a_ = {0}; int64_t n_ = (n); \\\n"
+     "    if (n_ > 0) __builtin_memcpy(&a_, p, (n_ < $N ? (unsigned)n_ : $N) * sizeof($T)); a_; "
+     "})"},
+    {"store_first", NULL,
+     "(p, n, a) __extension__({ $V a_ = (a); int64_t n_ = (n); \\\n"
+     "    if (n_ > 0) __builtin_memcpy(p, &a_, (n_ < $N ? (unsigned)n_ : $N) * sizeof($T)); })"},
+};
+
+/*
+ * Single instructions on floats. $P and $S are the parts of an
+ * intrinsic's name before and after the operation. $A, $B and $C are the operands as registers.
+ */
+typedef struct Intrinsic {
+    const char *operation, *parameters;
+    const char *x86, *avx512, *neon;
+} Intrinsic;
+
+#define ROUNDING(mode) "$Pround$S($A, " mode ")", "$Proundscale$S($A, " mode ")"
+
+static const Intrinsic INTRINSICS[] = {
+    {"fma", "a, b, c", "$Pfmadd$S($A, $B, $C)", NULL, "vfma$S($C, $A, $B)"},
+    {"sqrt", "a", "$Psqrt$S($A)", NULL, "vsqrt$S($A)"},
+    {"round", "a", ROUNDING("8"), "vrndn$S($A)"},
+    {"floor", "a", ROUNDING("9"), "vrndm$S($A)"},
+    {"ceil", "a", ROUNDING("10"), "vrndp$S($A)"},
+    {"min", "a, b", "$Pmin$S($A, $B)"},
+    {"max", "a, b", "$Pmax$S($A, $B)"},
+};
+
+static const char *const SCALAR_TYPES[TYPE_COUNT] = {
+    [TYPE_BOOL] = "bool",    [TYPE_I8] = "int8_t",     [TYPE_U8] = "uint8_t",
+    [TYPE_I16] = "int16_t",  [TYPE_U16] = "uint16_t",  [TYPE_I32] = "int32_t",
+    [TYPE_U32] = "uint32_t", [TYPE_I64] = "int64_t",   [TYPE_U64] = "uint64_t",
+    [TYPE_F16] = "uint16_t", [TYPE_BF16] = "uint16_t", [TYPE_F32] = "float",
+    [TYPE_F64] = "double",
+};
+
+static const char *type_suffix(Arena *arena, KType type)
+{
+    const char *element = type_name(type.element);
+    return type.lanes == 1 ? element : arena_format(arena, "%sx%d", element, type.lanes);
+}
+
+const char *c_scalar_type(Unit *unit, Type type)
+{
+    unit->uses_floats |= type_is_float(type);
+    return SCALAR_TYPES[type];
+}
+
+const char *c_type(Unit *unit, KType type)
+{
+    const char *scalar = c_scalar_type(unit, type.element);
+    if (type.lanes == 1)
+        return scalar;
+    /* A vector of bools is a mask, with all the bits of a lane alike. */
+    if (type.element == TYPE_BOOL)
+        type.element = TYPE_I32;
+    unit->vector_types[type.element] |= (unsigned)type.lanes;
+    return type_suffix(unit->arena, type);
+}
+
+void print_vector_types(Text *text, const Unit *unit)
+{
+    for (Type element = 0; (int)element < TYPE_COUNT; element++) {
+        for (int lanes = 2; lanes <= MAX_LANES; lanes *= 2) {
+            if (!(unit->vector_types[element] & (unsigned)lanes))
+                continue;
+            const char *name = type_suffix(unit->arena, (KType){element, lanes});
+            text_printf(text, "typedef %s %s __attribute__((vector_size(%d)));\n",
+                        SCALAR_TYPES[element], name, lanes * type_bytes(element));
+            text_printf(text, "typedef %s %s_in_memory __attribute__((aligned(%d), may_alias));\n",
+                        name, name, type_bytes(element));
+        }
+    }
+}
+
+static int bits_of(KType type)
+{
+    return 8 * type.lanes * type_bytes(type.element);
+}
+
+static const char *x86_prefix(Arena *arena, KType type)
+{
+    return bits_of(type) <= 128 ? "_mm_" : arena_format(arena, "_mm%d_", bits_of(type));
+}
+
+static const char *intrinsic_suffix(const Unit *unit, KType type)
+{
+    bool is_single = type.element == TYPE_F32;
+    if (unit->source->dialect.family == FAMILY_X86)
+        return is_single ? "_ps" : "_pd";
+    return is_single ? "q_f32" : "q_f64";
+}
+
+/* A scalar fills a register. */
+static const char *in_register(Unit *unit, KType type, char operand)
+{
+    const char *suffix = intrinsic_suffix(unit, type);
+    bool is_single = type.element == TYPE_F32;
+    if (unit->source->dialect.family == FAMILY_NEON)
+        return type.lanes == 1 ? arena_format(unit->arena, "vdupq_n%s(%c)", suffix + 1, operand)
+                               : arena_format(unit->arena, "(%s_t)(%c)",
+                                              is_single ? "float32x4" : "float64x2", operand);
+    return type.lanes == 1 ? arena_format(unit->arena, "_mm_set1%s(%c)", suffix, operand)
+                           : arena_format(unit->arena, "(__m%d%s)(%c)", bits_of(type),
+                                          is_single ? "" : "d", operand);
+}
+
+static const char *substitution(Unit *unit, char key, const char *name, KType type)
+{
+    bool is_wide = type_bytes(type.element) == 8;
+    switch (key) {
+    case 'F':
+        return name;
+    case 'T':
+        return c_scalar_type(unit, type.element);
+    case 'V':
+        return c_type(unit, type);
+    case 'I':
+        return c_type(unit, (KType){is_wide ? TYPE_I64 : TYPE_I32, type.lanes});
+    case 'U':
+        return c_type(unit, (KType){is_wide ? TYPE_U64 : TYPE_U32, type.lanes});
+    case 'N':
+        return arena_format(unit->arena, "%d", type.lanes);
+    case 'P':
+        return x86_prefix(unit->arena, type);
+    case 'S':
+        return intrinsic_suffix(unit, type);
+    default:
+        return in_register(unit, type, (char)(key - 'A' + 'a'));
+    }
+}
+
+static const char *expand(Unit *unit, const char *pattern, const char *name, KType type)
+{
+    Text text = {.arena = unit->arena};
+    while (*pattern) {
+        if (*pattern == '$') {
+            text_put(&text, substitution(unit, pattern[1], name, type));
+            pattern += 2;
+        } else if (*pattern == '@') {
+            KType callee = {type.element, pattern[1] == '@' ? 1 : type.lanes};
+            pattern += strspn(pattern, "@");
+            int length = (int)strcspn(pattern, "(");
+            text_put(&text,
+                     helper(unit, arena_format(unit->arena, "%.*s", length, pattern), callee));
+            pattern += length;
+        } else {
+            text_append(&text, pattern++, 1);
+        }
+    }
+    return text_string(&text);
+}
+
+static bool fills_a_register(const Unit *unit, KType type)
+{
+    return bits_of(type) >= 128 && bits_of(type) <= 32 * unit->program->target.lanes;
+}
+
+/* AVX2 and AVX-512 can mask an access. */
+static const char *masked_access(const Unit *unit, const char *operation, KType type)
+{
+    int level = unit->source->dialect.x86_level;
+    if (level < 3 || type.element != TYPE_F32 || !fills_a_register(unit, type))
+        return NULL;
+    if (strcmp(operation, "first") == 0 && level == 4)
+        return type.lanes == 16 ? "(n) ((n) > 0 ? (__mmask16)((1u << (n)) - 1) : (__mmask16)0)"
+                                : "(n) ((n) > 0 ? (__mmask8)((1u << (n)) - 1) : (__mmask8)0)";
+    if (strcmp(operation, "first") == 0)
+        return type.lanes == 8
+                   ? "(n) ((__m256i)(($I){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)((n) > 0 ? (n) : 0)))"
+                   : "(n) ((__m128i)(($I){0, 1, 2, 3} < (int32_t)((n) > 0 ? (n) : 0)))";
+    if (strcmp(operation, "load_first") == 0)
+        return level == 4 ? "(p, n) (($V)$Pmaskz_loadu_ps(@first(n), p))"
+                          : "(p, n) (($V)$Pmaskload_ps(p, @first(n)))";
+    if (strcmp(operation, "store_first") == 0)
+        return level == 4 ? "(p, n, a) $Pmask_storeu_ps(p, @first(n), $A)"
+                          : "(p, n, a) $Pmaskstore_ps(p, @first(n), $A)";
+    return NULL;
+}
+
+/* The parameters and expansion of a macro that is one instruction, or NULL. */
+static const char *instruction(const Unit *unit, const char *operation, KType type)
+{
+    Family family = unit->source->dialect.family;
+    bool is_scalar = type.lanes == 1;
+    if (family == FAMILY_PORTABLE || !type_is_float(type.element) ||
+        !(is_scalar || fills_a_register(unit, type)))
+        return NULL;
+    if (is_scalar && strcmp(operation, "fma") == 0)
+        return type.element == TYPE_F32 ? "(a, b, c) __builtin_fmaf(a, b, c)"
+                                        : "(a, b, c) __builtin_fma(a, b, c)";
+    for (const Intrinsic *row = INTRINSICS; row < INTRINSICS + COUNT_OF(INTRINSICS); row++) {
+        /* The rows without NEON are those that plain C does well on a scalar. */
+        if (strcmp(row->operation, operation) != 0 ||
+            (!row->neon && (is_scalar || family == FAMILY_NEON)))
+            continue;
+        const char *call = family == FAMILY_NEON                 ? row->neon
+                           : bits_of(type) == 512 && row->avx512 ? row->avx512
+                                                                 : row->x86;
+        return is_scalar ? arena_format(unit->arena, "(%s) (%s[0])", row->parameters, call)
+                         : arena_format(unit->arena, "(%s) (($V)%s)", row->parameters, call);
+    }
+    return masked_access(unit, operation, type);
+}
+
+static const char *pattern_of(Unit *unit, const char *operation, KType type)
+{
+    const char *macro = instruction(unit, operation, type);
+    unit->uses_intrinsics |= macro != NULL;
+    for (int i = 0; !macro && i < COUNT_OF(DEFINITIONS); i++) {
+        if (strcmp(DEFINITIONS[i].operation, operation) != 0)
+            continue;
+        if (type.lanes == 1 && DEFINITIONS[i].scalar)
+            return arena_format(unit->arena, "static inline %s\n", DEFINITIONS[i].scalar);
+        macro = type.lanes > 1 ? DEFINITIONS[i].vector : NULL;
+    }
+    if (!macro)
+        BUG("C has no %s of %s", operation, type_suffix(unit->arena, type));
+    return arena_format(unit->arena, "#define $F%s\n", macro);
+}
+
+const char *helper(Unit *unit, const char *operation, KType type)
+{
+    if (type.element == TYPE_BOOL)
+        type.element = TYPE_I32;
+    const char *name =
+        arena_format(unit->arena, "%s_%s", operation, type_suffix(unit->arena, type));
+    if (!names_get(&unit->helper_names, name)) {
+        names_put(&unit->helper_names, name, name);
+        /* Expanding it first defines the helpers that it calls. */
+        const char *definition = expand(unit, pattern_of(unit, operation, type), name, type);
+        text_put(&unit->helpers, definition);
+    }
+    return name;
+}

@@ -1,0 +1,10 @@
+compiler_sources += files(
+  'data.c',
+  'dialect.c',
+  'expression.c',
+  'function.c',
+  'helpers.c',
+  'run.c',
+  'selftest.c',
+  'source.c',
+)

@@ -1,0 +1,207 @@
+/*
+ * PREFIX_run: the host of ir/program.h, for one thread and the caller's memory. The workspace holds
+ * the program's tensors, then its scratch, then the outputs for which the caller has no buffer.
+ */
+#include "codegen/c/printer.h"
+
+#include <inttypes.h>
+
+bool is_state_output(const Source *source, int output)
+{
+    for (int i = 0; i < source->states.count; i++)
+        if (source->states.items[i].output == output)
+            return true;
+    return false;
+}
+
+int64_t held_output_offset(const Source *source, int output)
+{
+    const Program *program = source->program;
+    int64_t offset = header_workspace_bytes(program);
+    for (int i = 0; i < output; i++)
+        if (source->samples || is_state_output(source, i))
+            offset +=
+                dim_round_up(dim(program->outputs.items[i].max_bytes), program->target.alignment)
+                    .constant;
+    return offset;
+}
+
+static const char *in_bytes(Unit *unit, const char *base, const char *offset, Type element,
+                            bool is_written)
+{
+    const char *qualifier = is_written ? "" : "const ";
+    return arena_format(unit->arena, "(%s%s *)(%svoid *)(%s + %s)", qualifier,
+                        c_scalar_type(unit, element), qualifier, base, offset);
+}
+
+const char *in_workspace(Unit *unit, int64_t offset, const char *element)
+{
+    return arena_format(unit->arena, "(%s *)(void *)(memory + %" PRId64 ")", element, offset);
+}
+
+const char *scratch_string(Unit *unit)
+{
+    return in_workspace(unit, unit->program->max_workspace_bytes, "float");
+}
+
+/* An array whose elements have the binding's type. */
+static const char *in_array(Printer *printer, const char *array, Expr offset, Type element)
+{
+    Arena *arena = printer->unit->arena;
+    if (offset->op != K_CONSTANT)
+        return arena_format(arena, "%s + %s / %d", array, term_string(printer, offset),
+                            type_bytes(element));
+    int64_t index = offset->constant.integer / type_bytes(element);
+    return index ? arena_format(arena, "%s + %" PRId64, array, index) : array;
+}
+
+static const char *in_tensor(Printer *printer, int position, Expr offset, Type element)
+{
+    Unit *unit = printer->unit;
+    const Parameter *parameter = &unit->header.parameters.items[position];
+    const char *array = parameter->is_state && parameter->is_input
+                            ? arena_format(unit->arena, "state->%s", parameter->identifier)
+                            : parameter->identifier;
+    return in_array(printer, array, offset, element);
+}
+
+static const char *in_weights(Printer *printer, Binding binding, Type element)
+{
+    Unit *unit = printer->unit;
+    const char *offset =
+        arena_format(unit->arena, "%" PRId64, unit->program->weights.items[binding.number].offset);
+    const char *array = unit->header.takes_weights
+                            ? in_bytes(unit, "constants", offset, element, false)
+                            : unit->weight_names[binding.number];
+    return in_array(printer, array, binding.offset, element);
+}
+
+const char *binding_string(Printer *printer, Binding binding, Type element, bool is_written)
+{
+    switch (binding.region) {
+    case REGION_INPUT:
+        return in_tensor(printer, binding.number, binding.offset, element);
+    case REGION_OUTPUT:
+        return in_tensor(printer, printer->unit->program->inputs.count + binding.number,
+                         binding.offset, element);
+    case REGION_WEIGHTS:
+        return in_weights(printer, binding, element);
+    case REGION_WORKSPACE:
+        break;
+    }
+    const char *offset = term_string(printer, binding.offset);
+    return in_bytes(printer->unit, "memory", offset, element, is_written);
+}
+
+/* A model need not use all that it is given. */
+static void print_locals(Printer *printer)
+{
+    Unit *unit = printer->unit;
+    const Header *header = &unit->header;
+    print_line(printer, "unsigned char *const memory = workspace;");
+    if (header->takes_weights)
+        print_line(printer, "const unsigned char *const constants = weights;");
+    Strings unused = {0};
+    LIST_PUSH(unit->arena, &unused, "(void)memory");
+    for (int i = 0; i < header->parameters.count; i++) {
+        const Parameter *parameter = &header->parameters.items[i];
+        if (parameter->is_state && parameter->is_input)
+            continue;
+        if (parameter->is_state) {
+            const char *type = header_c_type(parameter->tensor->type);
+            int64_t offset = held_output_offset(unit->source, i - unit->program->inputs.count);
+            print_line(printer, "%s *const %s = %s;", type, parameter->identifier,
+                       in_workspace(unit, offset, type));
+        }
+        LIST_PUSH(unit->arena, &unused,
+                  arena_format(unit->arena, "(void)%s", parameter->identifier));
+    }
+    if (unit->source->states.count)
+        LIST_PUSH(unit->arena, &unused, "(void)state");
+    if (!unit->program->is_fixed)
+        LIST_PUSH(unit->arena, &unused, "(void)shapes");
+    print_line(printer, "%s;", join(unit->arena, unused));
+}
+
+static void print_input_shape(Printer *printer, const Parameter *input)
+{
+    Unit *unit = printer->unit;
+    const char *index = c_scalar_type(unit, unit->program->target.index_type);
+    for (int axis = 0; axis < input->tensor->rank; axis++) {
+        Range range = input->tensor->axes[axis].range;
+        int slot = input->tensor->dims_slot + axis;
+        if (input->is_state) {
+            print_line(printer, "frame[%d] = %" PRId64 ";", slot, range.max);
+            continue;
+        }
+        const char *size = arena_format(unit->arena, "shapes->%s[%d]", input->identifier, axis);
+        print_line(printer, "if (%s < %" PRId64 " || %s > %" PRId64 ")", size, range.min, size,
+                   range.max);
+        print_line(printer, "    return %s_ERROR_SHAPE;", unit->header.macro_prefix);
+        print_line(printer, "frame[%d] = (%s)%s;", slot, index, size);
+    }
+}
+
+static void print_bounded_body(Printer *printer)
+{
+    Unit *unit = printer->unit;
+    const Program *program = unit->program;
+    const Parameter *parameters = unit->header.parameters.items;
+    print_line(printer, "%s frame[%d] = {0};", c_scalar_type(unit, program->target.index_type),
+               program->frame_slots);
+    for (int i = 0; i < program->inputs.count; i++)
+        print_input_shape(printer, &parameters[i]);
+    for (int i = 0; i < program->segments.count; i++) {
+        print_line(printer, "{ /* %s */", i % 2 ? "The kernels" : "Checks and sizes");
+        printer->indent++;
+        print_segment(printer, program->segments.items[i]);
+        printer->indent--;
+        print_line(printer, "}");
+    }
+    for (int i = program->inputs.count; i < unit->header.parameters.count; i++)
+        for (int axis = 0; !parameters[i].is_state && axis < parameters[i].tensor->rank; axis++)
+            print_line(printer, "shapes->%s[%d] = frame[%d];", parameters[i].identifier, axis,
+                       parameters[i].tensor->dims_slot + axis);
+}
+
+/* With `is_reset`, zeroes the state instead. */
+static void print_state_update(Printer *printer, bool is_reset)
+{
+    const Unit *unit = printer->unit;
+    for (int i = 0; i < unit->source->states.count; i++) {
+        State state = unit->source->states.items[i];
+        const Parameter *input = &unit->header.parameters.items[state.input];
+        const Parameter *output =
+            &unit->header.parameters.items[unit->program->inputs.count + state.output];
+        print_line(printer, "for (int32_t i = 0; i < %" PRId64 "; i++)",
+                   input->tensor->max_bytes / type_bytes(input->tensor->type));
+        print_line(printer, "    state->%s[i] = %s;", input->identifier,
+                   is_reset ? "0" : arena_format(unit->arena, "%s[i]", output->identifier));
+    }
+}
+
+static void print_reset(Printer *printer)
+{
+    const char *prefix = printer->unit->source->prefix;
+    text_printf(printer->text, "\nvoid %s_reset(%s_state *state)\n{\n", prefix, prefix);
+    print_state_update(printer, true);
+    text_put(printer->text, "}\n");
+}
+
+void print_run(Unit *unit, Text *text)
+{
+    Printer printer = {unit, text, .indent = 1};
+    text_put(text, "\n");
+    header_print_prototype(text, &unit->header);
+    text_put(text, "\n{\n");
+    print_locals(&printer);
+    if (unit->program->is_fixed)
+        print_segment(&printer, unit->program->segments.items[1]);
+    else
+        print_bounded_body(&printer);
+    print_line(&printer, "ONNXCC_TRY(yield_to_caller());");
+    print_state_update(&printer, false);
+    text_put(text, "    return 0;\n}\n");
+    if (unit->source->states.count)
+        print_reset(&printer);
+}

@@ -1,0 +1,261 @@
+/* The files as a whole: what comes before the kernels, and what the header adds for C. */
+#include "codegen/c/printer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Above this, C compilers take minutes and gigabytes over the initializers. */
+enum { MOST_EMBEDDED_BYTES = 8 << 20 };
+
+/* In these templates, $P is the prefix, $M is that of the macros, and $1 is an argument. */
+
+static const char HOOK[] =
+    "#ifndef $M_YIELD\n"
+    "#define $M_YIELD()\n"
+    "#endif\n"
+    "static inline int yield_to_caller(void)\n"
+    "{\n"
+    "    $M_YIELD();\n"
+    "    return 0;\n"
+    "}\n"
+    "#define ONNXCC_TRY(call) \\\n"
+    "    do { const int status = call; if (status) return status; } while (0)\n";
+
+/* A fused multiply-add changes a rounding, so only those that the schedules chose may appear. */
+static const char FLOAT_RULES[] =
+    "/* The arithmetic below is IEEE 754, to be neither fused nor reordered. */\n"
+    "#if defined(__GNUC__) && !defined(__clang__)\n"
+    "#pragma GCC optimize(\"no-fast-math\", \"fp-contract=off\")\n"
+    "#elif defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n"
+    "#error \"compile this file without fast math (-fno-fast-math)\"\n"
+    "#elif defined(_MSC_VER) && !defined(__clang__)\n"
+    "#pragma fp_contract(off)\n"
+    "#else\n"
+    "#pragma STDC FP_CONTRACT OFF\n"
+    "#endif\n"
+    "#include <float.h>\n"
+    "#if defined(FLT_EVAL_METHOD) && (FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2)\n"
+    "#error \"compile this file without excess precision (on x86: -msse2 -mfpmath=sse)\"\n"
+    "#endif\n\n";
+
+/* Fast math also links code that flushes subnormals, which no pragma can undo. */
+static const char EXACT_RULES[] =
+    "#if defined(__FAST_MATH__) || defined(_M_FP_FAST)\n"
+    "#error \"this model was compiled with --exact, which fast math would break\"\n"
+    "#endif\n\n";
+
+static const char ATTRIBUTES[] =
+    "/* Kernels stay apart, so that stack frames do not add up, and so that no optimizer sees one\n"
+    " * part of the workspace under two types. */\n"
+    "#ifdef __GNUC__\n"
+    "#define ONNXCC_KERNEL static __attribute__((noinline$1))\n"
+    "#else\n"
+    "#define ONNXCC_KERNEL static\n"
+    "#endif\n"
+    "#ifdef $M_WEIGHTS_SECTION\n"
+    "#define ONNXCC_DATA \\\n"
+    "    static const __attribute__((aligned($M_ALIGNMENT), section($M_WEIGHTS_SECTION)))\n"
+    "#elif defined(__GNUC__)\n"
+    "#define ONNXCC_DATA static const __attribute__((aligned($M_ALIGNMENT)))\n"
+    "#else\n"
+    "#define ONNXCC_DATA static const\n"
+    "#endif\n\n";
+
+static const char HEADER_MACROS[] =
+    "\n/*\n"
+    " * Declares a workspace, in C99 or C++: static $M_WORKSPACE(workspace);\n"
+    " *\n"
+    " * You may define these macros, with -D or in a file that then includes the source:\n"
+    " *\n"
+    " *   $M_WORKSPACE_SECTION  The linker section of that workspace, such as \".ccmram\".\n"
+    " *   $M_WEIGHTS_SECTION    That of the weights.\n"
+    " *   $M_YIELD()            A statement that runs before each task of each kernel. It may\n"
+    " *       `return` a nonzero int, which cancels the run and becomes its result.\n"
+    " */\n"
+    "#ifdef $M_WORKSPACE_SECTION\n"
+    "#define $M_WORKSPACE(name) unsigned char name[$M_WORKSPACE_BYTES] \\\n"
+    "    __attribute__((aligned($M_ALIGNMENT), section($M_WORKSPACE_SECTION)))\n"
+    "#elif defined(__GNUC__)\n"
+    "#define $M_WORKSPACE(name) unsigned char name[$M_WORKSPACE_BYTES] \\\n"
+    "    __attribute__((aligned($M_ALIGNMENT)))\n"
+    "#else\n"
+    "#define $M_WORKSPACE(name) uint64_t name[$M_WORKSPACE_BYTES / 8]\n"
+    "#endif\n";
+
+static const char HEADER_WEIGHTS[] =
+    "\n/* `weights` points to the $M_WEIGHT_BYTES bytes of the .bin file, at a multiple of\n"
+    " * $M_ALIGNMENT. They are little-endian. */\n";
+
+static const char HEADER_RESET[] = "\n/* Zeroes the state, as it must be before the first run. A "
+                                   "run that fails leaves it alone. */\n"
+                                   "void $P_reset($P_state *state);\n";
+
+static const char HEADER_SELFTEST[] =
+    "\n/* Runs a built-in case, and returns 0 if the outputs are right. */\n"
+    "#define $M_ERROR_SELFTEST (-1)\n"
+    "int $P_selftest($1void *workspace);\n";
+
+static const char *const X86_FEATURES[] = {
+    [1] = "sse2",
+    [2] = "sse4.2",
+    [3] = "avx2,fma",
+    [4] = "avx2,fma,avx512f,avx512vl,avx512dq,avx512bw",
+};
+
+static void print_template(Text *text, const Header *header, const char *template,
+                           const char *argument)
+{
+    for (const char *c = template; *c; c++) {
+        if (*c != '$')
+            text_append(text, c, 1);
+        else if (*++c == '1')
+            text_put(text, argument);
+        else
+            text_put(text, *c == 'P' ? header->prefix : header->macro_prefix);
+    }
+}
+
+bool source_has_weights_file(const Source *source)
+{
+    return source->program->weight_bytes > MOST_EMBEDDED_BYTES;
+}
+
+/* With room for the padding of its struct. */
+static int64_t state_bytes(const Source *source)
+{
+    const Program *program = source->program;
+    int64_t bytes = 0;
+    for (int i = 0; i < source->states.count; i++) {
+        const ProgramTensor *input = &program->inputs.items[source->states.items[i].input];
+        bytes += dim_round_up(dim(input->max_bytes), program->target.alignment).constant;
+    }
+    return bytes;
+}
+
+Header source_header(const Source *source, Arena *arena)
+{
+    const Program *program = source->program;
+    Header header = header_describe(program, source->prefix, arena);
+    header.takes_weights = source_has_weights_file(source);
+    header.workspace_bytes = held_output_offset(source, program->outputs.count) +
+                             (source->samples ? state_bytes(source) : 0);
+    /* C has no empty arrays. */
+    if (!header.workspace_bytes)
+        header.workspace_bytes = program->target.alignment;
+    for (int i = 0; i < source->states.count; i++) {
+        State state = source->states.items[i];
+        header.parameters.items[state.input].is_state = true;
+        header.parameters.items[program->inputs.count + state.output].is_state = true;
+    }
+    return header;
+}
+
+static int64_t largest_buffer(const Source *source, Arena *arena)
+{
+    Header header = source_header(source, arena);
+    int64_t largest = header.workspace_bytes;
+    for (int i = 0; i < header.parameters.count; i++)
+        if (header.parameters.items[i].tensor->max_bytes > largest)
+            largest = header.parameters.items[i].tensor->max_bytes;
+    return source->program->weight_bytes > largest ? source->program->weight_bytes : largest;
+}
+
+bool source_check(const Source *source, Diagnostic *diagnostic)
+{
+    const Program *program = source->program;
+    if (!header_has_run(program))
+        return fail(diagnostic, STATUS_REFUSED, "generated C needs a bound on every size, but %s",
+                    header_missing_bound(diagnostic->arena, program));
+    int64_t largest = largest_buffer(source, diagnostic->arena);
+    if (program->target.index_type == TYPE_I32 && largest > INT32_MAX)
+        return fail(diagnostic, STATUS_REFUSED,
+                    "portable C has 32-bit indices, but the model needs a buffer of %" PRId64
+                    " bytes; lower its bounds, or name a 64-bit CPU with --cpu",
+                    largest);
+    for (const char *c = source->stem; *c; c++)
+        if ((unsigned char)*c < ' ' || strchr("\"\\", *c) || strncmp(c, "??", 2) == 0)
+            return fail(diagnostic, STATUS_USAGE,
+                        "C has no way to include '%s.h'; choose another name", source->stem);
+    return true;
+}
+
+void source_print_header(Text *text, const Source *source)
+{
+    Header header = source_header(source, text->arena);
+    Text appendix = {.arena = text->arena};
+    if (header.takes_weights)
+        print_template(&appendix, &header, HEADER_WEIGHTS, "");
+    if (source->states.count)
+        print_template(&appendix, &header, HEADER_RESET, "");
+    if (source->samples)
+        print_template(&appendix, &header, HEADER_SELFTEST,
+                       header.takes_weights ? "const void *weights, " : "");
+    print_template(&appendix, &header, HEADER_MACROS, "");
+    header.appendix = text_string(&appendix);
+    header_print_described(text, header, false);
+}
+
+static void print_kernels(Unit *unit, Text *text)
+{
+    const Program *program = unit->program;
+    Table counts = {.arena = unit->arena};
+    for (int i = 0; i < program->launches.count; i++) {
+        const Function *kernel = program->launches.items[i].kernel;
+        if (!map_get(&counts, kernel))
+            map_put(&counts, kernel, ARENA_NEW(unit->arena, int));
+        ++*(int *)map_get(&counts, kernel);
+    }
+    for (int i = 0; i < program->launches.count; i++) {
+        const LaunchRecord *launch = &program->launches.items[i];
+        if (!map_get(&unit->kernel_names, launch->kernel))
+            print_kernel(unit, text, launch, *(int *)map_get(&counts, launch->kernel));
+    }
+}
+
+static void print_prelude(const Unit *unit, Text *text)
+{
+    const Source *source = unit->source;
+    const Dialect *dialect = &source->dialect;
+    text_printf(text, "/* The model \"%s\", compiled by onnxcc for %s. Do not edit. */\n\n",
+                source->prefix, dialect->cpu == scalar_cpus->name ? "any CPU" : dialect->cpu);
+    if (unit->program->target.is_exact)
+        text_put(text, EXACT_RULES);
+    if (unit->uses_floats)
+        text_put(text, FLOAT_RULES);
+    text_printf(text, "#include \"%s.h\"\n\n#include <stdbool.h>\n", source->stem);
+    if (unit->uses_intrinsics)
+        text_printf(text, "#include <%s.h>\n",
+                    dialect->family == FAMILY_X86 ? "immintrin" : "arm_neon");
+    text_put(text, "\n");
+
+    const char *target = dialect->x86_level ? arena_format(unit->arena, ", target(\"%s\")",
+                                                           X86_FEATURES[dialect->x86_level])
+                                            : "";
+    print_template(text, &unit->header, ATTRIBUTES, target);
+    print_template(text, &unit->header, HOOK, "");
+    text_put(text, "\n");
+    print_vector_types(text, unit);
+    text_put(text, text_string(&unit->helpers));
+}
+
+void source_print(Text *text, const Source *source)
+{
+    Arena *arena = text->arena;
+    Unit unit = {arena,
+                 source,
+                 source->program,
+                 source_header(source, arena),
+                 .kernel_names = {.arena = arena},
+                 .weight_names = ARENA_ARRAY(arena, const char *, source->program->weights.count),
+                 .helper_names = {.arena = arena},
+                 .helpers = {.arena = arena}};
+    Text body = {.arena = arena};
+    print_kernels(&unit, &body);
+    if (!unit.header.takes_weights)
+        print_weights(&unit, &body);
+    print_run(&unit, &body);
+    if (source->samples)
+        print_selftest(&unit, &body);
+    print_prelude(&unit, text);
+    text_append(text, body.bytes, body.length);
+}
