@@ -123,7 +123,7 @@ static void print_driver(Text *text, const Header *header, Job job)
                 "        if (!run) put(reply, status);\n"
                 "        if (status) return fclose(reply) != 0;\n"
                 "        put(reply, taken);\n"
-                "        spent += run ? taken : 0;\n"
+                "        spent = run ? spent + taken : 0;\n"
                 "    }\n"
                 "    put(reply, -1);\n",
                 is_enough, header->prefix, arguments);

@@ -13,7 +13,7 @@ enum { FULL_LINE = 80 };
 static void print_literal(Text *text, Type type, Scalar value)
 {
     if (!type_is_float(type))
-        text_put(text, integer_literal(text->arena, type, value.integer));
+        text_put(text, c_integer_literal(text->arena, type, value.integer));
     else if (value.real == trunc(value.real) && fabs(value.real) < 1e9)
         text_printf(text, "%.1f%s", value.real, type == TYPE_F32 ? "f" : "");
     else
@@ -43,8 +43,8 @@ static bool has_literals(Type type, const void *elements, int64_t count)
     return true;
 }
 
-const char *print_array(Unit *unit, Text *text, const char *name, Type type, const void *elements,
-                        int64_t byte_count)
+const char *c_print_array(Unit *unit, Text *text, const char *name, Type type, const void *elements,
+                          int64_t byte_count)
 {
     type = type == TYPE_BOOL ? TYPE_U8 : type == TYPE_F16 || type == TYPE_BF16 ? TYPE_U16 : type;
     /* C has no empty arrays. */
@@ -65,14 +65,14 @@ const char *print_array(Unit *unit, Text *text, const char *name, Type type, con
     return arena_format(unit->arena, "%s.values", name);
 }
 
-void print_weights(Unit *unit, Text *text)
+void c_print_weights(Unit *unit, Text *text)
 {
     for (int i = 0; i < unit->program->weights.count; i++) {
         const Weights *weights = &unit->program->weights.items[i];
         const char *name = arena_format(unit->arena, "weights_%d", i);
         text_printf(text, "\n/* \"%s\" */\n", header_escape_comment(unit->arena, weights->name));
         unit->weight_names[i] =
-            print_array(unit, text, name, weights->element, weights->bytes, weights->byte_count);
+            c_print_array(unit, text, name, weights->element, weights->bytes, weights->byte_count);
     }
 }
 

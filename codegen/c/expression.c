@@ -18,14 +18,14 @@ typedef struct Phrase {
 
 static Phrase print_expression(Printer *printer, Expr x);
 
-const char *variable_name(const Printer *printer, const Variable *variable)
+const char *c_variable_name(const Printer *printer, const Variable *variable)
 {
     if (variable == printer->function->begin || variable == printer->function->end)
         return variable->hint;
     return arena_format(printer->unit->arena, "%s_%d", variable->hint, variable->id);
 }
 
-const char *buffer_name(const Printer *printer, const Buffer *buffer)
+const char *c_buffer_name(const Printer *printer, const Buffer *buffer)
 {
     for (int i = 0; i < printer->function->buffers.count; i++)
         if (i != buffer->id && strcmp(printer->function->buffers.items[i]->hint, buffer->hint) == 0)
@@ -33,7 +33,7 @@ const char *buffer_name(const Printer *printer, const Buffer *buffer)
     return buffer->hint;
 }
 
-const char *float_literal(Arena *arena, Type type, double value)
+const char *c_float_literal(Arena *arena, Type type, double value)
 {
     char digits[32];
     for (int precision = 6; precision <= 17; precision++) {
@@ -45,7 +45,7 @@ const char *float_literal(Arena *arena, Type type, double value)
                         type == TYPE_F32 ? "f" : "");
 }
 
-const char *integer_literal(Arena *arena, Type type, int64_t value)
+const char *c_integer_literal(Arena *arena, Type type, int64_t value)
 {
     if (type_class(type) == CLASS_UNSIGNED)
         return arena_format(arena, "%" PRIu64 "u", (uint64_t)value);
@@ -66,13 +66,13 @@ static const char *list(const Printer *printer, const Phrase *phrases, int count
     Strings strings = {0};
     for (int i = 0; i < count; i++)
         LIST_PUSH(printer->unit->arena, &strings, phrases[i].text);
-    return join(printer->unit->arena, strings);
+    return c_join(printer->unit->arena, strings);
 }
 
 static Phrase call(Printer *printer, const char *operation, KType type, const Phrase *arguments,
                    int count)
 {
-    const char *name = helper(printer->unit, operation, type);
+    const char *name = c_helper(printer->unit, operation, type);
     return (Phrase){
         arena_format(printer->unit->arena, "%s(%s)", name, list(printer, arguments, count)),
         PRIMARY};
@@ -128,8 +128,8 @@ static Phrase print_number(Printer *printer, Type type, Scalar value)
         Phrase digits = {arena_format(arena, "0x%" PRIx64 "u", bits), PRIMARY};
         return call(printer, "from_bits", (KType){type, 1}, &digits, 1);
     }
-    const char *text = type_is_float(type) ? float_literal(arena, type, value.real)
-                                           : integer_literal(arena, type, value.integer);
+    const char *text = type_is_float(type) ? c_float_literal(arena, type, value.real)
+                                           : c_integer_literal(arena, type, value.integer);
     return (Phrase){text, *text == '-' ? PREFIX : PRIMARY};
 }
 
@@ -335,7 +335,7 @@ static Phrase print_element(Printer *printer, Access access)
 {
     const char *index = print_index(printer, access).text;
     return (Phrase){
-        arena_format(printer->unit->arena, "%s[%s]", buffer_name(printer, access.buffer), index),
+        arena_format(printer->unit->arena, "%s[%s]", c_buffer_name(printer, access.buffer), index),
         PRIMARY};
 }
 
@@ -343,7 +343,7 @@ static Phrase print_element(Printer *printer, Access access)
 static Phrase access_vector(Printer *printer, Access access, int lanes, const Phrase *value)
 {
     static const char *const operations[2][2] = {{"load", "load_first"}, {"store", "store_first"}};
-    Phrase buffer = {buffer_name(printer, access.buffer), PRIMARY};
+    Phrase buffer = {c_buffer_name(printer, access.buffer), PRIMARY};
     Phrase arguments[3] = {infix(printer, buffer, "+", print_index(printer, access), SUM)};
     int count = 1;
     if (access.active)
@@ -362,7 +362,7 @@ static Phrase print_load(Printer *printer, Access access, KType type)
         value = convert(printer, type, value);
     if (type.lanes > 1 || !access.active)
         return value;
-    const char *active = term_string(printer, access.active);
+    const char *active = c_term_string(printer, access.active);
     return (Phrase){arena_format(printer->unit->arena, "%s > 0 ? %s : 0", active, value.text),
                     LOOSE};
 }
@@ -372,7 +372,7 @@ static Phrase print_expression(Printer *printer, Expr x)
     if (x->op == K_CONSTANT)
         return splat(printer, x->type, print_number(printer, x->type.element, x->constant));
     if (x->op == K_VARIABLE)
-        return (Phrase){variable_name(printer, x->variable), PRIMARY};
+        return (Phrase){c_variable_name(printer, x->variable), PRIMARY};
     if (x->op == K_LOAD)
         return print_load(printer, x->access, x->type);
     Phrase operands[MAX_LANES] = {0};
@@ -381,17 +381,17 @@ static Phrase print_expression(Printer *printer, Expr x)
     return print_operation(printer, x, operands);
 }
 
-const char *expression_string(Printer *printer, Expr x)
+const char *c_expression_string(Printer *printer, Expr x)
 {
     return print_expression(printer, x).text;
 }
 
-const char *term_string(Printer *printer, Expr x)
+const char *c_term_string(Printer *printer, Expr x)
 {
     return bound(printer, print_expression(printer, x), PRODUCT);
 }
 
-const char *store_string(Printer *printer, Access access, Expr value)
+const char *c_store_string(Printer *printer, Access access, Expr value)
 {
     Arena *arena = printer->unit->arena;
     KType stored = {access.buffer->element, value->type.lanes};
@@ -404,15 +404,15 @@ const char *store_string(Printer *printer, Access access, Expr value)
         arena_format(arena, "%s = %s", print_element(printer, access).text, phrase.text);
     if (!access.active)
         return store;
-    return arena_format(arena, "if (%s > 0) %s", term_string(printer, access.active), store);
+    return arena_format(arena, "if (%s > 0) %s", c_term_string(printer, access.active), store);
 }
 
 /* The address may lie outside the buffer, where no pointer may be formed. */
-const char *prefetch_string(Printer *printer, Access access)
+const char *c_prefetch_string(Printer *printer, Access access)
 {
     const char *index = bound(printer, print_index(printer, access), PREFIX);
     return arena_format(printer->unit->arena,
                         "__builtin_prefetch((const void *)((uintptr_t)%s + (uintptr_t)%s * %d))",
-                        buffer_name(printer, access.buffer), index,
+                        c_buffer_name(printer, access.buffer), index,
                         type_bytes(access.buffer->element));
 }

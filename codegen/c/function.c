@@ -8,7 +8,7 @@ enum { LINE_WIDTH = 100, INDENT = 4, MOST_NODES_NAMED = 12 };
 
 static void print_block(Printer *printer, const Block *block);
 
-const char *join(Arena *arena, Strings strings)
+const char *c_join(Arena *arena, Strings strings)
 {
     Text text = {.arena = arena};
     for (int i = 0; i < strings.count; i++)
@@ -30,7 +30,7 @@ static size_t first_line(const char *words, size_t room)
     return space ? space : strcspn(words, " ");
 }
 
-void print_line(Printer *printer, const char *format, ...)
+void c_print_line(Printer *printer, const char *format, ...)
 {
     Text line = {.arena = printer->unit->arena};
     va_list arguments;
@@ -104,13 +104,13 @@ static Reads begin_function(Printer *printer, const Function *function)
 static void print_if_unread(Printer *printer, const Variable *variable)
 {
     if (!printer->is_read[variable->id])
-        print_line(printer, "(void)%s;", variable_name(printer, variable));
+        c_print_line(printer, "(void)%s;", c_variable_name(printer, variable));
 }
 
 static void print_declaration(Printer *printer, const Variable *variable, const char *value)
 {
-    print_line(printer, "%s%s %s = %s;", variable->kind == VARIABLE_MUTABLE ? "" : "const ",
-               c_type(printer->unit, variable->type), variable_name(printer, variable), value);
+    c_print_line(printer, "%s%s %s = %s;", variable->kind == VARIABLE_MUTABLE ? "" : "const ",
+                 c_type(printer->unit, variable->type), c_variable_name(printer, variable), value);
     print_if_unread(printer, variable);
 }
 
@@ -123,29 +123,29 @@ static void print_inner(Printer *printer, const Block *block)
 
 static void print_loop(Printer *printer, const Statement *loop)
 {
-    const char *counter = variable_name(printer, loop->variable);
-    const char *first = expression_string(printer, loop->value);
-    const char *limit = term_string(printer, loop->limit);
+    const char *counter = c_variable_name(printer, loop->variable);
+    const char *first = c_expression_string(printer, loop->value);
+    const char *limit = c_term_string(printer, loop->limit);
     const char *step =
         loop->step == 1 ? "++" : arena_format(printer->unit->arena, " += %" PRId64, loop->step);
-    print_line(printer, "for (%s %s = %s; %s < %s; %s%s) {",
-               c_type(printer->unit, loop->variable->type), counter, first, counter, limit, counter,
-               step);
+    c_print_line(printer, "for (%s %s = %s; %s < %s; %s%s) {",
+                 c_type(printer->unit, loop->variable->type), counter, first, counter, limit,
+                 counter, step);
     if (loop->limit->op == K_VARIABLE && loop->limit->variable == printer->function->end)
-        print_line(printer, "    ONNXCC_TRY(yield_to_caller());");
+        c_print_line(printer, "    ONNXCC_TRY(yield_to_caller());");
     print_inner(printer, loop->body);
-    print_line(printer, "}");
+    c_print_line(printer, "}");
 }
 
 static void print_condition(Printer *printer, const Statement *statement)
 {
-    print_line(printer, "if (%s) {", expression_string(printer, statement->value));
+    c_print_line(printer, "if (%s) {", c_expression_string(printer, statement->value));
     print_inner(printer, statement->body);
     if (statement->otherwise) {
-        print_line(printer, "} else {");
+        c_print_line(printer, "} else {");
         print_inner(printer, statement->otherwise);
     }
-    print_line(printer, "}");
+    c_print_line(printer, "}");
 }
 
 const char *source_error_text(Arena *arena, const ProgramError *error)
@@ -165,13 +165,13 @@ static void print_return(Printer *printer, Expr status)
     if (number < 0) {
         ASSERT(unit->program->segments.items[-number - 1] == printer->function);
     } else if (number == 0) {
-        print_line(printer, "return 0;");
+        c_print_line(printer, "return 0;");
     } else {
         const ProgramError *error = &unit->program->errors.items[number - 1];
-        print_line(printer, "/* %s */",
-                   header_escape_comment(unit->arena, source_error_text(unit->arena, error)));
-        print_line(printer, "return %s_ERROR_%s;", unit->header.macro_prefix,
-                   error->kind == ERROR_SHAPE ? "SHAPE" : "INDEX");
+        c_print_line(printer, "/* %s */",
+                     header_escape_comment(unit->arena, source_error_text(unit->arena, error)));
+        c_print_line(printer, "return %s_ERROR_%s;", unit->header.macro_prefix,
+                     error->kind == ERROR_SHAPE ? "SHAPE" : "INDEX");
     }
 }
 
@@ -184,22 +184,22 @@ static void print_launch(Printer *printer, const Launch *launch)
     for (int i = 0; i < kernel->buffers.count; i++) {
         const Buffer *buffer = kernel->buffers.items[i];
         LIST_PUSH(unit->arena, &arguments,
-                  buffer->is_scratch ? scratch_string(unit)
-                                     : binding_string(printer, launch->bindings[i], buffer->element,
-                                                      buffer->is_written));
+                  buffer->is_scratch ? c_scratch_string(unit)
+                                     : c_binding_string(printer, launch->bindings[i],
+                                                        buffer->element, buffer->is_written));
     }
     for (int i = 0; i < kernel->parameters.count; i++)
-        LIST_PUSH(unit->arena, &arguments, expression_string(printer, launch->arguments[i]));
-    const char *tasks = term_string(printer, launch->tasks);
+        LIST_PUSH(unit->arena, &arguments, c_expression_string(printer, launch->arguments[i]));
+    const char *tasks = c_term_string(printer, launch->tasks);
     if (kernel->begin)
         LIST_PUSH(unit->arena, &arguments, arena_format(unit->arena, "0, %s", tasks));
 
     bool may_be_empty = launch->tasks->op != K_CONSTANT || launch->tasks->constant.integer <= 0;
     if (may_be_empty)
-        print_line(printer, "if (%s > 0)", tasks);
+        c_print_line(printer, "if (%s > 0)", tasks);
     printer->indent += may_be_empty;
-    print_line(printer, "ONNXCC_TRY(%s(%s));", (const char *)map_get(&unit->kernel_names, kernel),
-               join(unit->arena, arguments));
+    c_print_line(printer, "ONNXCC_TRY(%s(%s));", (const char *)map_get(&unit->kernel_names, kernel),
+                 c_join(unit->arena, arguments));
     printer->indent -= may_be_empty;
 }
 
@@ -207,17 +207,17 @@ static void print_statement(Printer *printer, const Statement *s)
 {
     switch (s->kind) {
     case S_DECLARE:
-        print_declaration(printer, s->variable, expression_string(printer, s->value));
+        print_declaration(printer, s->variable, c_expression_string(printer, s->value));
         break;
     case S_ASSIGN:
-        print_line(printer, "%s = %s;", variable_name(printer, s->variable),
-                   expression_string(printer, s->value));
+        c_print_line(printer, "%s = %s;", c_variable_name(printer, s->variable),
+                     c_expression_string(printer, s->value));
         break;
     case S_STORE:
-        print_line(printer, "%s;", store_string(printer, s->access, s->value));
+        c_print_line(printer, "%s;", c_store_string(printer, s->access, s->value));
         break;
     case S_PREFETCH:
-        print_line(printer, "%s;", prefetch_string(printer, s->access));
+        c_print_line(printer, "%s;", c_prefetch_string(printer, s->access));
         break;
     case S_FOR:
         print_loop(printer, s);
@@ -234,7 +234,7 @@ static void print_statement(Printer *printer, const Statement *s)
     case S_FETCH:
         print_declaration(printer, s->variable,
                           arena_format(printer->unit->arena, "*%s",
-                                       binding_string(printer, s->source, TYPE_I64, false)));
+                                       c_binding_string(printer, s->source, TYPE_I64, false)));
         break;
     }
 }
@@ -245,7 +245,7 @@ static void print_block(Printer *printer, const Block *block)
         print_statement(printer, &block->items[i]);
 }
 
-void print_segment(Printer *printer, const Function *segment)
+void c_print_segment(Printer *printer, const Function *segment)
 {
     begin_function(printer, segment);
     print_block(printer, &segment->body);
@@ -274,16 +274,17 @@ static const char *kernel_parameters(Printer *printer)
         const Buffer *buffer = kernel->buffers.items[i];
         LIST_PUSH(unit->arena, &parameters,
                   arena_format(unit->arena, "%s%s *restrict %s", buffer->is_written ? "" : "const ",
-                               c_scalar_type(unit, buffer->element), buffer_name(printer, buffer)));
+                               c_scalar_type(unit, buffer->element),
+                               c_buffer_name(printer, buffer)));
     }
     for (int i = 0; i < kernel->parameters.count; i++)
         LIST_PUSH(unit->arena, &parameters,
                   arena_format(unit->arena, "%s %s", index,
-                               variable_name(printer, kernel->parameters.items[i])));
+                               c_variable_name(printer, kernel->parameters.items[i])));
     if (kernel->begin)
         LIST_PUSH(unit->arena, &parameters,
                   arena_format(unit->arena, "%s begin, %s end", index, index));
-    return parameters.count ? join(unit->arena, parameters) : "void";
+    return parameters.count ? c_join(unit->arena, parameters) : "void";
 }
 
 /* "conv_3" and then the words of its first node, such as Conv 'block1/depthwise'. */
@@ -296,7 +297,7 @@ static const char *kernel_name(const Unit *unit, const LaunchRecord *first)
     return strncmp(name, prefix, strlen(prefix)) ? name : arena_format(unit->arena, "%s_", name);
 }
 
-void print_kernel(Unit *unit, Text *text, const LaunchRecord *first, int calls)
+void c_print_kernel(Unit *unit, Text *text, const LaunchRecord *first, int calls)
 {
     const Function *kernel = first->kernel;
     Printer printer = {unit, text};
@@ -305,17 +306,17 @@ void print_kernel(Unit *unit, Text *text, const LaunchRecord *first, int calls)
     map_put(&unit->kernel_names, kernel, name);
 
     print_kernel_comment(unit, text, first, calls);
-    print_line(&printer, "ONNXCC_KERNEL int %s(%s)", name, kernel_parameters(&printer));
-    print_line(&printer, "{");
+    c_print_line(&printer, "ONNXCC_KERNEL int %s(%s)", name, kernel_parameters(&printer));
+    c_print_line(&printer, "{");
     printer.indent++;
     for (int i = 0; i < kernel->buffers.count; i++)
         if (!reads.buffers[i])
-            print_line(&printer, "(void)%s;", buffer_name(&printer, kernel->buffers.items[i]));
+            c_print_line(&printer, "(void)%s;", c_buffer_name(&printer, kernel->buffers.items[i]));
     if (kernel->begin) {
         print_if_unread(&printer, kernel->begin);
         print_if_unread(&printer, kernel->end);
     }
     print_block(&printer, &kernel->body);
-    print_line(&printer, "return 0;");
+    c_print_line(&printer, "return 0;");
     text_put(text, "}\n");
 }

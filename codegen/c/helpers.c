@@ -19,7 +19,7 @@ typedef struct Definition {
 
 #define EACH_LANE(declarations, value)           \
     " __extension__({ $V " declarations "; \\\n" \
-    "    for (int i_ = 0; i_ < $N; i_++) a_[i_] = " value "; a_; })"
+    "    for (int i_ = 0; i_ < $N; i_++) { a_[i_] = " value "; } a_; })"
 
 #define WRAPPING(symbol)                                          \
     "$V $F($V a, $V b) { return ($V)(($U)a " symbol " ($U)b); }", \
@@ -67,11 +67,11 @@ static const Definition DEFINITIONS[] = {
     {"store", NULL, "(p, a) (*($V_in_memory *)(p) = (a))"},
     {"load_first", NULL,
      "(p, n) __extension__({ $V a_ = {0}; int64_t n_ = (n); \\\n"
-     "    if (n_ > 0) __builtin_memcpy(&a_, p, (n_ < $N ? (unsigned)n_ : $N) * sizeof($T)); a_; "
+     "    if (n_ > 0) { __builtin_memcpy(&a_, p, (unsigned)n_ * sizeof($T)); } a_; "
      "})"},
     {"store_first", NULL,
      "(p, n, a) __extension__({ $V a_ = (a); int64_t n_ = (n); \\\n"
-     "    if (n_ > 0) __builtin_memcpy(p, &a_, (n_ < $N ? (unsigned)n_ : $N) * sizeof($T)); })"},
+     "    if (n_ > 0) __builtin_memcpy(p, &a_, (unsigned)n_ * sizeof($T)); })"},
 };
 
 /*
@@ -127,7 +127,7 @@ const char *c_type(Unit *unit, KType type)
     return type_suffix(unit->arena, type);
 }
 
-void print_vector_types(Text *text, const Unit *unit)
+void c_print_vector_types(Text *text, const Unit *unit)
 {
     for (Type element = 0; (int)element < TYPE_COUNT; element++) {
         for (int lanes = 2; lanes <= MAX_LANES; lanes *= 2) {
@@ -211,7 +211,7 @@ static const char *expand(Unit *unit, const char *pattern, const char *name, KTy
             pattern += strspn(pattern, "@");
             int length = (int)strcspn(pattern, "(");
             text_put(&text,
-                     helper(unit, arena_format(unit->arena, "%.*s", length, pattern), callee));
+                     c_helper(unit, arena_format(unit->arena, "%.*s", length, pattern), callee));
             pattern += length;
         } else {
             text_append(&text, pattern++, 1);
@@ -288,7 +288,7 @@ static const char *pattern_of(Unit *unit, const char *operation, KType type)
     return arena_format(unit->arena, "#define $F%s\n", macro);
 }
 
-const char *helper(Unit *unit, const char *operation, KType type)
+const char *c_helper(Unit *unit, const char *operation, KType type)
 {
     if (type.element == TYPE_BOOL)
         type.element = TYPE_I32;

@@ -35,54 +35,54 @@ typedef struct Printer {
 const char *c_type(Unit *unit, KType type);
 const char *c_scalar_type(Unit *unit, Type type);
 /* The name of the function or macro that does `operation` on `type`: "min_f32x8". */
-const char *helper(Unit *unit, const char *operation, KType type);
-void print_vector_types(Text *text, const Unit *unit);
+const char *c_helper(Unit *unit, const char *operation, KType type);
+void c_print_vector_types(Text *text, const Unit *unit);
 
 /* expression.c */
 
-const char *variable_name(const Printer *printer, const Variable *variable);
-const char *buffer_name(const Printer *printer, const Buffer *buffer);
+const char *c_variable_name(const Printer *printer, const Variable *variable);
+const char *c_buffer_name(const Printer *printer, const Buffer *buffer);
 /* The shortest text that reads back as this finite value. */
-const char *float_literal(Arena *arena, Type type, double value);
-const char *integer_literal(Arena *arena, Type type, int64_t value);
-const char *expression_string(Printer *printer, Expr x);
+const char *c_float_literal(Arena *arena, Type type, double value);
+const char *c_integer_literal(Arena *arena, Type type, int64_t value);
+const char *c_expression_string(Printer *printer, Expr x);
 /* The same, in parentheses unless it binds as tightly as a product. */
-const char *term_string(Printer *printer, Expr x);
-const char *store_string(Printer *printer, Access access, Expr value);
-const char *prefetch_string(Printer *printer, Access access);
+const char *c_term_string(Printer *printer, Expr x);
+const char *c_store_string(Printer *printer, Access access, Expr value);
+const char *c_prefetch_string(Printer *printer, Access access);
 
 /* function.c */
 
 /* Indents a line, and breaks it at spaces if it is long. */
-void print_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
+void c_print_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
 /* `calls` counts the launches of this kernel, of which `first` is the first. */
-void print_kernel(Unit *unit, Text *text, const LaunchRecord *first, int calls);
+void c_print_kernel(Unit *unit, Text *text, const LaunchRecord *first, int calls);
 /* Prints a segment's statements inside PREFIX_run. */
-void print_segment(Printer *printer, const Function *segment);
+void c_print_segment(Printer *printer, const Function *segment);
 /* "a, b, c" */
 typedef LIST(const char *) Strings;
-const char *join(Arena *arena, Strings strings);
+const char *c_join(Arena *arena, Strings strings);
 
 /* run.c */
 
 /* A pointer to `element` for where a binding lies. */
-const char *binding_string(Printer *printer, Binding binding, Type element, bool is_written);
-const char *scratch_string(Unit *unit);
+const char *c_binding_string(Printer *printer, Binding binding, Type element, bool is_written);
+const char *c_scratch_string(Unit *unit);
 /* `element` is a type of C. The function must have the workspace's bytes as `memory`. */
-const char *in_workspace(Unit *unit, int64_t offset, const char *element);
+const char *c_in_workspace(Unit *unit, int64_t offset, const char *element);
 /* Where in the workspace an output is kept if the caller has no buffer for it. The offset of the
  * output after the last one is the size of the workspace. */
-int64_t held_output_offset(const Source *source, int output);
-bool is_state_output(const Source *source, int output);
-void print_run(Unit *unit, Text *text);
+int64_t c_held_output_offset(const Source *source, int output);
+bool c_is_state_output(const Source *source, int output);
+void c_print_run(Unit *unit, Text *text);
 
 /* data.c */
 
 /* Defines a constant array, and returns the expression for its elements. */
-const char *print_array(Unit *unit, Text *text, const char *name, Type type, const void *elements,
-                        int64_t byte_count);
-void print_weights(Unit *unit, Text *text);
+const char *c_print_array(Unit *unit, Text *text, const char *name, Type type, const void *elements,
+                          int64_t byte_count);
+void c_print_weights(Unit *unit, Text *text);
 
 /* selftest.c */
 
-void print_selftest(Unit *unit, Text *text);
+void c_print_selftest(Unit *unit, Text *text);

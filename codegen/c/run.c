@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-bool is_state_output(const Source *source, int output)
+bool c_is_state_output(const Source *source, int output)
 {
     for (int i = 0; i < source->states.count; i++)
         if (source->states.items[i].output == output)
@@ -14,12 +14,12 @@ bool is_state_output(const Source *source, int output)
     return false;
 }
 
-int64_t held_output_offset(const Source *source, int output)
+int64_t c_held_output_offset(const Source *source, int output)
 {
     const Program *program = source->program;
     int64_t offset = header_workspace_bytes(program);
     for (int i = 0; i < output; i++)
-        if (source->samples || is_state_output(source, i))
+        if (source->samples || c_is_state_output(source, i))
             offset +=
                 dim_round_up(dim(program->outputs.items[i].max_bytes), program->target.alignment)
                     .constant;
@@ -34,14 +34,14 @@ static const char *in_bytes(Unit *unit, const char *base, const char *offset, Ty
                         c_scalar_type(unit, element), qualifier, base, offset);
 }
 
-const char *in_workspace(Unit *unit, int64_t offset, const char *element)
+const char *c_in_workspace(Unit *unit, int64_t offset, const char *element)
 {
     return arena_format(unit->arena, "(%s *)(void *)(memory + %" PRId64 ")", element, offset);
 }
 
-const char *scratch_string(Unit *unit)
+const char *c_scratch_string(Unit *unit)
 {
-    return in_workspace(unit, unit->program->max_workspace_bytes, "float");
+    return c_in_workspace(unit, unit->program->max_workspace_bytes, "float");
 }
 
 /* An array whose elements have the binding's type. */
@@ -49,7 +49,7 @@ static const char *in_array(Printer *printer, const char *array, Expr offset, Ty
 {
     Arena *arena = printer->unit->arena;
     if (offset->op != K_CONSTANT)
-        return arena_format(arena, "%s + %s / %d", array, term_string(printer, offset),
+        return arena_format(arena, "%s + %s / %d", array, c_term_string(printer, offset),
                             type_bytes(element));
     int64_t index = offset->constant.integer / type_bytes(element);
     return index ? arena_format(arena, "%s + %" PRId64, array, index) : array;
@@ -76,7 +76,7 @@ static const char *in_weights(Printer *printer, Binding binding, Type element)
     return in_array(printer, array, binding.offset, element);
 }
 
-const char *binding_string(Printer *printer, Binding binding, Type element, bool is_written)
+const char *c_binding_string(Printer *printer, Binding binding, Type element, bool is_written)
 {
     switch (binding.region) {
     case REGION_INPUT:
@@ -89,7 +89,7 @@ const char *binding_string(Printer *printer, Binding binding, Type element, bool
     case REGION_WORKSPACE:
         break;
     }
-    const char *offset = term_string(printer, binding.offset);
+    const char *offset = c_term_string(printer, binding.offset);
     return in_bytes(printer->unit, "memory", offset, element, is_written);
 }
 
@@ -98,9 +98,9 @@ static void print_locals(Printer *printer)
 {
     Unit *unit = printer->unit;
     const Header *header = &unit->header;
-    print_line(printer, "unsigned char *const memory = workspace;");
+    c_print_line(printer, "unsigned char *const memory = workspace;");
     if (header->takes_weights)
-        print_line(printer, "const unsigned char *const constants = weights;");
+        c_print_line(printer, "const unsigned char *const constants = weights;");
     Strings unused = {0};
     LIST_PUSH(unit->arena, &unused, "(void)memory");
     for (int i = 0; i < header->parameters.count; i++) {
@@ -109,9 +109,9 @@ static void print_locals(Printer *printer)
             continue;
         if (parameter->is_state) {
             const char *type = header_c_type(parameter->tensor->type);
-            int64_t offset = held_output_offset(unit->source, i - unit->program->inputs.count);
-            print_line(printer, "%s *const %s = %s;", type, parameter->identifier,
-                       in_workspace(unit, offset, type));
+            int64_t offset = c_held_output_offset(unit->source, i - unit->program->inputs.count);
+            c_print_line(printer, "%s *const %s = %s;", type, parameter->identifier,
+                         c_in_workspace(unit, offset, type));
         }
         LIST_PUSH(unit->arena, &unused,
                   arena_format(unit->arena, "(void)%s", parameter->identifier));
@@ -120,7 +120,7 @@ static void print_locals(Printer *printer)
         LIST_PUSH(unit->arena, &unused, "(void)state");
     if (!unit->program->is_fixed)
         LIST_PUSH(unit->arena, &unused, "(void)shapes");
-    print_line(printer, "%s;", join(unit->arena, unused));
+    c_print_line(printer, "%s;", c_join(unit->arena, unused));
 }
 
 static void print_input_shape(Printer *printer, const Parameter *input)
@@ -131,14 +131,14 @@ static void print_input_shape(Printer *printer, const Parameter *input)
         Range range = input->tensor->axes[axis].range;
         int slot = input->tensor->dims_slot + axis;
         if (input->is_state) {
-            print_line(printer, "frame[%d] = %" PRId64 ";", slot, range.max);
+            c_print_line(printer, "frame[%d] = %" PRId64 ";", slot, range.max);
             continue;
         }
         const char *size = arena_format(unit->arena, "shapes->%s[%d]", input->identifier, axis);
-        print_line(printer, "if (%s < %" PRId64 " || %s > %" PRId64 ")", size, range.min, size,
-                   range.max);
-        print_line(printer, "    return %s_ERROR_SHAPE;", unit->header.macro_prefix);
-        print_line(printer, "frame[%d] = (%s)%s;", slot, index, size);
+        c_print_line(printer, "if (%s < %" PRId64 " || %s > %" PRId64 ")", size, range.min, size,
+                     range.max);
+        c_print_line(printer, "    return %s_ERROR_SHAPE;", unit->header.macro_prefix);
+        c_print_line(printer, "frame[%d] = (%s)%s;", slot, index, size);
     }
 }
 
@@ -147,21 +147,21 @@ static void print_bounded_body(Printer *printer)
     Unit *unit = printer->unit;
     const Program *program = unit->program;
     const Parameter *parameters = unit->header.parameters.items;
-    print_line(printer, "%s frame[%d] = {0};", c_scalar_type(unit, program->target.index_type),
-               program->frame_slots);
+    c_print_line(printer, "%s frame[%d] = {0};", c_scalar_type(unit, program->target.index_type),
+                 program->frame_slots);
     for (int i = 0; i < program->inputs.count; i++)
         print_input_shape(printer, &parameters[i]);
     for (int i = 0; i < program->segments.count; i++) {
-        print_line(printer, "{ /* %s */", i % 2 ? "The kernels" : "Checks and sizes");
+        c_print_line(printer, "{ /* %s */", i % 2 ? "The kernels" : "Checks and sizes");
         printer->indent++;
-        print_segment(printer, program->segments.items[i]);
+        c_print_segment(printer, program->segments.items[i]);
         printer->indent--;
-        print_line(printer, "}");
+        c_print_line(printer, "}");
     }
     for (int i = program->inputs.count; i < unit->header.parameters.count; i++)
         for (int axis = 0; !parameters[i].is_state && axis < parameters[i].tensor->rank; axis++)
-            print_line(printer, "shapes->%s[%d] = frame[%d];", parameters[i].identifier, axis,
-                       parameters[i].tensor->dims_slot + axis);
+            c_print_line(printer, "shapes->%s[%d] = frame[%d];", parameters[i].identifier, axis,
+                         parameters[i].tensor->dims_slot + axis);
 }
 
 /* With `is_reset`, zeroes the state instead. */
@@ -173,10 +173,10 @@ static void print_state_update(Printer *printer, bool is_reset)
         const Parameter *input = &unit->header.parameters.items[state.input];
         const Parameter *output =
             &unit->header.parameters.items[unit->program->inputs.count + state.output];
-        print_line(printer, "for (int32_t i = 0; i < %" PRId64 "; i++)",
-                   input->tensor->max_bytes / type_bytes(input->tensor->type));
-        print_line(printer, "    state->%s[i] = %s;", input->identifier,
-                   is_reset ? "0" : arena_format(unit->arena, "%s[i]", output->identifier));
+        c_print_line(printer, "for (int32_t i = 0; i < %" PRId64 "; i++)",
+                     input->tensor->max_bytes / type_bytes(input->tensor->type));
+        c_print_line(printer, "    state->%s[i] = %s;", input->identifier,
+                     is_reset ? "0" : arena_format(unit->arena, "%s[i]", output->identifier));
     }
 }
 
@@ -188,7 +188,7 @@ static void print_reset(Printer *printer)
     text_put(printer->text, "}\n");
 }
 
-void print_run(Unit *unit, Text *text)
+void c_print_run(Unit *unit, Text *text)
 {
     Printer printer = {unit, text, .indent = 1};
     text_put(text, "\n");
@@ -196,10 +196,10 @@ void print_run(Unit *unit, Text *text)
     text_put(text, "\n{\n");
     print_locals(&printer);
     if (unit->program->is_fixed)
-        print_segment(&printer, unit->program->segments.items[1]);
+        c_print_segment(&printer, unit->program->segments.items[1]);
     else
         print_bounded_body(&printer);
-    print_line(&printer, "ONNXCC_TRY(yield_to_caller());");
+    c_print_line(&printer, "ONNXCC_TRY(yield_to_caller());");
     print_state_update(&printer, false);
     text_put(text, "    return 0;\n}\n");
     if (unit->source->states.count)

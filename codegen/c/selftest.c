@@ -21,7 +21,7 @@ static const char *element_value(Unit *unit, Type type, const char *array)
     const char *element = arena_format(unit->arena, "%s[i]", array);
     if (type_bytes(type) > 2)
         return element;
-    const char *from_bits = helper(unit, "from_bits", (KType){TYPE_F32, 1});
+    const char *from_bits = c_helper(unit, "from_bits", (KType){TYPE_F32, 1});
     if (type == TYPE_BF16)
         return arena_format(unit->arena, "%s((uint32_t)%s << 16)", from_bits, element);
     return arena_format(unit->arena,
@@ -37,13 +37,13 @@ static void print_float_check(Printer *printer, Type type, const Sample *sample,
     Type wide = type == TYPE_F64 ? TYPE_F64 : TYPE_F32;
     const char *name = c_scalar_type(unit, wide);
     Scalar tolerance = scalar_of(wide, tolerance_of(type, sample));
-    const char *most = float_literal(unit->arena, wide, tolerance.real);
-    print_line(printer, "const %s got = %s;", name, element_value(unit, type, got));
-    print_line(printer, "const %s want = %s;", name, element_value(unit, type, want));
-    print_line(printer,
-               "if (got != want && (got == got || want == want) && "
-               "!(got - want <= %s && want - got <= %s))",
-               most, most);
+    const char *most = c_float_literal(unit->arena, wide, tolerance.real);
+    c_print_line(printer, "const %s got = %s;", name, element_value(unit, type, got));
+    c_print_line(printer, "const %s want = %s;", name, element_value(unit, type, want));
+    c_print_line(printer,
+                 "if (got != want && (got == got || want == want) && "
+                 "!(got - want <= %s && want - got <= %s))",
+                 most, most);
 }
 
 static void print_check(Printer *printer, int position, const char *got, const char *want)
@@ -51,28 +51,28 @@ static void print_check(Printer *printer, int position, const char *got, const c
     const Unit *unit = printer->unit;
     const Sample *sample = &unit->source->samples[position];
     Type type = unit->header.parameters.items[position].tensor->type;
-    print_line(printer, "for (int32_t i = 0; i < %" PRId64 "; i++) {",
-               sample->byte_count / type_bytes(type));
+    c_print_line(printer, "for (int32_t i = 0; i < %" PRId64 "; i++) {",
+                 sample->byte_count / type_bytes(type));
     printer->indent++;
     if (type_is_float(type))
         print_float_check(printer, type, sample, got, want);
     else
-        print_line(printer, "if (%s[i] != %s[i])", got, want);
-    print_line(printer, "    return %s_ERROR_SELFTEST;", unit->header.macro_prefix);
+        c_print_line(printer, "if (%s[i] != %s[i])", got, want);
+    c_print_line(printer, "    return %s_ERROR_SELFTEST;", unit->header.macro_prefix);
     printer->indent--;
-    print_line(printer, "}");
+    c_print_line(printer, "}");
 }
 
 static void print_shapes(Printer *printer, Strings *arguments)
 {
     Unit *unit = printer->unit;
-    print_line(printer, "%s_shapes shapes;", unit->source->prefix);
+    c_print_line(printer, "%s_shapes shapes;", unit->source->prefix);
     LIST_PUSH(unit->arena, arguments, "&shapes");
     for (int i = 0; i < unit->program->inputs.count; i++) {
         const Parameter *input = &unit->header.parameters.items[i];
         for (int axis = 0; !input->is_state && axis < input->tensor->rank; axis++)
-            print_line(printer, "shapes.%s[%d] = %" PRId64 ";", input->identifier, axis,
-                       unit->source->samples[i].dims[axis]);
+            c_print_line(printer, "shapes.%s[%d] = %" PRId64 ";", input->identifier, axis,
+                         unit->source->samples[i].dims[axis]);
     }
 }
 
@@ -82,15 +82,16 @@ static void print_state(Printer *printer, Strings *arguments, const char **array
     Unit *unit = printer->unit;
     const Source *source = unit->source;
     const char *type = arena_format(unit->arena, "%s_state", source->prefix);
-    print_line(printer, "%s *const state = %s;", type,
-               in_workspace(unit, held_output_offset(source, unit->program->outputs.count), type));
+    c_print_line(
+        printer, "%s *const state = %s;", type,
+        c_in_workspace(unit, c_held_output_offset(source, unit->program->outputs.count), type));
     LIST_PUSH(unit->arena, arguments, "state");
     for (int i = 0; i < source->states.count; i++) {
         int position = source->states.items[i].input;
         const Parameter *input = &unit->header.parameters.items[position];
-        print_line(printer, "for (int32_t i = 0; i < %" PRId64 "; i++)",
-                   input->tensor->max_bytes / type_bytes(input->tensor->type));
-        print_line(printer, "    state->%s[i] = %s[i];", input->identifier, arrays[position]);
+        c_print_line(printer, "for (int32_t i = 0; i < %" PRId64 "; i++)",
+                     input->tensor->max_bytes / type_bytes(input->tensor->type));
+        c_print_line(printer, "    state->%s[i] = %s[i];", input->identifier, arrays[position]);
     }
 }
 
@@ -99,7 +100,7 @@ static void print_call(Printer *printer, const char **arrays)
     Unit *unit = printer->unit;
     const Header *header = &unit->header;
     Strings arguments = {0};
-    print_line(printer, "unsigned char *const memory = workspace;");
+    c_print_line(printer, "unsigned char *const memory = workspace;");
     if (!unit->program->is_fixed)
         print_shapes(printer, &arguments);
     if (unit->source->states.count)
@@ -109,16 +110,17 @@ static void print_call(Printer *printer, const char **arrays)
         const char *type = header_c_type(parameter->tensor->type);
         int output = i - unit->program->inputs.count;
         if (output >= 0)
-            print_line(printer, "%s *const %s = %s;", type, parameter->identifier,
-                       in_workspace(unit, held_output_offset(unit->source, output), type));
+            c_print_line(printer, "%s *const %s = %s;", type, parameter->identifier,
+                         c_in_workspace(unit, c_held_output_offset(unit->source, output), type));
         if (!parameter->is_state)
             LIST_PUSH(unit->arena, &arguments, output < 0 ? arrays[i] : parameter->identifier);
     }
     LIST_PUSH(unit->arena, &arguments, header->takes_weights ? "weights, memory" : "memory");
-    print_line(printer, "ONNXCC_TRY(%s_run(%s));", header->prefix, join(unit->arena, arguments));
+    c_print_line(printer, "ONNXCC_TRY(%s_run(%s));", header->prefix,
+                 c_join(unit->arena, arguments));
 }
 
-void print_selftest(Unit *unit, Text *text)
+void c_print_selftest(Unit *unit, Text *text)
 {
     const Header *header = &unit->header;
     const char **arrays = ARENA_ARRAY(unit->arena, const char *, header->parameters.count);
@@ -126,8 +128,8 @@ void print_selftest(Unit *unit, Text *text)
         const Parameter *parameter = &header->parameters.items[i];
         const Sample *sample = &unit->source->samples[i];
         text_printf(text, "\n/* The self-test's %s */\n", parameter->identifier);
-        arrays[i] = print_array(unit, text, arena_format(unit->arena, "sample_%d", i),
-                                parameter->tensor->type, sample->elements, sample->byte_count);
+        arrays[i] = c_print_array(unit, text, arena_format(unit->arena, "sample_%d", i),
+                                  parameter->tensor->type, sample->elements, sample->byte_count);
     }
 
     Printer printer = {unit, text, .indent = 1};

@@ -44,6 +44,11 @@ static const char EXACT_RULES[] =
     "#error \"this model was compiled with --exact, which fast math would break\"\n"
     "#endif\n\n";
 
+static const char AVX512_RULES[] =
+    "#if !defined(__clang__) && !defined(__OPTIMIZE__) /* gcc's intrinsics are then macros. */\n"
+    "#pragma GCC diagnostic ignored \"-Wsign-conversion\"\n"
+    "#endif\n";
+
 static const char ATTRIBUTES[] =
     "/* Kernels stay apart, so that stack frames do not add up, and so that no optimizer sees one\n"
     " * part of the workspace under two types. */\n"
@@ -137,7 +142,7 @@ Header source_header(const Source *source, Arena *arena)
     const Program *program = source->program;
     Header header = header_describe(program, source->prefix, arena);
     header.takes_weights = source_has_weights_file(source);
-    header.workspace_bytes = held_output_offset(source, program->outputs.count) +
+    header.workspace_bytes = c_held_output_offset(source, program->outputs.count) +
                              (source->samples ? state_bytes(source) : 0);
     /* C has no empty arrays. */
     if (!header.workspace_bytes)
@@ -208,7 +213,7 @@ static void print_kernels(Unit *unit, Text *text)
     for (int i = 0; i < program->launches.count; i++) {
         const LaunchRecord *launch = &program->launches.items[i];
         if (!map_get(&unit->kernel_names, launch->kernel))
-            print_kernel(unit, text, launch, *(int *)map_get(&counts, launch->kernel));
+            c_print_kernel(unit, text, launch, *(int *)map_get(&counts, launch->kernel));
     }
 }
 
@@ -226,6 +231,8 @@ static void print_prelude(const Unit *unit, Text *text)
     if (unit->uses_intrinsics)
         text_printf(text, "#include <%s.h>\n",
                     dialect->family == FAMILY_X86 ? "immintrin" : "arm_neon");
+    if (unit->uses_intrinsics && dialect->x86_level == 4)
+        text_put(text, AVX512_RULES);
     text_put(text, "\n");
 
     const char *target = dialect->x86_level ? arena_format(unit->arena, ", target(\"%s\")",
@@ -234,7 +241,7 @@ static void print_prelude(const Unit *unit, Text *text)
     print_template(text, &unit->header, ATTRIBUTES, target);
     print_template(text, &unit->header, HOOK, "");
     text_put(text, "\n");
-    print_vector_types(text, unit);
+    c_print_vector_types(text, unit);
     text_put(text, text_string(&unit->helpers));
 }
 
@@ -252,10 +259,10 @@ void source_print(Text *text, const Source *source)
     Text body = {.arena = arena};
     print_kernels(&unit, &body);
     if (!unit.header.takes_weights)
-        print_weights(&unit, &body);
-    print_run(&unit, &body);
+        c_print_weights(&unit, &body);
+    c_print_run(&unit, &body);
     if (source->samples)
-        print_selftest(&unit, &body);
+        c_print_selftest(&unit, &body);
     print_prelude(&unit, text);
     text_append(text, body.bytes, body.length);
 }
