@@ -128,7 +128,7 @@ struct ExprNode {
     int id;         /* Indexes side tables; it must not decide an order */
     int depth;      /* The greatest depth of its variables */
     bool is_stable; /* Reads no memory and no mutable variable */
-    bool is_size;   /* A step of index arithmetic, which never wraps */
+    bool is_size;   /* A step of index arithmetic that is known not to wrap */
 };
 
 /* The memory that a compiled model works on. */

@@ -2,6 +2,7 @@
 #include "ir/kernel_builder.h"
 
 #include <limits.h>
+#include <math.h>
 
 /* A term of a Dim, with its factors lowered. */
 typedef struct Product {
@@ -38,11 +39,30 @@ static Expr index_constant(Builder *b, int64_t value)
     return k_integer(b, b->target->index_type, value);
 }
 
+/*
+ * Whether every part of a sum fits the index type, in whatever order it is computed. The whole may
+ * fit when its parts do not: terms cancel in task * stride - quotient * stride.
+ */
+static bool parts_fit(const Builder *b, Dim value)
+{
+    double total = fabs((double)value.constant);
+    for (int i = 0; value.sum && i < value.sum->term_count; i++) {
+        const Term *term = &value.sum->terms[i];
+        double product = fabs((double)term->coefficient);
+        for (int j = 0; j < term->factor_count; j++) {
+            Range range = term->factors[j]->range;
+            product *= fmax(fmax(-(double)range.min, (double)range.max), 1);
+        }
+        total += product;
+    }
+    return total < (b->target->index_type == TYPE_I64 ? 0x1p62 : INT32_MAX);
+}
+
 /* Where the operation folds to an operand, that may be data, which does wrap. */
-static Expr size_step(Builder *b, KernelOp op, Expr x, Expr y)
+static Expr size_step(Builder *b, KernelOp op, Expr x, Expr y, bool fits)
 {
     Expr result = k_binary(b, op, x, y);
-    if (result != x && result != y)
+    if (fits && result != x && result != y)
         ((ExprNode *)result)->is_size = true;
     return result;
 }
@@ -141,7 +161,7 @@ static bool divide_out(Product *product, Expr factor)
  * Horner's rule from the innermost factor: rest + factor * stride. Neither the rest nor the stride
  * changes as often as the factor, so both can be hoisted and shared. Consumes the products.
  */
-static Expr lower_sum(Builder *b, Product *products, int count)
+static Expr lower_sum(Builder *b, Product *products, int count, bool fits)
 {
     Expr factor = innermost_factor(products, count);
     if (!factor) {
@@ -165,9 +185,9 @@ static Expr lower_sum(Builder *b, Product *products, int count)
     for (int i = 0; subtracts && i < stride_count; i++)
         stride[i].coefficient = (int64_t)(0 - (uint64_t)stride[i].coefficient);
 
-    Expr rest = lower_sum(b, products, rest_count);
-    Expr scaled = size_step(b, K_MUL, factor, lower_sum(b, stride, stride_count));
-    return size_step(b, subtracts ? K_SUB : K_ADD, rest, scaled);
+    Expr rest = lower_sum(b, products, rest_count, fits);
+    Expr scaled = size_step(b, K_MUL, factor, lower_sum(b, stride, stride_count, fits), fits);
+    return size_step(b, subtracts ? K_SUB : K_ADD, rest, scaled, fits);
 }
 
 Expr k_dim(Builder *b, Dim value)
@@ -188,7 +208,7 @@ Expr k_dim(Builder *b, Dim value)
         products[i] = (Product){term->coefficient, term->factor_count, factors};
     }
     products[count].coefficient = value.constant;
-    Expr sum = lower_sum(b, products, count + 1);
+    Expr sum = lower_sum(b, products, count + 1, parts_fit(b, value));
     remember(b, &b->lowered, value.sum, (Memo){.key = value, .expression = sum});
     return sum;
 }
@@ -236,7 +256,8 @@ bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index,
     if (index.constant > 0 && dim_proves_at_most(dim(0), varying))
         access->offset = index.constant;
     else
-        access->index = size_step(b, K_ADD, access->index, index_constant(b, index.constant));
+        access->index = size_step(b, K_ADD, access->index, index_constant(b, index.constant),
+                                  parts_fit(b, index));
 
     if (!dim_proves_at_most(dim(lanes), active))
         access->active = k_dim(b, dim_min(active, dim(lanes)));
