@@ -40,6 +40,7 @@ subdir('runtime')
 subdir('codegen/schedule')
 subdir('codegen/llvm')
 subdir('codegen/c')
+subdir('codegen/wasm')
 
 compiler_library = static_library(
   'compiler',

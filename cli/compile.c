@@ -1,6 +1,7 @@
 /* onnxcc MODEL.onnx -o OUT */
 #include "cli/commands.h"
 #include "cli/source.h"
+#include "cli/web.h"
 #include "codegen/header.h"
 #include "support/escape.h"
 #include "support/file.h"
@@ -22,7 +23,7 @@ static bool choose_format(NativeFormat *format, const char *output, Diagnostic *
             return true;
         }
     }
-    return fail(diagnostic, STATUS_USAGE, "-o %s: the name must end with .so, .a, .o or .c",
+    return fail(diagnostic, STATUS_USAGE, "-o %s: the name must end with .so, .a, .o, .c or .wasm",
                 output);
 }
 
@@ -117,6 +118,25 @@ static bool compile_to_source(Model *model, Text *report)
     return true;
 }
 
+static bool compile_bundle(Model *model, Text *report)
+{
+    const Options *options = model->options;
+    Staging staging = {.arena = model->arena};
+    const char *side_files = NULL;
+    const char *depfile =
+        options->depfile ? staging_add(&staging, options->depfile, model->diagnostic) : NULL;
+    /* A trial, so that a wrong path is found before a long compilation. */
+    staging_add(&(Staging){.arena = model->arena}, options->output, model->diagnostic);
+
+    bool done = !failed(model->diagnostic) && compile(model) &&
+                (!depfile || write_depfile(model, depfile)) &&
+                web_write(model, &staging, &side_files) &&
+                staging_commit(&staging, model->diagnostic);
+    if (done && !options->dump)
+        summarize(report, model, side_files);
+    return done;
+}
+
 bool command_compile(Model *model, Text *report)
 {
     const Options *options = model->options;
@@ -129,6 +149,8 @@ bool command_compile(Model *model, Text *report)
                     path_without_extension(arena, path_name(options->model)));
     if (source_is_wanted(options))
         return compile_to_source(model, report);
+    if (web_is_wanted(options))
+        return compile_bundle(model, report);
     NativeFormat format = NATIVE_SHARED;
     if (!choose_format(&format, options->output, diagnostic))
         return false;

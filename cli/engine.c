@@ -2,6 +2,7 @@
 
 #include "cli/driver.h"
 #include "cli/library.h"
+#include "cli/web.h"
 #include "support/folder.h"
 #include "support/suggest.h"
 
@@ -69,6 +70,7 @@ const Engine engines[] = {
     {"native", run_native, .runs_libraries = true},
     {"ref", run_reference},
     {"c", driver_run},
+    {"wasm", web_run},
     {NULL},
 };
 

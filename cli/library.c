@@ -46,12 +46,12 @@ static bool take_status(WireReader *reply, const char *library, Diagnostic *diag
 }
 
 /* Leaves `reply` after the status. `request` may be NULL. */
-static bool ask_runner(WireReader *reply, const char *library, const char *request,
-                       const char *folder, Diagnostic *diagnostic)
+static bool ask_runner(WireReader *reply, const char *runner, const char *library,
+                       const char *request, const char *folder, Diagnostic *diagnostic)
 {
     Arena *arena = diagnostic->arena;
     const char *path = arena_format(arena, "%s/reply", folder);
-    const char *arguments[] = {find_runner(arena, diagnostic), library, path, request, NULL};
+    const char *arguments[] = {runner, library, path, request, NULL};
     ProcessResult result;
     if (!arguments[0] || !process_run(&result, arguments, arena, diagnostic))
         return false;
@@ -61,7 +61,7 @@ static bool ask_runner(WireReader *reply, const char *library, const char *reque
                     "the compiled model was stopped by a signal: %s%s%s", strsignal(result.signal),
                     *result.output ? "\n" : "", result.output);
     if (result.status)
-        return fail(diagnostic, STATUS_MISSING, "onnxcc-runner failed: %s", result.output);
+        return fail(diagnostic, STATUS_MISSING, "%s failed: %s", path_name(runner), result.output);
     return file_map(&reply->file, path, arena, diagnostic) &&
            take_status(reply, library, diagnostic);
 }
@@ -127,7 +127,8 @@ bool library_describe(Model *model)
         return false;
     const char *folder = folder_temporary(NULL, model->arena, model->diagnostic);
     WireReader reply = {0};
-    if (!folder || !ask_runner(&reply, model->library, NULL, folder, model->diagnostic))
+    const char *runner = find_runner(model->arena, model->diagnostic);
+    if (!folder || !ask_runner(&reply, runner, model->library, NULL, folder, model->diagnostic))
         return false;
     model->machine.triple = wire_take_string(&reply);
     model->machine.cpu = wire_take_string(&reply);
@@ -171,13 +172,20 @@ static Tensor take_output(WireReader *reply, Type type)
 
 bool library_run(const Model *model, const char *path, Job job, Outcome *outcome)
 {
+    const char *runner = find_runner(model->arena, model->diagnostic);
+    return runner && library_run_with(model, runner, path, job, outcome);
+}
+
+bool library_run_with(const Model *model, const char *runner, const char *path, Job job,
+                      Outcome *outcome)
+{
     const char *folder = folder_temporary(NULL, model->arena, model->diagnostic);
     if (!folder)
         return false;
     const char *request = arena_format(model->arena, "%s/request", folder);
     WireReader reply = {0};
     if (!write_request(request, model, job) ||
-        !ask_runner(&reply, path, request, folder, model->diagnostic))
+        !ask_runner(&reply, runner, path, request, folder, model->diagnostic))
         return false;
     outcome->threads = (int)wire_take_integer(&reply);
     memcpy(&outcome->timing, wire_take_bytes(&reply).data, sizeof outcome->timing);

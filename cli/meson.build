@@ -20,6 +20,7 @@ command_sources = files(
   'source.c',
   'timing.c',
   'values.c',
+  'web.c',
   'wire.c',
 )
 runner_sources = files(

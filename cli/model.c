@@ -6,8 +6,10 @@
 #include "cli/library.h"
 #include "cli/source.h"
 #include "cli/values.h"
+#include "cli/web.h"
 #include "codegen/header.h"
 #include "codegen/schedule/lower.h"
+#include "codegen/wasm/wasm.h"
 #include "ir/graph_text.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
@@ -38,6 +40,7 @@ Stages model_stages(Arena *arena)
     LIST_PUSH(arena, &stages, "kernels");
     LIST_PUSH(arena, &stages, "llvm");
     LIST_PUSH(arena, &stages, "asm");
+    LIST_PUSH(arena, &stages, "wat");
     return stages;
 }
 
@@ -97,7 +100,8 @@ bool model_check_options(Model *model)
                         options->compile_option ? options->compile_option : "compiling");
         return true;
     }
-    if (!source_check_options(model) || (options->dump && !check_stage(model)))
+    if (!source_check_options(model) || (options->dump && !check_stage(model)) ||
+        !web_prepare(model))
         return false;
     return !(options->triple || options->cpu) || choose_machine(model);
 }
@@ -215,6 +219,8 @@ static void dump_program(const Model *model)
     Text text = {.arena = model->arena};
     if (dumps(model, "kernels"))
         program_print(&text, model->program);
+    else if (dumps(model, "wat"))
+        wasm_dump(&text, model->program, model->arena);
     else if (dumps(model, "llvm") || dumps(model, "asm"))
         native_dump(&text, dumps(model, "llvm") ? NATIVE_LLVM_IR : NATIVE_ASSEMBLY, model->program,
                     &model->machine, model_prefix(model), model->arena, model->diagnostic);

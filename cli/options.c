@@ -62,9 +62,13 @@ static bool set_text(void *field, const char *value, Diagnostic *diagnostic)
 
 static const Option table[] = {
     {"-o", "OUT", COMPILE, set_text, FIELD(output),
-     "Write NAME.so, NAME.a, NAME.o or NAME.c, and NAME.h"},
+     "Write NAME.so, NAME.a, NAME.o or NAME.c with NAME.h, or NAME.wasm with NAME.mjs"},
     {"--depfile", "FILE", COMPILE, set_text, FIELD(depfile),
      "Write dependencies for Make or Ninja"},
+    {"--split-weights", "BYTES", COMPILE, parse_bytes, FIELD(most_file_bytes),
+     "With .wasm: keep each file of weights within this size: 25M"},
+    {"--demo", NULL, COMPILE, set_flag, FIELD(has_demo),
+     "With .wasm: also write NAME.html, a page that times the model"},
     {"--on", "TARGET", TOOLS, set_text, FIELD(engine), "Where to run; the default is native"},
     {"--data", "DIR", TOOLS, set_text, FIELD(data_folder), "Read input_0.pb, input_1.pb, ..."},
     {"--input", "NAME=FILE", TOOLS, parse_input, 0, "Read an input from .npy, .pb, PNG or JPEG"},

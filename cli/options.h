@@ -23,6 +23,8 @@ typedef struct Options {
     bool halves_weights;
     bool is_exact;
     const char *output, *depfile;
+    int64_t most_file_bytes;
+    bool has_demo;
     LIST(const char *) states; /* OUT=IN */
     bool wants_selftest;
     int64_t max_ram, max_flash;

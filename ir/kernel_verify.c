@@ -1,6 +1,8 @@
 /* Checks a finished function against the rules of ir/kernel.h. */
 #include "ir/kernel_builder.h"
 
+#include <string.h>
+
 typedef struct Verifier {
     const Function *function;
     KType index_type;
@@ -177,7 +179,10 @@ static void verify_launch(const Verifier *v, const Launch *launch)
         if (buffer->is_scratch)
             continue;
         RegionKind region = launch->bindings[i].region;
-        REQUIRE(v, !buffer->is_written || region == REGION_OUTPUT || region == REGION_WORKSPACE);
+        /* Only the setup writes weights. */
+        bool is_derived = region == REGION_WEIGHTS && strcmp(v->function->name, "setup") == 0;
+        REQUIRE(v, !buffer->is_written || region == REGION_OUTPUT || region == REGION_WORKSPACE ||
+                       is_derived);
         verify_typed(v, launch->bindings[i].offset, v->index_type);
     }
     for (int i = 0; i < kernel->parameters.count; i++)

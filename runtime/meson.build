@@ -23,6 +23,7 @@ foreach architecture, flags : architecture_flags
     ],
   )
 endforeach
+subdir('js')
 
 compiler_sources += custom_target(
   input: embedded_files,

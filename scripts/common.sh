@@ -38,6 +38,21 @@ need_python_tools() {
     PATH=$PWD/.venv/bin:$PATH
 }
 
+# Installs Chromium, and the pinned JavaScript tools into node_modules. Node is often not Debian's.
+need_web_tools() {
+    command -v npm >/dev/null || need_packages nodejs npm
+    need_packages chromium
+    if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; then
+        echo "The tests need Node.js 20 or newer, but this is $(node --version)." >&2
+        exit 1
+    fi
+    if ! cmp -s package-lock.json node_modules/package-lock.json; then
+        step "Installing package.json into node_modules"
+        npm ci --ignore-scripts --no-audit --no-fund
+        cp package-lock.json node_modules/
+    fi
+}
+
 # build_in FOLDER [MESON OPTION ...]. Configuring again finds what was installed since last time.
 build_in() {
     local again=()

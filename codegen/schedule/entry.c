@@ -262,6 +262,24 @@ static void bind_offsets(Entry *entry, int first_phase, int last_phase)
     }
 }
 
+/* Each offset is at most one checked size above another, so a sum that wraps first turns negative.
+ */
+static void check_offsets(Entry *entry)
+{
+    Builder *b = entry->b;
+    if (entry->program->target.index_type == TYPE_I64)
+        return;
+    Expr zero = k_dim(b, dim(0)), signs = zero;
+    for (int i = 0; i < entry->memory->offsets.count; i++) {
+        const NamedOffset *offset = &entry->memory->offsets.items[i];
+        if (offset->phase == entry->phase && dim_range(offset->value).max > DIM_LIMIT)
+            k_let(b, &signs, "signs", k_binary(b, K_OR, signs, k_dim(b, offset->value)));
+    }
+    if (signs != zero)
+        fail_if(entry, k_binary(b, K_LESS, signs, zero),
+                "these inputs need more than 2 GiB of workspace");
+}
+
 static void begin_segment(Entry *entry, int last_phase)
 {
     entry->b = k_begin(entry->lowering->arena, entry->graph->symbols, &entry->program->target);
@@ -332,6 +350,7 @@ static void build_preparation(Entry *entry)
     check_overflow(entry, &grouping->outputs, &checked);
     check_overflow(entry, &grouping->workspace, &checked);
     bind_offsets(entry, entry->phase, entry->phase);
+    check_offsets(entry);
     report_sizes(entry);
     end_segment(entry, true);
 }

@@ -46,6 +46,7 @@ TARGETS = [
     Target("ref"),
     Target("native", artifact="model.so"),
     C_TARGET,
+    Target("wasm", thin=4, thin_others=2),
 ]
 SHAPES = ["fixed", "symbolic"]
 

@@ -1,0 +1,107 @@
+#include "cli/web.h"
+
+#include "cli/library.h"
+#include "codegen/wasm/wasm.h"
+#include "runtime/embedded.h"
+#include "support/escape.h"
+#include "support/file.h"
+#include "support/process.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static bool is(const char *option, const char *value)
+{
+    return option && strcmp(option, value) == 0;
+}
+
+bool web_is_wanted(const Options *options)
+{
+    if (options->output)
+        return is(path_extension(options->output), ".wasm");
+    return options->command == COMMAND_COMPILE ? is(options->dump, "wat")
+                                               : is(options->engine, "wasm");
+}
+
+bool web_prepare(Model *model)
+{
+    const Options *options = model->options;
+    if (!web_is_wanted(options)) {
+        const char *stray = options->has_demo          ? "--demo"
+                            : options->most_file_bytes ? "--split-weights"
+                            : is(options->dump, "wat") ? "--dump wat"
+                                                       : NULL;
+        return !stray || fail(model->diagnostic, STATUS_USAGE,
+                              "%s is only for WebAssembly, as with -o NAME.wasm", stray);
+    }
+    if (options->most_file_bytes && options->most_file_bytes < LEAST_FILE_BYTES)
+        return fail(model->diagnostic, STATUS_USAGE,
+                    "--split-weights: expected at least 1K; for mebibytes, write 25M");
+    const char *stray = options->triple             ? "--target"
+                        : options->cpu              ? "--cpu"
+                        : is(options->dump, "llvm") ? "--dump llvm"
+                        : is(options->dump, "asm")  ? "--dump asm"
+                                                    : NULL;
+    model->machine = (Machine){.triple = "wasm32", .cpu = "WebAssembly", .target = wasm_target()};
+    return !stray || fail(model->diagnostic, STATUS_USAGE, "%s is not for WebAssembly", stray);
+}
+
+/* A canvas's pixels, fed to such an input as they are, come out as a 3 by 3 grid. */
+static void hint_at_pictures(const Model *model)
+{
+    const Program *program = model->program;
+    for (int i = 0; i < program->inputs.count; i++) {
+        const char *name = program->inputs.items[i].name;
+        if (!looks_like_planar_picture(&program->inputs.items[i]))
+            continue;
+        fprintf(
+            stderr,
+            "onnxcc: hint: input '%s' looks like a planar picture, but a canvas is interleaved; "
+            "with --image %s, run() takes the canvas itself\n",
+            escape_terminal(model->arena, name), escape_shell(model->arena, name));
+        return;
+    }
+}
+
+bool web_write(Model *model, Staging *staging, const char **side_files)
+{
+    const Options *options = model->options;
+    Bundle bundle;
+    BundleOptions wanted = {options->output, options->most_file_bytes, options->has_demo};
+    if (!bundle_write(&bundle, staging, model->program, wanted, model->diagnostic))
+        return false;
+    hint_at_pictures(model);
+
+    Text names = {model->arena};
+    int parts = bundle.weights.count;
+    text_printf(&names, "%s, %s", bundle.loader, bundle.types);
+    if (parts)
+        text_printf(&names, ", %s", bundle.weights.items[0].name);
+    if (parts > 1)
+        text_printf(&names, " to %s", bundle.weights.items[parts - 1].name);
+    if (bundle.demo)
+        text_printf(&names, ", %s", bundle.demo);
+    *side_files = text_string(&names);
+    return true;
+}
+
+bool web_run(Model *model, Job job, Outcome *outcome)
+{
+    Arena *arena = model->arena;
+    Diagnostic *diagnostic = model->diagnostic;
+    const char *node = process_find(arena, "node");
+    if (!node)
+        return fail(diagnostic, STATUS_MISSING,
+                    "--on wasm needs Node.js 20 or newer, but there is no 'node' on the PATH");
+    const char *folder = model_lower(model) ? folder_temporary(NULL, arena, diagnostic) : NULL;
+    if (!folder)
+        return false;
+    Bundle bundle;
+    Staging staging = {arena};
+    BundleOptions options = {arena_format(arena, "%s/model.wasm", folder)};
+    const char *script = arena_format(arena, "%s/runner.mjs", folder);
+    return bundle_write(&bundle, &staging, model->program, options, diagnostic) &&
+           staging_commit(&staging, diagnostic) &&
+           file_write(script, embedded_runner_js, strlen(embedded_runner_js), diagnostic) &&
+           library_run_with(model, node, script, job, outcome);
+}

@@ -1,0 +1,163 @@
+/* A whole module: its functions, memory and constants, optimized by binaryen. */
+#include "codegen/wasm/printer.h"
+
+#include <stdlib.h>
+
+enum { KIB = 1024, PAGE_BYTES = 64 * KIB };
+
+Target wasm_target(void)
+{
+    Target target = {
+        .index_type = TYPE_I32,
+        .lanes = VECTOR_BYTES / LANE_BYTES,
+        /* V8 on x86 spills from any tile beyond 4 rows by 2 vectors, and unrolls by itself. */
+        .registers = 13,
+        .unroll = 1,
+        .has_sqrt = true,
+        .has_rounding = true,
+        .l1_bytes = 32 * KIB,
+        .l2_bytes = 512 * KIB,
+        .alignment = 64,
+        .has_threads = true,
+        .has_flat_memory = true,
+        .derives_at_load = true,
+    };
+    for (int type = 0; type < TYPE_COUNT; type++)
+        if (type_bytes((Type)type) <= LANE_BYTES)
+            target.vector_types |= 1U << type;
+    return target;
+}
+
+typedef struct Constant {
+    uint32_t bits;
+    int address;
+} Constant;
+
+static bool same_constant(const void *item, const void *other)
+{
+    return ((const Constant *)item)->bits == ((const Constant *)other)->bits;
+}
+
+int wasm_constant_address(WasmModule *module, uint32_t bits)
+{
+    Constant constant = {bits, module->constants_address + (int)module->constants.length};
+    uint64_t hash = hash_integer(0, bits);
+    const Constant *known = set_find(&module->constant_addresses, hash, &constant, same_constant);
+    if (known)
+        return known->address;
+    set_add(&module->constant_addresses, hash, ARENA_COPY(module->arena, Constant, &constant, 1));
+    text_append(&module->constants, (const char *)&bits, sizeof bits);
+    return constant.address;
+}
+
+static int argument_bytes(const Program *program)
+{
+    int most = 0;
+    for (int i = 0; i < program->kernels.count; i++) {
+        const Function *kernel = program->kernels.items[i];
+        int count = kernel->buffers.count + kernel->parameters.count;
+        most = count > most ? count : most;
+    }
+    /* The constants stay off the cache lines that each launch writes. */
+    const int line = 128;
+    return (most * (int)sizeof(int32_t) + line) / line * line;
+}
+
+static int reserved_pages(const WasmModule *module)
+{
+    int bytes = module->constants_address + (int)module->constants.length;
+    return ((bytes > FLAT_MEMORY_START ? bytes : FLAT_MEMORY_START) + PAGE_BYTES - 1) / PAGE_BYTES;
+}
+
+static void export_function(const WasmModule *module, const Function *function, const char *kind,
+                            int number)
+{
+    BinaryenAddFunctionExport(module->binaryen, function->name,
+                              arena_format(module->arena, "%s%d", kind, number));
+}
+
+static void print_functions(WasmModule *module)
+{
+    const Program *program = module->program;
+    BinaryenType i32 = BinaryenTypeInt32();
+    BinaryenAddFunctionImport(module->binaryen, "launch", "env", "launch",
+                              BinaryenTypeCreate((BinaryenType[]){i32, i32, i32}, 3), i32);
+    for (int i = 0; i < program->kernels.count; i++) {
+        const Function *kernel = program->kernels.items[i];
+        map_put(&module->kernel_numbers, kernel, ARENA_COPY(module->arena, int, &i, 1));
+        wasm_print_kernel(module, kernel);
+        export_function(module, kernel, "kernel", i);
+    }
+    for (int i = 0; i < program->segments.count; i++) {
+        wasm_print_segment(module, program->segments.items[i]);
+        export_function(module, program->segments.items[i], "segment", i);
+    }
+    if (program->setup) {
+        wasm_print_segment(module, program->setup);
+        export_function(module, program->setup, "setup", 0);
+    }
+}
+
+/*
+ * Kernel IR arrives hoisted and shared, so what is left is to make it small. Nothing is inlined:
+ * a browser optimizes a function only between calls, so each must stay short-lived.
+ */
+static void optimize(BinaryenModuleRef binaryen)
+{
+    const char *passes[] = {
+        "dce",
+        "simplify-locals-nostructure",
+        "optimize-instructions",
+        "precompute",
+        "vacuum",
+        "reorder-locals",
+        "coalesce-locals",
+        "reorder-locals",
+        "merge-blocks",
+        "vacuum",
+    };
+    BinaryenModuleRunPasses(binaryen, passes, COUNT_OF(passes));
+}
+
+static WasmModule build_module(const Program *program, Arena *arena)
+{
+    WasmModule module = {arena,
+                         program,
+                         BinaryenModuleCreate(),
+                         .kernel_numbers = {arena},
+                         .constants_address = argument_bytes(program),
+                         .constants = {arena},
+                         .constant_addresses = {arena}};
+    BinaryenModuleSetFeatures(module.binaryen, BinaryenFeatureSIMD128() | BinaryenFeatureAtomics() |
+                                                   BinaryenFeatureNontrappingFPToInt() |
+                                                   BinaryenFeatureSignExt());
+    print_functions(&module);
+    wasm_import_memory(module.binaryen, reserved_pages(&module), FLAT_MEMORY_END / PAGE_BYTES,
+                       module.constants_address, &module.constants);
+    if (!BinaryenModuleValidate(module.binaryen))
+        BUG("binaryen rejects the module");
+    optimize(module.binaryen);
+    return module;
+}
+
+WasmCode wasm_compile(const Program *program, Arena *arena)
+{
+    WasmModule module = build_module(program, arena);
+    WasmCode code = {{arena}, (int64_t)reserved_pages(&module) * PAGE_BYTES, module.uses_threads};
+    BinaryenModuleAllocateAndWriteResult written =
+        BinaryenModuleAllocateAndWrite(module.binaryen, NULL);
+    text_append(&code.binary, written.binary, written.binaryBytes);
+    free(written.binary);
+    BinaryenModuleDispose(module.binaryen);
+    return code;
+}
+
+void wasm_dump(Text *text, const Program *program, Arena *arena)
+{
+    WasmModule module = build_module(program, arena);
+    BinaryenSetColorsEnabled(false);
+    char *written = BinaryenModuleAllocateAndWriteText(module.binaryen);
+    text_put(text, written);
+    free(written);
+    BinaryenModuleDispose(module.binaryen);
+}

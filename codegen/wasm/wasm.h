@@ -1,0 +1,41 @@
+/* WebAssembly through binaryen, and the bundle around it: all that the rest of the compiler calls.
+ */
+#pragma once
+
+#include "ir/program.h"
+#include "support/folder.h"
+
+/* SIMD128, as browsers' compilers run it best. */
+Target wasm_target(void);
+
+/* Appends the optimized module as text. */
+void wasm_dump(Text *text, const Program *program, Arena *arena);
+
+typedef struct BundleOptions {
+    const char *path;        /* NAME.wasm; the other files are named after it */
+    int64_t most_file_bytes; /* Of each file of weights; 0 for no limit */
+    bool has_demo;
+} BundleOptions;
+
+/* Each file ends with a stamp of its contents, by which the loader knows a stale or foreign one. */
+enum { STAMP_BYTES = 16 };
+/* A smaller limit would only make a great many files. */
+enum { LEAST_FILE_BYTES = 1024 };
+
+typedef struct BundleFile {
+    const char *name;
+    int64_t bytes;
+    const char *stamp;
+} BundleFile;
+
+typedef struct Bundle {
+    BundleFile code;
+    LIST(BundleFile) weights;
+    const char *loader, *types, *demo; /* Names; `demo` may be NULL */
+    int64_t weights_address;
+    bool uses_threads;
+} Bundle;
+
+/* Adds all the files to `staging`, which the caller commits. */
+bool bundle_write(Bundle *bundle, Staging *staging, const Program *program, BundleOptions options,
+                  Diagnostic *diagnostic);

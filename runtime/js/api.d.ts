@@ -1,0 +1,97 @@
+/** A file: its URL (in Node, also its path), or its contents. */
+export type Source = string | URL | ArrayBuffer | ArrayBufferView | Blob;
+
+export interface LoadOptions {
+  /** Where to run. `load` rejects a device that this bundle was not compiled for. */
+  device?: "wasm";
+  /**
+   * How many threads a run uses, the caller's included. `load` rejects if it cannot give them. The
+   * default is one for each core, up to 8, or one where threads are impossible or would not pay.
+   */
+  threads?: number;
+  /** Runs the model in a worker, so that a long run does not block the calling thread. */
+  worker?: boolean;
+  /** The .wasm file. The default is beside this module. */
+  wasm?: Source;
+  /** The files of weights, in order. The default is beside the .wasm file. */
+  weights?: Source | readonly Source[];
+  /** Called as the weights arrive. */
+  onProgress?: (progress: Progress) => void;
+  /** Cancels the loading. */
+  signal?: AbortSignal;
+}
+
+/** In bytes. */
+export interface Progress {
+  loaded: number;
+  total: number;
+}
+
+export interface RunOptions {
+  /** For a picture of the wrong size: stretch it, crop its middle, or pad it with black. */
+  fit?: "fill" | "cover" | "contain";
+  /** The part of each picture to use, in its own pixels. */
+  crop?: { x: number; y: number; width: number; height: number };
+  /** What to fit pictures to, where the model takes several sizes. The default is their own. */
+  size?: { width: number; height: number };
+  /** Gives pictures as tensors of bytes instead of as ImageData. */
+  raw?: boolean;
+}
+
+/** What holds the elements of each type. The 16-bit floats are given by their bits. */
+export interface Elements {
+  bool: Uint8Array;
+  int8: Int8Array;
+  uint8: Uint8Array;
+  int16: Int16Array;
+  uint16: Uint16Array;
+  int32: Int32Array;
+  uint32: Uint32Array;
+  int64: BigInt64Array;
+  uint64: BigUint64Array;
+  float16: Uint16Array;
+  bfloat16: Uint16Array;
+  float32: Float32Array;
+  float64: Float64Array;
+}
+
+export type ElementType = keyof Elements;
+
+/** Elements in row-major order. A result belongs to the caller. */
+export interface Tensor<Type extends ElementType = ElementType> {
+  type: Type;
+  data: Elements[Type];
+  dims: number[];
+}
+
+/** An input. A Tensor fits, and so does one of onnxruntime-web. */
+export interface TensorLike<Type extends ElementType = ElementType> {
+  readonly data: Elements[Type] | (Type extends "uint8" ? Uint8ClampedArray : never);
+  readonly dims: readonly number[];
+}
+
+export interface TensorInfo {
+  readonly name: string;
+  readonly type: ElementType;
+  /** A number where the size is fixed, and otherwise a name or a formula. */
+  readonly dims: readonly (number | string)[];
+  /** The range of each dimension. */
+  readonly min: readonly number[];
+  readonly max: readonly number[];
+  /** How its pixels are stored, if it was compiled with --image or --image-output. */
+  readonly image?: "gray" | "rgb" | "rgba";
+}
+
+export interface ModelOf<Inputs, Outputs> {
+  /** What really runs. */
+  readonly backend: "wasm";
+  readonly threads: number;
+  /** Why it has this back end and these threads. */
+  readonly reason: string;
+  readonly inputs: readonly TensorInfo[];
+  readonly outputs: readonly TensorInfo[];
+  /** Rejects a wrong name or type with a TypeError, and a wrong shape or index with a RangeError. */
+  run(inputs: Inputs, options?: RunOptions): Promise<Outputs>;
+  /** Stops its workers and lets go of its memory. Runs that have not finished reject. */
+  dispose(): void;
+}

@@ -1,0 +1,167 @@
+// The host of ir/program.h, on the calling thread.
+/** @import { Tensor } from "./api.js" */
+/** @import { Bundle, Engine, EngineOptions, Exported, Plan, Remote } from "./plan.js" */
+import { readCode, readWeights } from "./files.js";
+import { aligned, createMemory, growMemory, placeRegions } from "./memory.js";
+import { canShareMemory, countCores, startWorker } from "./platform.js";
+import { createControl, exportsOf, Pool } from "./pool.js";
+import { bytesOf, copyToTensor } from "./tensors.js";
+
+const [WORKSPACE_SLOT, SCRATCH_SLOT] = [0, 1];
+/** A browser does not say which cores are slow, or two halves of one. */
+const MOST_DEFAULT_THREADS = 8;
+const NOT_ISOLATED =
+  "the page is not cross-origin isolated; serve it with the headers " +
+  '"Cross-Origin-Opener-Policy: same-origin" and "Cross-Origin-Embedder-Policy: require-corp"';
+
+async function chooseThreads(/** @type {Plan} */ plan, /** @type {number | undefined} */ asked) {
+  if (asked && asked > 1 && !canShareMemory())
+    throw new Error(`cannot use ${asked} threads: ${NOT_ISOLATED}`);
+  if (asked) return { threads: asked, why: "as asked" };
+  if (!canShareMemory()) return { threads: 1, why: `since ${NOT_ISOLATED}` };
+  if (!plan.usesThreads) return { threads: 1, why: "since the model is too small to share" };
+  const cores = await countCores();
+  return { threads: Math.min(cores, MOST_DEFAULT_THREADS), why: `for ${cores} cores` };
+}
+
+/**
+ * @param {{ module: WebAssembly.Module, memory: WebAssembly.Memory, control: Int32Array, threads: number }} shared
+ */
+export async function instantiate({ module, memory, control, threads }) {
+  const pool = new Pool([], memory, control, threads);
+  const env = { memory, launch: pool.launch.bind(pool) };
+  const instance = await WebAssembly.instantiate(module, { env });
+  pool.kernels = exportsOf(instance, "kernel");
+  return { instance, pool };
+}
+
+function failureOf(
+  /** @type {Plan} */ plan,
+  /** @type {number} */ status,
+  /** @type {Int32Array} */ frame,
+) {
+  const { message, slots } = plan.errors[status - 1];
+  const values = slots.map((slot) => frame[slot]);
+  return new RangeError(message.replaceAll("{}", () => `${values.shift()}`));
+}
+
+/**
+ * @param {Plan} plan
+ * @param {Exported[]} segments
+ * @param {Pool} pool
+ * @param {Tensor[]} inputs
+ */
+function runSegments(plan, segments, pool, inputs) {
+  const { memory } = pool;
+  const frameAddress = aligned(plan.weightsAddress + plan.weightBytes);
+  const tableAddress = frameAddress + 4 * plan.frameSlots;
+  const tensorCount = inputs.length + plan.outputs.length;
+  const inputSizes = inputs.map((input) => input.data.byteLength);
+  const given = placeRegions(memory, tableAddress + 4 * tensorCount, inputSizes);
+  // Views of shared memory stay valid when it grows.
+  const frame = new Int32Array(memory.buffer, frameAddress, plan.frameSlots).fill(0);
+  const table = new Int32Array(memory.buffer, tableAddress, tensorCount);
+  for (const [i, { data, dims }] of inputs.entries()) {
+    table[i] = given.regions[i].address;
+    frame.set(dims, plan.inputs[i].dimsSlot);
+    new Uint8Array(memory.buffer).set(bytesOf(data), table[i]);
+  }
+
+  let made;
+  let next = segments[0](frameAddress, tableAddress, plan.weightsAddress, 0, 0);
+  while (next < 0) {
+    const slots = [...plan.outputs.map((port) => port.bytesSlot), WORKSPACE_SLOT];
+    const sizes = slots.map((slot) => frame[slot] >>> 0);
+    made = placeRegions(memory, given.end, sizes, made?.regions);
+    const addresses = made.regions.map((region) => region.address);
+    const [scratch, scratchBytes] = [aligned(made.end), frame[SCRATCH_SLOT] >>> 0];
+    growMemory(memory, scratch + pool.threads * scratchBytes);
+    table.set(addresses.slice(0, -1), inputs.length);
+    pool.begin(scratch, scratchBytes);
+    const workspace = addresses[plan.outputs.length];
+    next = segments[-next](frameAddress, tableAddress, plan.weightsAddress, workspace, scratch);
+  }
+  if (next) throw failureOf(plan, next, frame);
+  return plan.outputs.map((port, i) =>
+    copyToTensor(
+      port.type,
+      new Uint8Array(memory.buffer, table[inputs.length + i], frame[port.bytesSlot]),
+      frame.subarray(port.dimsSlot, port.dimsSlot + port.dims.length),
+    ),
+  );
+}
+
+/**
+ * Adds a worker to `workers` for each thread but the caller's. Gives the reason if one fails.
+ * @param {Bundle} bundle
+ * @param {Parameters<typeof instantiate>[0]} shared
+ * @param {Remote[]} workers
+ */
+async function startHelpers(bundle, shared, workers) {
+  try {
+    while (workers.length < shared.threads - 1) workers.push(await startWorker(bundle));
+    await Promise.all(workers.map((worker, i) => worker.ask({ serve: shared, thread: i + 1 })));
+    return undefined;
+  } catch (error) {
+    return `a worker did not start: ${error instanceof Error ? error.message : error}`;
+  }
+}
+
+/** @returns {Promise<Engine>} */
+export async function createEngine(
+  /** @type {Bundle} */ bundle,
+  /** @type {EngineOptions} */ options,
+) {
+  const { plan } = bundle;
+  let { threads, why } = await chooseThreads(plan, options.threads);
+  const memory = createMemory(plan);
+  /** @type {Remote[]} */
+  const workers = [];
+  const dispose = () => {
+    for (const worker of workers.splice(0)) worker.stop();
+  };
+
+  const loading = new AbortController();
+  const abort = () => loading.abort(options.signal?.reason);
+  options.signal?.throwIfAborted();
+  options.signal?.addEventListener("abort", abort);
+  const startCode = async () => {
+    const module = await readCode(plan, options, loading.signal);
+    const shared = { module, memory, control: createControl(threads), threads };
+    const problem = await startHelpers(bundle, shared, workers);
+    if (problem && options.threads) throw new Error(`cannot use ${threads} threads: ${problem}`);
+    if (problem) {
+      dispose();
+      [threads, why] = [1, `since ${problem}`];
+    }
+    return instantiate({ ...shared, threads });
+  };
+  const code = startCode();
+  try {
+    const [{ instance, pool }] = await Promise.all([
+      code,
+      readWeights(plan, options, loading.signal, memory),
+    ]);
+    loading.signal.throwIfAborted();
+    pool.begin(0, 0);
+    for (const setup of exportsOf(instance, "setup")) setup(0, 0, plan.weightsAddress, 0, 0);
+    pool.end();
+    const segments = exportsOf(instance, "segment");
+    const run = (/** @type {Tensor[]} */ inputs) => {
+      try {
+        return runSegments(plan, segments, pool, inputs);
+      } finally {
+        pool.end();
+        pool.isCold = false;
+      }
+    };
+    const reason = `WebAssembly on ${threads} thread${threads > 1 ? "s" : ""}, ${why}`;
+    return { threads, reason, run, dispose };
+  } catch (error) {
+    loading.abort(error);
+    code.then(dispose, dispose);
+    throw error;
+  } finally {
+    options.signal?.removeEventListener("abort", abort);
+  }
+}

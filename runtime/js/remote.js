@@ -1,0 +1,67 @@
+// An engine in a worker: the caller's side, and then the worker's.
+/** @import { Tensor } from "./api.js" */
+/** @import { Bundle, Engine, EngineOptions } from "./plan.js" */
+import { createEngine, instantiate } from "./engine.js";
+import { listenAsWorker, startWorker } from "./platform.js";
+
+function buffersOf(/** @type {Tensor[]} */ tensors) {
+  return tensors.map((tensor) => /** @type {ArrayBuffer} */ (tensor.data.buffer));
+}
+
+/** @returns {Promise<Engine>} */
+export async function createRemoteEngine(
+  /** @type {Bundle} */ bundle,
+  /** @type {EngineOptions} */ options,
+) {
+  const { sources, threads, onProgress, signal } = options;
+  const worker = await startWorker(bundle, onProgress);
+  try {
+    signal?.throwIfAborted();
+    signal?.addEventListener("abort", worker.stop);
+    const facts = /** @type {Engine} */ (await worker.ask({ load: { sources, threads } }));
+    return {
+      threads: facts.threads,
+      reason: facts.reason,
+      run: (run) => /** @type {Promise<Tensor[]>} */ (worker.ask({ run }, buffersOf(run))),
+      dispose: worker.stop,
+    };
+  } catch (error) {
+    worker.stop();
+    throw signal?.aborted ? signal.reason : error;
+  } finally {
+    signal?.removeEventListener("abort", worker.stop);
+  }
+}
+
+/**
+ * @typedef {object} Request A worker either holds an engine, or is one of an engine's threads.
+ * @property {EngineOptions} [load]
+ * @property {Tensor[]} [run]
+ * @property {Parameters<typeof instantiate>[0]} [serve]
+ * @property {number} thread
+ */
+
+export function serveIfWorker(/** @type {Bundle} */ bundle) {
+  /** @type {Engine} */
+  let engine;
+  listenAsWorker(async (/** @type {Request} */ request, send) => {
+    try {
+      if (request.load) {
+        engine = await createEngine(bundle, {
+          ...request.load,
+          onProgress: (progress) => send({ progress }),
+        });
+        send({ result: { threads: engine.threads, reason: engine.reason } });
+      } else if (request.run) {
+        const result = await engine.run(request.run);
+        send({ result }, buffersOf(result));
+      } else if (request.serve) {
+        const { pool } = await instantiate(request.serve);
+        send({});
+        pool.serve(request.thread);
+      }
+    } catch (error) {
+      send({ error });
+    }
+  });
+}
