@@ -25,6 +25,7 @@ static Code get_i32(const WasmPrinter *printer, int local)
 
 static Code set_variable(WasmPrinter *printer, const Variable *variable, Code value)
 {
+    ASSERT(variable->id < printer->locals.count && printer->locals.items);
     printer->locals.items[variable->id] = wasm_type(variable->type);
     return BinaryenLocalSet(printer->binaryen, wasm_local_of(printer, variable), value);
 }
