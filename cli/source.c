@@ -166,7 +166,7 @@ bool source_prepare(Model *model)
 {
     const Options *options = model->options;
     for (int i = 0; i < options->states.count; i++) {
-        State state;
+        State state = {0};
         if (!find_state(&state, model, options->states.items[i]) || !check_state(model, state)) {
             fail_context(model->diagnostic, "--state %s", options->states.items[i]);
             return false;
