@@ -1,0 +1,96 @@
+"""Count the instructions and the stack of generated C on an emulated Cortex-M4F.
+
+The counts repeat exactly. They are not cycles: QEMU does not model a pipeline or flash.
+"""
+
+import argparse
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench import firmware
+from bench.firmware import ROOT, call
+
+GLUE = """
+    .thumb
+    .global timer, input, output, output_count, stack_pointer
+    .set timer, 0x40000000
+    .text
+    .thumb_func
+stack_pointer:
+    mov r0, sp
+    bx lr
+    .section .rodata
+    .balign 4
+output_count: .word {count}
+input: .incbin "{input}"
+    .bss
+    .balign 4
+output: .space 4 * {count}
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    instructions: int
+    multiply_adds: int
+    stack_bytes: int
+    ram_bytes: int
+    weight_bytes: int
+    code_bytes: int
+
+    @property
+    def per_multiply_add(self) -> float:
+        return self.instructions / self.multiply_adds
+
+
+def measure(model: Path, cpu: str, folder: Path) -> Cost:
+    """Build the firmware example around the model, run it, and check its output."""
+    (folder / "input.bin").write_bytes(firmware.read_tensor(model, "input").tobytes())
+    count = firmware.read_tensor(model, "output").size
+    (folder / "glue.S").write_text(GLUE.format(count=count, input=folder / "input.bin"))
+    settings = {
+        "ONNXCC": firmware.compiler(),
+        "MODEL": model,
+        "CPU": cpu,
+        "OPTIONS": "",
+        "BUILD": folder,
+        "SOURCES": f"{Path(__file__).with_name('measure.c')} {folder / 'glue.S'}",
+    }
+    make = ["make", "-sC", f"{ROOT}/examples/firmware", *(f"{k}={v}" for k, v in settings.items())]
+    call(*make)
+    instructions, stack, *bits = map(int, call(*make, "run").split())
+    firmware.check_output(model, np.array(bits, np.uint32).view(np.float32))
+
+    inspected = call(firmware.compiler(), "inspect", model, "--on", "c", "--cpu", cpu, "--json")
+    facts = json.loads(inspected)
+    sections = call("arm-none-eabi-size", "-A", folder / "firmware.elf").split()
+    code = int(sections[sections.index(".text") + 1])
+    sizes = facts["ram_bytes"], facts["weight_bytes"], code
+    return Cost(instructions, facts["multiply_adds"], stack, *sizes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/bench-firmware", description=__doc__)
+    add = parser.add_argument
+    add("--models", nargs="+", choices=firmware.MODELS, default=firmware.MODELS, metavar="NAME")
+    add("--cpus", nargs="+", default=["cortex-m4", "generic"], help="values of onnxcc's --cpu")
+    add("--zoo", type=Path, default=Path(".cache/zoo"), help="folder of the built models")
+    arguments = parser.parse_args()
+    rows = []
+    for cpu in arguments.cpus:
+        for name in arguments.models:
+            with tempfile.TemporaryDirectory() as folder:
+                cost = measure(firmware.built_model(name, arguments.zoo), cpu, Path(folder))
+            sizes = cost.stack_bytes, cost.ram_bytes, cost.weight_bytes, cost.code_bytes
+            counts = [f"{cost.instructions:,}", f"{cost.per_multiply_add:.2f}"]
+            rows.append([name, cpu, *counts, *(f"{size:,}" for size in sizes)])
+    header = ["Model", "`--cpu`", "Instructions", "Per multiply-add"]
+    firmware.print_table([*header, "Stack", "RAM", "Weights", "Code"], rows)
+
+
+if __name__ == "__main__":
+    main()
