@@ -1,7 +1,8 @@
 /*
  * The program reads the inputs' bytes from "request". To "reply" it writes the status, each run's
  * time, -1, and each output's dimensions and bytes. Each tensor has an allocation of its own, of
- * just its size, so that a sanitizer sees every access outside it.
+ * just its size, so that a sanitizer sees every access outside it. It includes the model's source,
+ * which saves starting the compiler twice.
  */
 #include "cli/driver.h"
 
@@ -15,7 +16,7 @@
 
 static const char PRELUDE[] =
     "#define _POSIX_C_SOURCE 200112L\n"
-    "#include \"model.h\"\n"
+    "#include \"model.c\"\n"
     "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"
     "#include <time.h>\n#include <unistd.h>\n"
     "static void fill(void **memory, size_t alignment, size_t size, FILE *file) {\n"
@@ -186,8 +187,8 @@ static bool build(const Model *model, const char *folder)
         return fail(model->diagnostic, STATUS_MISSING,
                     "--on c needs a C compiler; install one as 'cc', or name it in CC");
     add_words(&words, arena, "CFLAGS", "-O2");
-    const char *rest[] = {path_in(model, folder, "model.c"), path_in(model, folder, "main.c"), "-o",
-                          path_in(model, folder, "main"), NULL};
+    const char *rest[] = {path_in(model, folder, "main.c"), "-o", path_in(model, folder, "main"),
+                          NULL};
     for (int i = 0; i < COUNT_OF(rest); i++)
         LIST_PUSH(arena, &words, rest[i]);
     return call(model, words.items, "the C compiler");

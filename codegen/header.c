@@ -228,12 +228,13 @@ static void print_sizes(const Header *header)
 
 static void print_error_codes(const Header *header)
 {
-    text_put(header->text,
-             "\n/* A shape that the model does not take, an index out of range, and a "
-             "CPU that lacks a feature. */\n");
+    text_printf(header->text, "\n/* A shape that the model does not take, %s. */\n",
+                header->is_source ? "and an index out of range"
+                                  : "an index out of range, and a CPU that lacks a feature");
     print_macro(header, "ERROR_SHAPE", ONNXCC_ERROR_SHAPE);
     print_macro(header, "ERROR_INDEX", ONNXCC_ERROR_INDEX);
-    print_macro(header, "ERROR_CPU", ONNXCC_ERROR_CPU);
+    if (!header->is_source)
+        print_macro(header, "ERROR_CPU", ONNXCC_ERROR_CPU);
 }
 
 static void print_shapes_struct(const Header *header)
@@ -316,6 +317,16 @@ void header_print_prototype(Text *text, const Header *header)
     }
 }
 
+static const char *workspace_declaration(const Header *header)
+{
+    Arena *arena = header->text->arena;
+    const char *prefix = header->macro_prefix;
+    if (header->is_source)
+        return arena_format(arena, "%s_WORKSPACE(workspace)", prefix);
+    return arena_format(arena, "_Alignas(%s_ALIGNMENT) unsigned char workspace[%s_WORKSPACE_BYTES]",
+                        prefix, prefix);
+}
+
 static void print_run(const Header *header)
 {
     print_sizes(header);
@@ -331,9 +342,9 @@ static void print_run(const Header *header)
                 " * and is reentrant. No output may overlap another tensor. The workspace needs no "
                 "initial value:\n"
                 " *\n"
-                " *   static _Alignas(%s_ALIGNMENT) unsigned char workspace[%s_WORKSPACE_BYTES];\n"
+                " *   static %s;\n"
                 " */\n",
-                header->macro_prefix, header->macro_prefix);
+                workspace_declaration(header));
     header_print_prototype(header->text, header);
     text_printf(header->text, ";\n%s", header->appendix);
 }

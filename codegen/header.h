@@ -32,6 +32,7 @@ typedef struct Header {
     const char *prefix, *macro_prefix;
     LIST(Parameter) parameters; /* The inputs, then the outputs */
     int64_t workspace_bytes;
+    bool is_source;       /* It belongs to generated C, not to a library */
     bool takes_weights;   /* PREFIX_run has them as a parameter */
     const char *appendix; /* Further declarations */
 } Header;

@@ -69,7 +69,8 @@ void c_print_weights(Unit *unit, Text *text)
 {
     for (int i = 0; i < unit->program->weights.count; i++) {
         const Weights *weights = &unit->program->weights.items[i];
-        const char *name = arena_format(unit->arena, "weights_%d", i);
+        const char *name =
+            arena_format(unit->arena, "weights_%d%s", i, header_words(unit->arena, weights->name));
         text_printf(text, "\n/* \"%s\" */\n", header_escape_comment(unit->arena, weights->name));
         unit->weight_names[i] =
             c_print_array(unit, text, name, weights->element, weights->bytes, weights->byte_count);

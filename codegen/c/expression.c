@@ -7,9 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How tightly a phrase binds. Compilers warn about mixing the LOOSE operators, so those never do.
- */
-typedef enum Precedence { LOOSE, SUM, PRODUCT, PREFIX, PRIMARY } Precedence;
+/* How tightly a phrase binds. Compilers warn about mixing LOOSE operators, so those never do. */
+typedef enum Precedence { LOOSE, COMPARISON, SUM, PRODUCT, PREFIX, PRIMARY } Precedence;
 
 typedef struct Phrase {
     const char *text;
@@ -17,21 +16,6 @@ typedef struct Phrase {
 } Phrase;
 
 static Phrase print_expression(Printer *printer, Expr x);
-
-const char *c_variable_name(const Printer *printer, const Variable *variable)
-{
-    if (variable == printer->function->begin || variable == printer->function->end)
-        return variable->hint;
-    return arena_format(printer->unit->arena, "%s_%d", variable->hint, variable->id);
-}
-
-const char *c_buffer_name(const Printer *printer, const Buffer *buffer)
-{
-    for (int i = 0; i < printer->function->buffers.count; i++)
-        if (i != buffer->id && strcmp(printer->function->buffers.items[i]->hint, buffer->hint) == 0)
-            return arena_format(printer->unit->arena, "%s%d", buffer->hint, buffer->id);
-    return buffer->hint;
-}
 
 const char *c_float_literal(Arena *arena, Type type, double value)
 {
@@ -88,9 +72,13 @@ static Phrase prefix(const Printer *printer, const char *symbol, Phrase operand)
 static Phrase infix(const Printer *printer, Phrase left, const char *symbol, Phrase right,
                     Precedence precedence)
 {
-    Precedence least = precedence == LOOSE ? PRODUCT : precedence;
+    bool is_logic = strcmp(symbol, "&&") == 0 || strcmp(symbol, "||") == 0;
+    Precedence least = is_logic                   ? COMPARISON
+                       : precedence == LOOSE      ? PRODUCT
+                       : precedence == COMPARISON ? SUM
+                                                  : precedence;
     return (Phrase){arena_format(printer->unit->arena, "%s %s %s", bound(printer, left, least),
-                                 symbol, bound(printer, right, precedence ? least + 1 : least)),
+                                 symbol, bound(printer, right, least + (precedence >= SUM))),
                     precedence};
 }
 
@@ -125,7 +113,8 @@ static Phrase print_number(Printer *printer, Type type, Scalar value)
         return (Phrase){value.integer ? "true" : "false", PRIMARY};
     if (type_is_float(type) && !isfinite(value.real)) {
         uint64_t bits = (uint64_t)scalar_bitcast(type, bits_type(type), value).integer;
-        Phrase digits = {arena_format(arena, "0x%" PRIx64 "u", bits), PRIMARY};
+        const char *meaning = isnan(value.real) ? "NaN" : value.real < 0 ? "-inf" : "inf";
+        Phrase digits = {arena_format(arena, "0x%" PRIx64 "u /* %s */", bits, meaning), PRIMARY};
         return call(printer, "from_bits", (KType){type, 1}, &digits, 1);
     }
     const char *text = type_is_float(type) ? c_float_literal(arena, type, value.real)
@@ -233,7 +222,7 @@ static Phrase print_comparison(Printer *printer, Expr x, const Phrase *operands,
         is_opaque(x->operands[0]) && is_opaque(x->operands[1]) && x->operands[0] != x->operands[1];
     if (type.lanes == 1 && !type_is_float(type.element) && !is_plain)
         return call(printer, kernel_op_name(x->op), type, operands, 2);
-    Phrase result = infix(printer, operands[0], symbol, operands[1], LOOSE);
+    Phrase result = infix(printer, operands[0], symbol, operands[1], COMPARISON);
     if (type.lanes == 1)
         return result;
     return type_bytes(type.element) == 8 ? convert(printer, x->type, result)
@@ -246,10 +235,10 @@ static Phrase print_select(Printer *printer, Expr x, Phrase *operands)
         return call(printer, "select", x->type, operands, 3);
     if (x->operands[2]->op == K_CONSTANT)
         operands[1] = typed(printer, x->operands[1], operands[1]);
-    return (Phrase){arena_format(printer->unit->arena, "%s ? %s : %s",
-                                 bound(printer, operands[0], SUM), bound(printer, operands[1], SUM),
-                                 bound(printer, operands[2], SUM)),
-                    LOOSE};
+    return (Phrase){
+        arena_format(printer->unit->arena, "%s ? %s : %s", bound(printer, operands[0], COMPARISON),
+                     bound(printer, operands[1], SUM), bound(printer, operands[2], SUM)),
+        LOOSE};
 }
 
 static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)

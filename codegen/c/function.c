@@ -98,6 +98,7 @@ static Reads begin_function(Printer *printer, const Function *function)
     note_block(&reads, &function->body);
     printer->function = function;
     printer->is_read = reads.variables;
+    c_choose_names(printer);
     return reads;
 }
 
@@ -175,31 +176,41 @@ static void print_return(Printer *printer, Expr status)
     }
 }
 
+/* A kernel is commented after its first launch, so each later one names its own first node. */
+static void print_launch_comment(Printer *printer, const Launch *launch, const KernelUse *use)
+{
+    const LaunchRecord *record = &printer->unit->program->launches.items[launch->number];
+    if (record != use->first && record->nodes.count)
+        text_printf(printer->text, "%*s/* %s */\n", printer->indent * INDENT, "",
+                    header_escape_comment(printer->unit->arena, record->nodes.items[0]));
+}
+
 /* A kernel without tasks is not called at all, since what precedes its loop may read a buffer. */
 static void print_launch(Printer *printer, const Launch *launch)
 {
     Unit *unit = printer->unit;
     const Function *kernel = launch->kernel;
+    const KernelUse *use = map_get(&unit->kernels, kernel);
     Strings arguments = {0};
     for (int i = 0; i < kernel->buffers.count; i++) {
         const Buffer *buffer = kernel->buffers.items[i];
         LIST_PUSH(unit->arena, &arguments,
-                  buffer->is_scratch ? c_scratch_string(unit)
-                                     : c_binding_string(printer, launch->bindings[i],
-                                                        buffer->element, buffer->is_written));
+                  buffer->is_scratch
+                      ? c_scratch_string(unit)
+                      : c_binding_string(printer, launch->bindings[i], buffer->element));
     }
     for (int i = 0; i < kernel->parameters.count; i++)
         LIST_PUSH(unit->arena, &arguments, c_expression_string(printer, launch->arguments[i]));
     const char *tasks = c_term_string(printer, launch->tasks);
     if (kernel->begin)
-        LIST_PUSH(unit->arena, &arguments, arena_format(unit->arena, "0, %s", tasks));
+        LIST_PUSH(unit->arena, &arguments, tasks);
 
+    print_launch_comment(printer, launch, use);
     bool may_be_empty = launch->tasks->op != K_CONSTANT || launch->tasks->constant.integer <= 0;
     if (may_be_empty)
         c_print_line(printer, "if (%s > 0)", tasks);
     printer->indent += may_be_empty;
-    c_print_line(printer, "ONNXCC_TRY(%s(%s));", (const char *)map_get(&unit->kernel_names, kernel),
-                 c_join(unit->arena, arguments));
+    c_print_line(printer, "ONNXCC_TRY(%s(%s));", use->name, c_join(unit->arena, arguments));
     printer->indent -= may_be_empty;
 }
 
@@ -234,7 +245,7 @@ static void print_statement(Printer *printer, const Statement *s)
     case S_FETCH:
         print_declaration(printer, s->variable,
                           arena_format(printer->unit->arena, "*%s",
-                                       c_binding_string(printer, s->source, TYPE_I64, false)));
+                                       c_binding_string(printer, s->source, TYPE_I64)));
         break;
     }
 }
@@ -251,12 +262,15 @@ void c_print_segment(Printer *printer, const Function *segment)
     print_block(printer, &segment->body);
 }
 
-static void print_kernel_comment(Unit *unit, Text *text, const LaunchRecord *first, int calls)
+static void print_kernel_comment(Unit *unit, Text *text, const KernelUse *use)
 {
-    text_printf(text, "\n/*\n * %s", first->schedule);
-    if (calls > 1)
-        text_printf(text, "; the first of its %d calls", calls);
-    text_put(text, first->nodes.count ? " computes\n" : "\n");
+    const LaunchRecord *first = use->first;
+    text_printf(text, "\n/*\n * Schedule: %s.", first->schedule);
+    if (first->nodes.count && use->calls > 1)
+        text_printf(text, " The first of its %d calls computes:", use->calls);
+    else if (first->nodes.count)
+        text_put(text, " Computes:");
+    text_put(text, "\n");
     for (int i = 0; i < first->nodes.count && i < MOST_NODES_NAMED; i++)
         text_printf(text, " *   %s\n", header_escape_comment(unit->arena, first->nodes.items[i]));
     if (first->nodes.count > MOST_NODES_NAMED)
@@ -282,8 +296,7 @@ static const char *kernel_parameters(Printer *printer)
                   arena_format(unit->arena, "%s %s", index,
                                c_variable_name(printer, kernel->parameters.items[i])));
     if (kernel->begin)
-        LIST_PUSH(unit->arena, &parameters,
-                  arena_format(unit->arena, "%s begin, %s end", index, index));
+        LIST_PUSH(unit->arena, &parameters, arena_format(unit->arena, "%s tasks", index));
     return parameters.count ? c_join(unit->arena, parameters) : "void";
 }
 
@@ -297,26 +310,39 @@ static const char *kernel_name(const Unit *unit, const LaunchRecord *first)
     return strncmp(name, prefix, strlen(prefix)) ? name : arena_format(unit->arena, "%s_", name);
 }
 
-void c_print_kernel(Unit *unit, Text *text, const LaunchRecord *first, int calls)
+static void print_kernel(Unit *unit, Text *text, const KernelUse *use)
 {
-    const Function *kernel = first->kernel;
+    const Function *kernel = use->first->kernel;
     Printer printer = {unit, text};
     Reads reads = begin_function(&printer, kernel);
-    const char *name = kernel_name(unit, first);
-    map_put(&unit->kernel_names, kernel, name);
-
-    print_kernel_comment(unit, text, first, calls);
-    c_print_line(&printer, "ONNXCC_KERNEL int %s(%s)", name, kernel_parameters(&printer));
+    print_kernel_comment(unit, text, use);
+    c_print_line(&printer, "ONNXCC_KERNEL int %s(%s)", use->name, kernel_parameters(&printer));
     c_print_line(&printer, "{");
     printer.indent++;
     for (int i = 0; i < kernel->buffers.count; i++)
         if (!reads.buffers[i])
             c_print_line(&printer, "(void)%s;", c_buffer_name(&printer, kernel->buffers.items[i]));
-    if (kernel->begin) {
-        print_if_unread(&printer, kernel->begin);
+    if (kernel->begin)
         print_if_unread(&printer, kernel->end);
-    }
     print_block(&printer, &kernel->body);
     c_print_line(&printer, "return 0;");
     text_put(text, "}\n");
+}
+
+void c_print_kernels(Unit *unit, Text *text)
+{
+    LIST(KernelUse *) uses = {0};
+    for (int i = 0; i < unit->program->launches.count; i++) {
+        const LaunchRecord *launch = &unit->program->launches.items[i];
+        KernelUse *use = map_get(&unit->kernels, launch->kernel);
+        if (!use) {
+            use = ARENA_NEW(unit->arena, KernelUse);
+            *use = (KernelUse){launch, .name = kernel_name(unit, launch)};
+            map_put(&unit->kernels, launch->kernel, use);
+            LIST_PUSH(unit->arena, &uses, use);
+        }
+        use->calls++;
+    }
+    for (int i = 0; i < uses.count; i++)
+        print_kernel(unit, text, uses.items[i]);
 }

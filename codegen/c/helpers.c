@@ -43,8 +43,10 @@ static const Definition DEFINITIONS[] = {
     {"not_equal", COMPARING("!=")},
     {"less", COMPARING("<")},
     {"less_equal", COMPARING("<=")},
-    {"bits", "$U $F($V a) { union { $V value; $U bits; } u; u.value = a; return u.bits; }"},
-    {"from_bits", "$V $F($U a) { union { $V value; $U bits; } u; u.bits = a; return u.value; }"},
+    {"bits",
+     "$U $F($V a)\n{\n    const union { $V value; $U bits; } u = {a};\n    return u.bits;\n}"},
+    {"from_bits",
+     "$V $F($U a)\n{\n    const union { $U bits; $V value; } u = {a};\n    return u.value;\n}"},
     {"abs", "$V $F($V a) { return @from_bits(@bits(a) << 1 >> 1); }",
      "(a) (($V)(($U)(a) << 1 >> 1))"},
     /* Only f32 comes here. Its product is exact in a double. */
@@ -280,7 +282,7 @@ static const char *pattern_of(Unit *unit, const char *operation, KType type)
         if (strcmp(DEFINITIONS[i].operation, operation) != 0)
             continue;
         if (type.lanes == 1 && DEFINITIONS[i].scalar)
-            return arena_format(unit->arena, "static inline %s\n", DEFINITIONS[i].scalar);
+            return arena_format(unit->arena, "ONNXCC_INLINE %s\n", DEFINITIONS[i].scalar);
         macro = type.lanes > 1 ? DEFINITIONS[i].vector : NULL;
     }
     if (!macro)

@@ -4,6 +4,7 @@ compiler_sources += files(
   'expression.c',
   'function.c',
   'helpers.c',
+  'names.c',
   'run.c',
   'selftest.c',
   'source.c',

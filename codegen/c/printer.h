@@ -4,18 +4,25 @@
 #include "codegen/c/source.h"
 #include "support/table.h"
 
+typedef struct KernelUse {
+    const LaunchRecord *first;
+    int calls;
+    const char *name; /* In C */
+} KernelUse;
+
 /* One file of C. */
 typedef struct Unit {
     Arena *arena;
     const Source *source;
     const Program *program;
     Header header;
-    Table kernel_names; /* Function -> its name in C */
+    Table kernels; /* Function -> KernelUse */
     const char **weight_names;
 
     /* What the code has used so far, and so must come before it. */
     unsigned vector_types[TYPE_COUNT]; /* The sum of the distinct lane counts */
     bool uses_floats, uses_intrinsics;
+    Table arguments; /* The names of those that PREFIX_run has used */
     Table helper_names;
     Text helpers;
 } Unit;
@@ -26,7 +33,8 @@ typedef struct Printer {
     Text *text;
     int indent;
     const Function *function;
-    bool *is_read; /* By variable id */
+    const char **buffer_names, **variable_names; /* By id */
+    bool *is_read;                               /* By variable id */
 } Printer;
 
 /* helpers.c: types and small functions, which are defined when first used. */
@@ -38,10 +46,14 @@ const char *c_scalar_type(Unit *unit, Type type);
 const char *c_helper(Unit *unit, const char *operation, KType type);
 void c_print_vector_types(Text *text, const Unit *unit);
 
-/* expression.c */
+/* names.c */
 
+void c_choose_names(Printer *printer);
 const char *c_variable_name(const Printer *printer, const Variable *variable);
 const char *c_buffer_name(const Printer *printer, const Buffer *buffer);
+
+/* expression.c */
+
 /* The shortest text that reads back as this finite value. */
 const char *c_float_literal(Arena *arena, Type type, double value);
 const char *c_integer_literal(Arena *arena, Type type, int64_t value);
@@ -55,8 +67,7 @@ const char *c_prefetch_string(Printer *printer, Access access);
 
 /* Indents a line, and breaks it at spaces if it is long. */
 void c_print_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2, 3);
-/* `calls` counts the launches of this kernel, of which `first` is the first. */
-void c_print_kernel(Unit *unit, Text *text, const LaunchRecord *first, int calls);
+void c_print_kernels(Unit *unit, Text *text);
 /* Prints a segment's statements inside PREFIX_run. */
 void c_print_segment(Printer *printer, const Function *segment);
 /* "a, b, c" */
@@ -66,9 +77,9 @@ const char *c_join(Arena *arena, Strings strings);
 /* run.c */
 
 /* A pointer to `element` for where a binding lies. */
-const char *c_binding_string(Printer *printer, Binding binding, Type element, bool is_written);
+const char *c_binding_string(Printer *printer, Binding binding, Type element);
 const char *c_scratch_string(Unit *unit);
-/* `element` is a type of C. The function must have the workspace's bytes as `memory`. */
+/* A pointer to `element`, which is a type of C. */
 const char *c_in_workspace(Unit *unit, int64_t offset, const char *element);
 /* Where in the workspace an output is kept if the caller has no buffer for it. The offset of the
  * output after the last one is the size of the workspace. */

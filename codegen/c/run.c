@@ -26,17 +26,21 @@ int64_t c_held_output_offset(const Source *source, int output)
     return offset;
 }
 
-static const char *in_bytes(Unit *unit, const char *base, const char *offset, Type element,
-                            bool is_written)
+static const char *use_argument(Unit *unit, const char *name)
 {
-    const char *qualifier = is_written ? "" : "const ";
-    return arena_format(unit->arena, "(%s%s *)(%svoid *)(%s + %s)", qualifier,
-                        c_scalar_type(unit, element), qualifier, base, offset);
+    names_put(&unit->arguments, name, name);
+    return name;
+}
+
+static const char *in_workspace(Unit *unit, const char *offset, const char *element)
+{
+    use_argument(unit, "workspace");
+    return arena_format(unit->arena, "ONNXCC_WORKSPACE(%s, %s)", element, offset);
 }
 
 const char *c_in_workspace(Unit *unit, int64_t offset, const char *element)
 {
-    return arena_format(unit->arena, "(%s *)(void *)(memory + %" PRId64 ")", element, offset);
+    return in_workspace(unit, arena_format(unit->arena, "%" PRId64, offset), element);
 }
 
 const char *c_scratch_string(Unit *unit)
@@ -61,22 +65,22 @@ static const char *in_tensor(Printer *printer, int position, Expr offset, Type e
     const Parameter *parameter = &unit->header.parameters.items[position];
     const char *array = parameter->is_state && parameter->is_input
                             ? arena_format(unit->arena, "state->%s", parameter->identifier)
-                            : parameter->identifier;
+                            : use_argument(unit, parameter->identifier);
     return in_array(printer, array, offset, element);
 }
 
 static const char *in_weights(Printer *printer, Binding binding, Type element)
 {
     Unit *unit = printer->unit;
-    const char *offset =
-        arena_format(unit->arena, "%" PRId64, unit->program->weights.items[binding.number].offset);
     const char *array = unit->header.takes_weights
-                            ? in_bytes(unit, "constants", offset, element, false)
+                            ? arena_format(unit->arena, "ONNXCC_WEIGHTS(%s, %" PRId64 ")",
+                                           c_scalar_type(unit, element),
+                                           unit->program->weights.items[binding.number].offset)
                             : unit->weight_names[binding.number];
     return in_array(printer, array, binding.offset, element);
 }
 
-const char *c_binding_string(Printer *printer, Binding binding, Type element, bool is_written)
+const char *c_binding_string(Printer *printer, Binding binding, Type element)
 {
     switch (binding.region) {
     case REGION_INPUT:
@@ -89,38 +93,34 @@ const char *c_binding_string(Printer *printer, Binding binding, Type element, bo
     case REGION_WORKSPACE:
         break;
     }
-    const char *offset = c_term_string(printer, binding.offset);
-    return in_bytes(printer->unit, "memory", offset, element, is_written);
+    return in_workspace(printer->unit, c_expression_string(printer, binding.offset),
+                        c_scalar_type(printer->unit, element));
+}
+
+static void print_if_unused(Printer *printer, const char *argument)
+{
+    if (!names_get(&printer->unit->arguments, argument))
+        c_print_line(printer, "(void)%s;", argument);
 }
 
 /* A model need not use all that it is given. */
 static void print_locals(Printer *printer)
 {
     Unit *unit = printer->unit;
-    const Header *header = &unit->header;
-    c_print_line(printer, "unsigned char *const memory = workspace;");
-    if (header->takes_weights)
-        c_print_line(printer, "const unsigned char *const constants = weights;");
-    Strings unused = {0};
-    LIST_PUSH(unit->arena, &unused, "(void)memory");
-    for (int i = 0; i < header->parameters.count; i++) {
-        const Parameter *parameter = &header->parameters.items[i];
-        if (parameter->is_state && parameter->is_input)
-            continue;
-        if (parameter->is_state) {
+    for (int i = 0; i < unit->header.parameters.count; i++) {
+        const Parameter *parameter = &unit->header.parameters.items[i];
+        if (!parameter->is_state) {
+            print_if_unused(printer, parameter->identifier);
+        } else if (!parameter->is_input) {
             const char *type = header_c_type(parameter->tensor->type);
             int64_t offset = c_held_output_offset(unit->source, i - unit->program->inputs.count);
             c_print_line(printer, "%s *const %s = %s;", type, parameter->identifier,
                          c_in_workspace(unit, offset, type));
         }
-        LIST_PUSH(unit->arena, &unused,
-                  arena_format(unit->arena, "(void)%s", parameter->identifier));
     }
-    if (unit->source->states.count)
-        LIST_PUSH(unit->arena, &unused, "(void)state");
     if (!unit->program->is_fixed)
-        LIST_PUSH(unit->arena, &unused, "(void)shapes");
-    c_print_line(printer, "%s;", c_join(unit->arena, unused));
+        print_if_unused(printer, "shapes");
+    print_if_unused(printer, "workspace");
 }
 
 static void print_input_shape(Printer *printer, const Parameter *input)
@@ -134,7 +134,8 @@ static void print_input_shape(Printer *printer, const Parameter *input)
             c_print_line(printer, "frame[%d] = %" PRId64 ";", slot, range.max);
             continue;
         }
-        const char *size = arena_format(unit->arena, "shapes->%s[%d]", input->identifier, axis);
+        const char *size = arena_format(unit->arena, "%s->%s[%d]", use_argument(unit, "shapes"),
+                                        input->identifier, axis);
         c_print_line(printer, "if (%s < %" PRId64 " || %s > %" PRId64 ")", size, range.min, size,
                      range.max);
         c_print_line(printer, "    return %s_ERROR_SHAPE;", unit->header.macro_prefix);
@@ -190,18 +191,21 @@ static void print_reset(Printer *printer)
 
 void c_print_run(Unit *unit, Text *text)
 {
-    Printer printer = {unit, text, .indent = 1};
-    text_put(text, "\n");
-    header_print_prototype(text, &unit->header);
-    text_put(text, "\n{\n");
-    print_locals(&printer);
+    Text body = {.arena = unit->arena};
+    Printer printer = {unit, &body, .indent = 1};
     if (unit->program->is_fixed)
         c_print_segment(&printer, unit->program->segments.items[1]);
     else
         print_bounded_body(&printer);
     c_print_line(&printer, "ONNXCC_TRY(yield_to_caller());");
     print_state_update(&printer, false);
-    text_put(text, "    return 0;\n}\n");
+
+    printer.text = text;
+    text_put(text, "\n");
+    header_print_prototype(text, &unit->header);
+    text_put(text, "\n{\n");
+    print_locals(&printer);
+    text_printf(text, "%s    return 0;\n}\n", text_string(&body));
     if (unit->source->states.count)
         print_reset(&printer);
 }

@@ -100,7 +100,6 @@ static void print_call(Printer *printer, const char **arrays)
     Unit *unit = printer->unit;
     const Header *header = &unit->header;
     Strings arguments = {0};
-    c_print_line(printer, "unsigned char *const memory = workspace;");
     if (!unit->program->is_fixed)
         print_shapes(printer, &arguments);
     if (unit->source->states.count)
@@ -115,7 +114,7 @@ static void print_call(Printer *printer, const char **arrays)
         if (!parameter->is_state)
             LIST_PUSH(unit->arena, &arguments, output < 0 ? arrays[i] : parameter->identifier);
     }
-    LIST_PUSH(unit->arena, &arguments, header->takes_weights ? "weights, memory" : "memory");
+    LIST_PUSH(unit->arena, &arguments, header->takes_weights ? "weights, workspace" : "workspace");
     c_print_line(printer, "ONNXCC_TRY(%s_run(%s));", header->prefix,
                  c_join(unit->arena, arguments));
 }

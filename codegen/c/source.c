@@ -13,18 +13,24 @@ static const char HOOK[] =
     "#ifndef $M_YIELD\n"
     "#define $M_YIELD()\n"
     "#endif\n"
-    "static inline int yield_to_caller(void)\n"
+    "ONNXCC_INLINE int yield_to_caller(void)\n"
     "{\n"
     "    $M_YIELD();\n"
     "    return 0;\n"
     "}\n"
     "#define ONNXCC_TRY(call) \\\n"
-    "    do { const int status = call; if (status) return status; } while (0)\n";
+    "    do { const int status = call; if (status) return status; } while (0)\n"
+    "#define ONNXCC_WORKSPACE(type, offset) ((type *)(void *)((char *)workspace + (offset)))\n";
+
+static const char WEIGHTS_ACCESS[] =
+    "#define ONNXCC_WEIGHTS(type, offset) \\\n"
+    "    ((const type *)(const void *)((const char *)weights + (offset)))\n";
 
 /* A fused multiply-add changes a rounding, so only those that the schedules chose may appear. */
 static const char FLOAT_RULES[] =
     "/* The arithmetic below is IEEE 754, to be neither fused nor reordered. */\n"
     "#if defined(__GNUC__) && !defined(__clang__)\n"
+    "#pragma GCC push_options\n"
     "#pragma GCC optimize(\"no-fast-math\", \"fp-contract=off\")\n"
     "#elif defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n"
     "#error \"compile this file without fast math (-fno-fast-math)\"\n"
@@ -37,6 +43,11 @@ static const char FLOAT_RULES[] =
     "#if defined(FLT_EVAL_METHOD) && (FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2)\n"
     "#error \"compile this file without excess precision (on x86: -msse2 -mfpmath=sse)\"\n"
     "#endif\n\n";
+
+/* The file may be included in one of the caller's. */
+static const char FLOAT_RULES_END[] = "\n#if defined(__GNUC__) && !defined(__clang__)\n"
+                                      "#pragma GCC pop_options\n"
+                                      "#endif\n";
 
 /* Fast math also links code that flushes subnormals, which no pragma can undo. */
 static const char EXACT_RULES[] =
@@ -51,11 +62,13 @@ static const char AVX512_RULES[] =
 
 static const char ATTRIBUTES[] =
     "/* Kernels stay apart, so that stack frames do not add up, and so that no optimizer sees one\n"
-    " * part of the workspace under two types. */\n"
+    " * part of the workspace under two types. Helpers are inlined even at -Os. */\n"
     "#ifdef __GNUC__\n"
     "#define ONNXCC_KERNEL static __attribute__((noinline$1))\n"
+    "#define ONNXCC_INLINE static inline __attribute__((always_inline))\n"
     "#else\n"
     "#define ONNXCC_KERNEL static\n"
+    "#define ONNXCC_INLINE static inline\n"
     "#endif\n"
     "#ifdef $M_WEIGHTS_SECTION\n"
     "#define ONNXCC_DATA \\\n"
@@ -68,7 +81,7 @@ static const char ATTRIBUTES[] =
 
 static const char HEADER_MACROS[] =
     "\n/*\n"
-    " * Declares a workspace, in C99 or C++: static $M_WORKSPACE(workspace);\n"
+    " * $M_WORKSPACE declares a workspace, in C99 or C++.\n"
     " *\n"
     " * You may define these macros, with -D or in a file that then includes the source:\n"
     " *\n"
@@ -141,6 +154,7 @@ Header source_header(const Source *source, Arena *arena)
 {
     const Program *program = source->program;
     Header header = header_describe(program, source->prefix, arena);
+    header.is_source = true;
     header.takes_weights = source_has_weights_file(source);
     header.workspace_bytes = c_held_output_offset(source, program->outputs.count) +
                              (source->samples ? state_bytes(source) : 0);
@@ -200,23 +214,6 @@ void source_print_header(Text *text, const Source *source)
     header_print_described(text, header, false);
 }
 
-static void print_kernels(Unit *unit, Text *text)
-{
-    const Program *program = unit->program;
-    Table counts = {.arena = unit->arena};
-    for (int i = 0; i < program->launches.count; i++) {
-        const Function *kernel = program->launches.items[i].kernel;
-        if (!map_get(&counts, kernel))
-            map_put(&counts, kernel, ARENA_NEW(unit->arena, int));
-        ++*(int *)map_get(&counts, kernel);
-    }
-    for (int i = 0; i < program->launches.count; i++) {
-        const LaunchRecord *launch = &program->launches.items[i];
-        if (!map_get(&unit->kernel_names, launch->kernel))
-            c_print_kernel(unit, text, launch, *(int *)map_get(&counts, launch->kernel));
-    }
-}
-
 static void print_prelude(const Unit *unit, Text *text)
 {
     const Source *source = unit->source;
@@ -240,6 +237,8 @@ static void print_prelude(const Unit *unit, Text *text)
                                             : "";
     print_template(text, &unit->header, ATTRIBUTES, target);
     print_template(text, &unit->header, HOOK, "");
+    if (unit->header.takes_weights)
+        text_put(text, WEIGHTS_ACCESS);
     text_put(text, "\n");
     c_print_vector_types(text, unit);
     text_put(text, text_string(&unit->helpers));
@@ -252,12 +251,13 @@ void source_print(Text *text, const Source *source)
                  source,
                  source->program,
                  source_header(source, arena),
-                 .kernel_names = {.arena = arena},
+                 .kernels = {.arena = arena},
+                 .arguments = {.arena = arena},
                  .weight_names = ARENA_ARRAY(arena, const char *, source->program->weights.count),
                  .helper_names = {.arena = arena},
                  .helpers = {.arena = arena}};
     Text body = {.arena = arena};
-    print_kernels(&unit, &body);
+    c_print_kernels(&unit, &body);
     if (!unit.header.takes_weights)
         c_print_weights(&unit, &body);
     c_print_run(&unit, &body);
@@ -265,4 +265,6 @@ void source_print(Text *text, const Source *source)
         c_print_selftest(&unit, &body);
     print_prelude(&unit, text);
     text_append(text, body.bytes, body.length);
+    if (unit.uses_floats)
+        text_put(text, FLOAT_RULES_END);
 }

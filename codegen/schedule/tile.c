@@ -203,9 +203,15 @@ static void multiply_step(Kernel *k, const Sums *sums, const LeftRows *left, con
     }
 }
 
+/* One row of scalar sums is so little work that the loop around it would be a good part. */
+static int steps_a_trip(const Target *target, Tile tile)
+{
+    return target->lanes == 1 && tile.rows == 1 ? 4 : target->unroll;
+}
+
 void sums_multiply(Kernel *k, const Sums *sums, const LeftRows *left, const Panel *panel, Dim depth)
 {
-    int unroll = k->target->unroll;
+    int unroll = steps_a_trip(k->target, sums->tile);
     Dim trips = dim_div(depth, dim(unroll));
     K_FOR(k->b, trip, trips) {
         Dim first = dim_scale(trip, unroll);

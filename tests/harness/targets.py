@@ -34,6 +34,8 @@ class Target:
 # Generated C compiles silently under these, and the sanitizers check every schedule's bounds.
 C_WARNINGS = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
 C_SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+# The default linker would take longer over the sanitizers than the compiler does over a case.
+C_SANITIZERS += ["-fuse-ld=gold"]
 C_FLAGS = " ".join([*C_WARNINGS, *C_SANITIZERS])
 C_TARGET = Target(
     "c",
