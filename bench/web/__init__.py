@@ -1,0 +1,1 @@
+"""The benchmark in a browser: scripts/bench-web."""
