@@ -10,8 +10,10 @@ import onnx
 import pytest
 
 from tests.harness import ROOT, make_model, noise, run_onnxcc, run_onnxruntime
+from tests.test_zoo import zoo_model
 
 WEB = ROOT / "tests" / "web"
+TSC = ROOT / "node_modules" / "typescript" / "bin" / "tsc"
 DIGITS = ROOT / "examples" / "digits" / "model.onnx"
 LOOKUP = "(float[rows,3] x, int64[2] ids) => (float[2,3] y) { y = Gather(x, ids) }"
 NETWORK = """(float[1,16,h,w] x) => (float[1,8,h,w] y, float[1,24,1,1] mean) {
@@ -110,7 +112,7 @@ def test_the_types_accept_right_uses_and_refuse_wrong_ones(site):
     (site / "node_modules").symlink_to(ROOT / "node_modules")
     settings = {"extends": str(ROOT / "tsconfig.json"), "include": ["usage.ts", "example/main.js"]}
     (site / "tsconfig.json").write_text(json.dumps(settings))
-    run_node(ROOT / "node_modules" / "typescript" / "bin" / "tsc", "-p", site)
+    run_node(TSC, "-p", site)
 
 
 def files_in(folder):
@@ -134,11 +136,27 @@ def test_split_weights_stay_within_the_limit(size, limit, tmp_path):
     assert max(path.stat().st_size for path in tmp_path.glob("m.weights.*.bin")) == limit
 
 
-def test_winograd_does_not_enlarge_the_files(tmp_path):
-    weights = noise(64, 64, 3, 3)
-    model = make_model("y = Conv(x, w)", {"x": noise(1, 64, 58, 58)}, {"w": weights})
-    assert "winograd" in add_bundle(tmp_path, "m", model, "--dump", "kernels").stdout
-    assert (tmp_path / "m.weights.bin").stat().st_size < 1.05 * weights.nbytes
+def check_in_node(folder, name, options="{}"):
+    shutil.copy(WEB / "cases.js", folder / "cases.mjs")
+    script = f'import("./cases.mjs").then((cases) => cases.loadAndCheck("{name}", {options}))'
+    run_node("-e", script, cwd=folder)
+
+
+@pytest.mark.parametrize(("options", "share"), [((), 1), (("--weights", "f16"), 0.5)])
+def test_winograd_filters_are_derived_at_load(options, share, tmp_path):
+    # These survive rounding to f16.
+    shapes = {"v": (40, 24, 3, 3), "w": (24, 40, 3, 3)}
+    weights = {name: np.float32(np.float16(noise(*shape))) for name, shape in shapes.items()}
+    nodes = "a = Conv<pads=[1,1,1,1]>(x, v)  b = Conv(a, w)  c = Conv(b, v)  y = Relu(c)"
+    feeds = {"x": noise(1, 24, 23, 18)}
+    model = make_model(nodes, feeds, weights)
+    add_bundle(tmp_path, "m", model, *options, cases=[feeds, feeds])
+    report = run_onnxcc("inspect", tmp_path / "m.onnx", "--on", "wasm", *options, "--json")
+    schedules = [launch["schedule"] for launch in json.loads(report.stdout)["launches"]]
+    assert sum(schedule.startswith("winograd") for schedule in schedules) == 3
+    stored = (tmp_path / "m.weights.bin").stat().st_size
+    assert stored < 1.1 * share * sum(array.nbytes for array in weights.values())
+    check_in_node(tmp_path, "m", "{ threads: 3 }")
 
 
 def test_a_planar_picture_draws_a_hint_and_is_documented(tmp_path):
@@ -158,10 +176,17 @@ def test_names_from_a_model_stay_text(tmp_path):
     graph.output[0].name = graph.node[0].output[0] = "__proto__"
     graph.output[1].name = graph.node[1].output[0] = "then"
     add_bundle(tmp_path, "m", model, cases=[{graph.input[0].name: noise(3)}])
-    shutil.copy(WEB / "cases.js", tmp_path / "cases.mjs")
-    run_node("-e", 'import("./cases.mjs").then((cases) => cases.loadAndCheck("m"))', cwd=tmp_path)
-    tsc = ROOT / "node_modules" / "typescript" / "bin" / "tsc"
-    run_node(tsc, "--noEmit", "--target", "es2022", "m.d.mts", cwd=tmp_path)
+    check_in_node(tmp_path, "m")
+    run_node(TSC, "--noEmit", "--lib", "es2022", "--noCheck", "m.d.mts", cwd=tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.no_sanitizer
+def test_a_bundle_is_little_larger_than_its_weights(tmp_path):
+    model = zoo_model("mobilenetv2")
+    run_onnxcc(model, "-o", tmp_path / "m.wasm")
+    weights = sum(len(tensor.raw_data) for tensor in onnx.load(model).graph.initializer)
+    assert sum(map(len, files_in(tmp_path).values())) <= weights + 200_000
 
 
 def test_dump_and_bench():

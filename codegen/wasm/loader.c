@@ -108,6 +108,14 @@ static void print_plan(Text *text, const Program *program, const Bundle *bundle)
                 bundle->uses_threads ? "true" : "false");
 }
 
+static bool has_pictures(const ProgramTensor *tensors, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (tensors[i].image)
+            return true;
+    return false;
+}
+
 void loader_print(Text *text, const Program *program, const Bundle *bundle)
 {
     text_put(
@@ -123,6 +131,9 @@ void loader_print(Text *text, const Program *program, const Bundle *bundle)
                 "{ type: \"module\", name: \"onnxcc-worker\" }),\n};\n\n",
                 url_of(text->arena, bundle->loader));
     text_put(text, embedded_runtime_js);
+    if (has_pictures(program->inputs.items, program->inputs.count) ||
+        has_pictures(program->outputs.items, program->outputs.count))
+        text_put(text, embedded_pictures_js);
     text_put(text, "\nexport const load = (options) => loadBundle(BUNDLE, options);\n"
                    "serveIfWorker(BUNDLE);\n");
 }
@@ -182,20 +193,17 @@ static void print_output_type(Text *text, const ProgramTensor *tensor)
 
 void loader_print_types(Text *text, const Program *program)
 {
-    bool takes_pictures = false;
     text_put(text, "// The types of a model compiled by onnxcc.\n\n"
                    "export declare function load(options?: LoadOptions): Promise<Model>;\n\n"
                    "export type Model = ModelOf<Inputs, Outputs>;\n\nexport interface Inputs {\n");
-    for (int i = 0; i < program->inputs.count; i++) {
+    for (int i = 0; i < program->inputs.count; i++)
         print_input_type(text, &program->inputs.items[i]);
-        takes_pictures |= program->inputs.items[i].image != PIXELS_NONE;
-    }
     text_put(text, "}\n\nexport interface Outputs {\n");
     for (int i = 0; i < program->outputs.count; i++)
         print_output_type(text, &program->outputs.items[i]);
     text_put(text, "}\n\n");
     /* Only then do the types need those of a browser. */
-    if (takes_pictures)
+    if (has_pictures(program->inputs.items, program->inputs.count))
         text_put(text, "/** ImageData, a canvas, an image, a video or its frame, or a file. */\n"
                        "export type Picture =\n"
                        "  | Pick<ImageData, \"data\" | \"width\" | \"height\">\n"

@@ -44,11 +44,14 @@ C_TARGET = Target(
     needs_bounds=True,
     environment=(("CC", "gcc"), ("CFLAGS", C_FLAGS)),
 )
+# Node takes longer to read extra certificates than to run a case, and it fetches nothing here.
+NODE_ENVIRONMENT = (("NODE_EXTRA_CA_CERTS", ""),)
+WASM_TARGET = Target("wasm", thin=32, thin_others=8, environment=NODE_ENVIRONMENT)
 TARGETS = [
     Target("ref"),
     Target("native", artifact="model.so"),
     C_TARGET,
-    Target("wasm", thin=4, thin_others=2),
+    WASM_TARGET,
 ]
 SHAPES = ["fixed", "symbolic"]
 

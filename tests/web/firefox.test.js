@@ -36,10 +36,11 @@ const PAGE = `<script type="module">
   const threads = [];
   for (const options of [{ threads: 1 }, { threads: 2 }, { threads: 2, worker: true }])
     threads.push(await loadAndCheck("network", options).then((facts) => facts.threads, String));
-  fetch("/", { method: "POST", body: JSON.stringify(threads) });
+  await fetch("/", { method: "POST", body: JSON.stringify(threads) });
+  if (location.hash) location = location.hash.slice(1);
 </script>`;
 
-test("a model is right on one thread, on two, and in a worker", { timeout: 300000 }, async (t) => {
+test("a model is right with and without threads and isolation", { timeout: 300000 }, async (t) => {
   const profile = `${site}/profile`;
   const lines = Object.entries(PREFERENCES).map(
     ([name, value]) => `user_pref("${name}", ${JSON.stringify(value)});\n`,
@@ -47,13 +48,18 @@ test("a model is right on one thread, on two, and in a worker", { timeout: 30000
   mkdirSync(profile);
   writeFileSync(`${profile}/user.js`, lines.join(""));
   writeFileSync(`${site}/firefox.html`, PAGE);
-  const { url, posted } = await serve(site, { isolated: true });
+  const isolated = await serve(site, { isolated: true });
+  const plain = await serve(site, { isolated: false });
+  const url = `${isolated.url}firefox.html#${plain.url}firefox.html`;
   const firefox = spawn(
     findProgram("firefox-esr", "FIREFOX"),
-    ["--headless", "--no-remote", "--profile", profile, `${url}firefox.html`],
+    ["--headless", "--no-remote", "--profile", profile, url],
     { stdio: "ignore", env: { ...process.env, HOME: profile, MOZ_REMOTE_SETTINGS_DEVTOOLS: "1" } },
   );
   const exited = once(firefox, "exit");
   t.after(() => firefox.kill() && exited);
-  assert.deepEqual(await Promise.race([posted, exited]), [1, 2, 2]);
+  assert.deepEqual(await Promise.race([isolated.posted, exited]), [1, 2, 2]);
+  const [one, two] = await Promise.race([plain.posted, exited]);
+  assert.equal(one, 1);
+  assert.match(two, /not cross-origin isolated/);
 });
