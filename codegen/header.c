@@ -46,6 +46,8 @@ enum onnxcc_status header_error_code(ErrorKind kind)
     switch (kind) {
     case ERROR_SHAPE:
         return ONNXCC_ERROR_SHAPE;
+    case ERROR_DEVICE:
+        return ONNXCC_ERROR_DEVICE;
     case ERROR_INDEX:
         break;
     }

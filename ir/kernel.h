@@ -91,6 +91,12 @@ typedef struct Buffer {
     bool is_scratch; /* This thread's scratch. A kernel has at most one, and a launch does not bind
                         it */
     const Variable *address; /* With flat memory: a parameter that tells where it starts */
+
+    /* On a GPU, scratch is shared by the workgroup, and a kernel may have several such buffers. */
+    int shared_count; /* Their elements */
+    /* On a GPU: all accesses are quads, except perhaps for loads of one element. So it can be an
+     * array of vectors, and no two invocations write to one word. */
+    bool has_quads;
 } Buffer;
 
 typedef struct ExprNode ExprNode;
@@ -109,6 +115,7 @@ typedef struct Access {
     Expr index; /* A scalar of the target's index type. It is never negative if `offset` is not 0 */
     int64_t offset; /* Never negative */
     Expr active;    /* A scalar of the index type, or NULL for all lanes */
+    bool is_quad;   /* On a GPU: it has four lanes, and index + offset is a multiple of four */
 } Access;
 
 /*
@@ -141,13 +148,16 @@ typedef enum RegionKind {
 
 typedef struct Binding {
     RegionKind region;
-    int number;  /* Which input or output, or which of the program's weights */
-    Expr offset; /* In bytes, and a multiple of the element's size */
+    int number;  /* Which input or output, or which of the program's weights or arenas */
+    Expr offset; /* In bytes, and a multiple of the element's size. In a GPU's launch it is 0 */
 } Binding;
 
 typedef struct Function Function;
 
-/* Runs tasks 0 .. tasks - 1 of a kernel, in any order, and returns the kernel's status if not 0. */
+/*
+ * Runs tasks 0 .. tasks - 1 of a kernel, in any order, and returns the kernel's status if not 0.
+ * On a GPU a task is a workgroup, and the status is known only once the segment has been submitted.
+ */
 typedef struct Launch {
     const Function *kernel;
     const Binding *bindings; /* One for each of the kernel's buffers; unused for scratch */
@@ -166,6 +176,7 @@ typedef enum StatementKind {
     S_FOR,      /* for (variable = value; variable < limit; variable += step) body */
     S_IF,       /* if (value) body else otherwise */
     S_RETURN,   /* value is an i32 status. Reaching the end of a function returns 0 */
+    S_BARRIER,  /* On a GPU: waits for the workgroup, and for its stores to the scratch */
     S_LAUNCH,   /* Only in a segment */
     S_FETCH,    /* Only in a segment: declares variable as the i64 that kernels left at `source` */
 } StatementKind;
@@ -187,6 +198,8 @@ struct Statement {
 
 /*
  * A kernel is a function of buffers, dimensions and a range of tasks: begin <= task < end.
+ * On a GPU it has no such range. It runs once for each `thread` of each `group`, and does nothing
+ * in the surplus groups that it takes to fill the last row of a dispatch of more than GPU_GROUPS.
  * A segment of the entry has one buffer, the frame, and neither parameters nor tasks.
  */
 struct Function {
@@ -194,9 +207,16 @@ struct Function {
     LIST(Buffer *) buffers;
     LIST(const Variable *) parameters; /* Scalars of the index type, like begin and end */
     const Variable *begin, *end;
+    const Variable *group, *thread; /* In their place on a GPU */
+    int threads;                    /* In a workgroup */
     Block body;
     int variable_count, expression_count;
 };
+
+static inline bool function_is_kernel(const Function *function)
+{
+    return function->begin || function->group;
+}
 
 /* With `anonymous`, leaves out its name, so that equal kernels give equal text. */
 void function_print(Text *text, const Function *function, bool anonymous);

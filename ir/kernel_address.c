@@ -120,7 +120,7 @@ static Expr replace(Stepper *s, Expr x)
     Expr replacement = map_get(&s->replacements, x);
     if (replacement)
         return replacement;
-    Expr operands[MAX_LANES];
+    Expr operands[MAX_LANES] = {0};
     for (int i = 0; i < x->operand_count; i++)
         operands[i] = replace(s, x->operands[i]);
     ExprNode node = *x;

@@ -18,7 +18,7 @@ Builder *k_begin(Arena *arena, Symbols *symbols, const Target *target)
         (Table){.arena = b->draft};
     b->addresses = (Table){.arena = b->draft};
     b->function = ARENA_NEW(arena, Function);
-    LIST_PUSH(b->draft, &b->scopes, (Scope){.block = &b->function->body, .depth = 1});
+    LIST_PUSH(b->draft, &b->scopes, (Scope){.block = &b->function->body, .depth = 1, .runs = 1});
     return b;
 }
 
@@ -133,7 +133,7 @@ void k_store_partial(Builder *b, Buffer *buffer, Dim index, Expr value, Dim acti
     if (value->type.element != loaded_type(buffer->element))
         BUG("a store of %s to %s", type_name(value->type.element), type_name(buffer->element));
     buffer->is_written = true;
-    if (b->target->has_flat_memory && !dim_proves_at_most(dim(value->type.lanes), active)) {
+    if (builder_splits_access(b, value->type.lanes, active)) {
         builder_store_by_lane(b, buffer, index, value, active);
         return;
     }
@@ -157,6 +157,12 @@ void k_prefetch(Builder *b, const Buffer *buffer, Dim index)
 void k_return(Builder *b, int status)
 {
     emit(b, (Statement){.kind = S_RETURN, .value = k_integer(b, TYPE_I32, status)});
+}
+
+void k_barrier(Builder *b)
+{
+    ASSERT(b->function->group);
+    emit(b, (Statement){.kind = S_BARRIER});
 }
 
 void k_launch(Builder *b, const Launch *launch)
@@ -185,6 +191,7 @@ static bool open_scope(Builder *b, Block *block, Alternative leaves)
     LIST_PUSH(b->draft, &b->scopes,
               (Scope){.block = block ? block : around.block,
                       .depth = around.depth + (block != NULL),
+                      .runs = around.runs,
                       .leaves = leaves});
     return true;
 }
@@ -226,7 +233,14 @@ bool k_open_for(Builder *b, Dim *counter, const char *hint, Dim begin, Dim end)
     Expr first = k_dim(b, dim_offset(begin, -least));
     open_loop(b, index, hint, first, k_dim(b, limit));
     *counter = dim_offset(index, least);
+    current_scope(b)->runs *= (double)dim_range(dim_sub(end, begin)).max;
+    b->trips += current_scope(b)->runs;
     return true;
+}
+
+double k_most_trips(const Builder *b)
+{
+    return b->trips;
 }
 
 bool k_open_tasks(Builder *b, Dim *task, Dim count)

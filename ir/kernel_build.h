@@ -44,7 +44,7 @@ Expr k_mul(Builder *b, Expr x, Expr y);
 Expr k_div(Builder *b, Expr x, Expr y);
 /* Whether the target has FMA for this type, and is not exact. */
 bool k_fuses(const Builder *b, Type type);
-/* x * y + z, fused if k_fuses. */
+/* x * y + z, fused if k_fuses. A GPU that is not exact may or may not fuse it. */
 Expr k_madd(Builder *b, Expr x, Expr y, Expr z);
 Expr k_select(Builder *b, Expr condition, Expr x, Expr y);
 Expr k_convert(Builder *b, Expr x, Type type);
@@ -103,6 +103,16 @@ bool k_open_tasks(Builder *b, Dim *task, Dim count);
 bool k_open_if(Builder *b, Expr condition);
 bool k_open_else(Builder *b);
 bool k_close(Builder *b);
+
+/* Makes the function a GPU's kernel. Call it before anything else is built. */
+void k_take_group(Builder *b, int threads, Expr *group, Dim *thread);
+/* An index that is 0, though no compiler can know that. */
+Expr k_opaque_zero(Builder *b);
+Buffer *k_shared(Builder *b, const char *hint, Type element, int count);
+/* Every thread of a workgroup must reach it. */
+void k_barrier(Builder *b);
+/* A bound on the trips that one run of the function makes, summed over its loops so far. */
+double k_most_trips(const Builder *b);
 
 /* Inside the loop over tasks: whether this is the first task of the call. */
 Expr k_is_first_task(Builder *b);

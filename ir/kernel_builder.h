@@ -12,6 +12,7 @@ typedef enum Alternative { ELSE_MISPLACED, ELSE_NEVER, ELSE_ALWAYS, ELSE_AT_RUN_
 typedef struct Scope {
     Block *block;
     int depth;
+    double runs;             /* At most, in one run of the function */
     Alternative alternative; /* Of the last thing in it */
     Alternative leaves;      /* For the scope around it, once it closes */
 } Scope;
@@ -24,6 +25,7 @@ struct Builder {
     Function *function;
     LIST(Scope) scopes;
     Expr is_first_task;
+    double trips;
 
     LIST(Expr) expressions; /* By id, so operands come before their users */
     Table interned;
@@ -65,8 +67,16 @@ bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index,
                     Dim active);
 void builder_release_draft(void *builder);
 
-/* For a target with flat memory: kernel_address.c and kernel_partial.c. */
+/* For a target with flat memory: kernel_address.c. */
 Access builder_flat_access(Builder *b, const Buffer *buffer, Dim index);
 void builder_step_addresses(Builder *b, Block *block);
+
+/* For a GPU: kernel_gpu.c. */
+Expr builder_keep_rounding(Builder *b, Expr operand);
+Expr builder_test_nan(Builder *b, Expr x);
+void builder_find_quads(Function *function);
+
+/* For either: kernel_partial.c. */
+bool builder_splits_access(const Builder *b, int lanes, Dim active);
 Expr builder_load_by_lane(Builder *b, const Buffer *buffer, Dim index, int lanes, Dim active);
 void builder_store_by_lane(Builder *b, Buffer *buffer, Dim index, Expr value, Dim active);

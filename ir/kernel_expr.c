@@ -257,7 +257,16 @@ Expr k_binary(Builder *b, KernelOp op, Expr x, Expr y)
         folded = type_is_float(element) ? fold_float(b, op, x, y) : fold_bits(b, op, x, y);
     else if (x == y && !type_is_float(element))
         folded = fold_equal_bits(b, op, x);
-    return folded ? folded : make(b, op, type, 2, operands);
+    if (folded)
+        return folded;
+    if (b->target->reorders_floats && element == TYPE_F32) {
+        if (x == y && (op == K_EQUAL || op == K_NOT_EQUAL))
+            return op == K_EQUAL ? k_unary(b, K_NOT, builder_test_nan(b, x))
+                                 : builder_test_nan(b, x);
+        for (int i = 0; i < 2 && op >= K_ADD && op <= K_DIV; i++)
+            operands[i] = builder_keep_rounding(b, operands[i]);
+    }
+    return make(b, op, type, 2, operands);
 }
 
 Expr k_add(Builder *b, Expr x, Expr y)
@@ -280,16 +289,20 @@ Expr k_div(Builder *b, Expr x, Expr y)
     return k_binary(b, K_DIV, x, y);
 }
 
-bool k_fuses(const Builder *b, Type type)
+static bool may_fuse(const Target *target, Type type)
 {
-    const Target *target = b->target;
     return target->has_fma && !target->is_exact &&
            (type == TYPE_F32 || (type == TYPE_F64 && !target->lacks_f64_fma));
 }
 
+bool k_fuses(const Builder *b, Type type)
+{
+    return may_fuse(b->target, type) && !b->target->is_gpu;
+}
+
 Expr k_madd(Builder *b, Expr x, Expr y, Expr z)
 {
-    if (!k_fuses(b, x->type.element))
+    if (!may_fuse(b->target, x->type.element))
         return k_add(b, k_mul(b, x, y), z);
     require_alike(K_FMA, x, y);
     require_alike(K_FMA, x, z);

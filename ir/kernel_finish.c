@@ -342,11 +342,17 @@ Function *k_finish(Builder *b, const char *name)
         function->begin = copy_declared(&f, function->begin);
         function->end = copy_declared(&f, function->end);
     }
+    if (function->group) {
+        function->group = copy_declared(&f, function->group);
+        function->thread = copy_declared(&f, function->thread);
+    }
     for (int i = 0; i < function->buffers.count && b->target->has_flat_memory; i++)
         function->buffers.items[i]->address =
             copy_declared(&f, function->buffers.items[i]->address);
     function->body = *copy_block(&f, &function->body);
     builder_release_draft(b);
+    if (function->group)
+        builder_find_quads(function);
     function_verify(function, b->target->index_type);
     return function;
 }

@@ -259,6 +259,7 @@ bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index,
         access->index = size_step(b, K_ADD, access->index, index_constant(b, index.constant),
                                   parts_fit(b, index));
 
+    access->is_quad = b->target->is_gpu && lanes == 4 && dim_is(dim_mod(index, dim(4)), 0);
     if (!dim_proves_at_most(dim(lanes), active))
         access->active = k_dim(b, dim_min(active, dim(lanes)));
     return true;
@@ -266,7 +267,7 @@ bool builder_access(Builder *b, Access *access, const Buffer *buffer, Dim index,
 
 Expr k_load_partial(Builder *b, const Buffer *buffer, Dim index, int lanes, Dim active)
 {
-    if (b->target->has_flat_memory && !dim_proves_at_most(dim(lanes), active))
+    if (builder_splits_access(b, lanes, active))
         return builder_load_by_lane(b, buffer, index, lanes, active);
     ExprNode node = {.op = K_LOAD, .type = {loaded_type(buffer->element), lanes}};
     if (!builder_access(b, &node.access, buffer, index, lanes, active))

@@ -1,7 +1,13 @@
-/* Partial accesses as whole ones, for a target with flat memory, which has no masked accesses. */
+/* Partial accesses as whole ones, for the targets that have no masked accesses. */
 #include "ir/kernel_builder.h"
 
-/* An idle lane reads the start of the buffer, which in flat memory is there even if it is empty. */
+bool builder_splits_access(const Builder *b, int lanes, Dim active)
+{
+    return (b->target->has_flat_memory || b->target->is_gpu) &&
+           !dim_proves_at_most(dim(lanes), active);
+}
+
+/* An idle lane reads the start of the buffer, which on these is there even if it is empty. */
 static Expr load_lane(Builder *b, const Buffer *buffer, Dim index, int lane, Dim active)
 {
     Expr is_active = k_dim_less(b, dim(lane), active);

@@ -114,7 +114,7 @@ static void print_binding(Text *text, const Binding *binding)
 {
     static const char *const regions[] = {"input", "output", "weights", "workspace"};
     text_put(text, regions[binding->region]);
-    if (binding->region != REGION_WORKSPACE)
+    if (binding->region != REGION_WORKSPACE || binding->number)
         text_printf(text, "#%d", binding->number);
     print_after(text, " @ ", binding->offset);
 }
@@ -186,6 +186,9 @@ static void print_statement(Text *text, const Statement *s, int depth)
     case S_RETURN:
         print_after(text, "return ", s->value);
         break;
+    case S_BARRIER:
+        text_put(text, "barrier");
+        break;
     case S_LAUNCH:
         print_launch(text, s->launch);
         break;
@@ -217,7 +220,7 @@ static void print_block(Text *text, const Block *block, int depth)
 
 void function_print(Text *text, const Function *function, bool anonymous)
 {
-    text_put(text, function->begin ? "kernel" : "segment");
+    text_put(text, function_is_kernel(function) ? "kernel" : "segment");
     if (!anonymous)
         text_printf(text, " %s", function->name);
     text_put(text, "(");
@@ -226,12 +229,18 @@ void function_print(Text *text, const Function *function, bool anonymous)
         text_printf(text, "%s%s#%d: %s%s%s", i ? ", " : "", buffer->hint, buffer->id,
                     buffer->is_written ? "written " : "", buffer->is_scratch ? "scratch " : "",
                     type_name(buffer->element));
+        if (buffer->has_quads)
+            text_put(text, "x4");
+        if (buffer->shared_count)
+            text_printf(text, " of %d", buffer->shared_count);
     }
     for (int i = 0; i < function->parameters.count; i++) {
         text_put(text, i ? ", " : "; ");
         print_variable(text, function->parameters.items[i]);
     }
     text_put(text, ")");
+    if (function->threads)
+        text_printf(text, " on %d threads", function->threads);
     print_block(text, &function->body, 0);
     text_put(text, "\n");
 }

@@ -151,6 +151,7 @@ static void verify_expression(const Verifier *v, Expr x)
     if (!is_register_type(x->type) || !is_well_typed(x))
         BUG("%s has an ill-typed %s of %d x %s", v->function->name, kernel_op_name(x->op),
             x->type.lanes, type_name(x->type.element));
+    REQUIRE(v, !v->function->group || x->type.lanes <= (type_bytes(x->type.element) > 4 ? 1 : 4));
     REQUIRE(v, x->id < v->function->expression_count);
     REQUIRE(v, x->operand_count == 0 || !v->is_seen[x->id]);
     v->is_seen[x->id] = true;
@@ -173,7 +174,7 @@ static void reveal(const Verifier *v, const Variable *variable, VariableKind kin
 static void verify_launch(const Verifier *v, const Launch *launch)
 {
     const Function *kernel = launch->kernel;
-    REQUIRE(v, !v->function->begin && kernel->begin);
+    REQUIRE(v, !function_is_kernel(v->function) && function_is_kernel(kernel));
     for (int i = 0; i < kernel->buffers.count; i++) {
         const Buffer *buffer = kernel->buffers.items[i];
         if (buffer->is_scratch)
@@ -233,11 +234,14 @@ static void verify_statement(const Verifier *v, const Statement *s)
     case S_RETURN:
         verify_typed(v, s->value, scalar_type(TYPE_I32));
         break;
+    case S_BARRIER:
+        REQUIRE(v, v->function->group);
+        break;
     case S_LAUNCH:
         verify_launch(v, s->launch);
         break;
     case S_FETCH:
-        REQUIRE(v, !v->function->begin);
+        REQUIRE(v, !function_is_kernel(v->function));
         verify_typed(v, s->source.offset, v->index_type);
         reveal(v, s->variable, VARIABLE_LET, scalar_type(TYPE_I64));
         break;
@@ -256,25 +260,30 @@ static void verify_block(const Verifier *v, const Block *block)
 static void verify_signature(const Verifier *v)
 {
     const Function *function = v->function;
-    int scratch_count = 0;
+    int scratch_count = 0, shared_bytes = 0;
     for (int i = 0; i < function->buffers.count; i++) {
         const Buffer *buffer = function->buffers.items[i];
         REQUIRE(v, buffer->id == i);
         REQUIRE(v, type_is_integer(buffer->element) || type_bytes(buffer->element) >= 4 ||
                        (buffer->element == TYPE_F16 && !buffer->is_written));
         scratch_count += buffer->is_scratch;
+        shared_bytes += buffer->shared_count * type_bytes(buffer->element);
     }
-    REQUIRE(v, scratch_count <= 1);
+    REQUIRE(v, function->group ? function->buffers.count - scratch_count <= GPU_BUFFERS
+                               : scratch_count <= 1);
+    REQUIRE(v, shared_bytes <= GPU_SHARED_BYTES);
     for (int i = 0; i < function->buffers.count; i++)
         if (function->buffers.items[i]->address)
             reveal(v, function->buffers.items[i]->address, VARIABLE_PARAMETER, v->index_type);
-    if (!function->begin) {
+    if (!function_is_kernel(function)) {
         if (function->parameters.count)
             BUG("%s has no tasks, yet uses a symbol that nothing binds", function->name);
         return;
     }
-    reveal(v, function->begin, VARIABLE_PARAMETER, v->index_type);
-    reveal(v, function->end, VARIABLE_PARAMETER, v->index_type);
+    reveal(v, function->group ? function->group : function->begin, VARIABLE_PARAMETER,
+           v->index_type);
+    reveal(v, function->group ? function->thread : function->end, VARIABLE_PARAMETER,
+           v->index_type);
     for (int i = 0; i < function->parameters.count; i++)
         reveal(v, function->parameters.items[i], VARIABLE_PARAMETER, v->index_type);
 }

@@ -20,6 +20,11 @@
  *
  * Segments alternate. An even one launches nothing: it checks and computes sizes. An odd one
  * launches kernels, and is one submission on a GPU. Most models have one such pair.
+ *
+ * With a device, the segments run on the host and all memory but the frame lies on the device.
+ * There is no scratch, and the workspace is a list of arenas, each with its own size in the frame.
+ * Inputs, outputs, weights and arenas are each one buffer, of at least 16 bytes and a multiple
+ * of 16.
  */
 enum { FRAME_WORKSPACE_BYTES, FRAME_SCRATCH_BYTES, FRAME_FIRST_FREE };
 
@@ -39,7 +44,7 @@ typedef struct ProgramTensor {
     PixelFormat image; /* From --image or --image-output */
 } ProgramTensor;
 
-typedef enum ErrorKind { ERROR_SHAPE, ERROR_INDEX } ErrorKind;
+typedef enum ErrorKind { ERROR_SHAPE, ERROR_INDEX, ERROR_DEVICE } ErrorKind;
 
 /* The message has a "{}" for each slot, to be replaced by that slot's value, and no other braces.
  */
@@ -70,6 +75,7 @@ typedef struct LaunchRecord {
     const Function *kernel;
     const char *schedule;     /* "conv 6x4", say */
     LIST(const char *) nodes; /* The model's nodes that it computes; text from the model */
+    const Binding *bindings;  /* As in its launch, but without offsets */
     int64_t multiply_adds;    /* As the model defines them; at typical sizes, if dynamic */
 } LaunchRecord;
 
@@ -78,8 +84,13 @@ typedef struct ProgramUse {
     int64_t bytes;    /* At most */
 } ProgramUse;
 
+typedef struct ProgramArena {
+    int bytes_slot;    /* Where its size is in the frame */
+    int64_t max_bytes; /* -1 if unbounded */
+} ProgramArena;
+
 typedef struct Program {
-    Target target;
+    Target target; /* Of the segments, and of the kernels unless it has a device */
     LIST(ProgramTensor) inputs, outputs;
     LIST(Weights) weights;
     LIST(KeptWeights) kept;
@@ -90,7 +101,8 @@ typedef struct Program {
     LIST(const Function *) kernels, segments;
     LIST(ProgramError) errors;
     LIST(LaunchRecord) launches;
-    LIST(ProgramUse) peak; /* The tensors in the workspace when it is fullest */
+    LIST(ProgramUse) peak;     /* The tensors in the workspace when it is fullest */
+    LIST(ProgramArena) arenas; /* Only with a device */
     int frame_slots;
 
     /* Every size is a constant. A host that trusts its inputs may then call segment 1 alone, which

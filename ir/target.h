@@ -25,4 +25,23 @@ typedef struct Target {
     bool derives_at_load; /* Weights that would outgrow the model's own are left to Program.setup */
     bool halves_weights;  /* --weights f16 */
     bool is_exact;        /* No choice may change a rounding: no FMA and no Winograd */
+
+    /*
+     * A GPU runs a kernel as workgroups, binds each buffer whole, and has no partial accesses. It
+     * may round K_FMA twice, and its K_DIV and K_SQRT of floats are a few ULP off.
+     */
+    bool is_gpu;
+    bool reorders_floats; /* Its compiler cannot be told not to, and may assume there is no NaN */
+    const struct Target *device; /* The GPU that runs this machine's kernels, or NULL */
 } Target;
+
+/* What every GPU offers: WebGPU's default limits, which Vulkan devices meet too. */
+enum {
+    GPU_THREADS = 256,        /* In a workgroup */
+    GPU_SHARED_BYTES = 16384, /* The same */
+    GPU_BUFFERS = 7,          /* That a kernel may bind, besides its status */
+    GPU_GROUPS = 65535,       /* Along one axis of a dispatch */
+};
+
+/* The GPU behind Vulkan, and the one behind WebGPU. */
+extern const Target vulkan_target, webgpu_target;

@@ -5,6 +5,7 @@ compiler_sources += files(
   'expand_pads.c',
   'fold_pads.c',
   'fold_scales.c',
+  'gpu.c',
   'hoist.c',
   'indices.c',
   'normalize.c',

@@ -11,3 +11,6 @@ typedef struct Pass {
 
 /* In the order in which they run, ending with a NULL name. */
 extern const Pass passes[];
+
+/* After those, for a GPU alone. It is like a pass, and leaves `g` fit for other targets. */
+Graph *prepare_for_gpu(const Graph *g);

@@ -25,7 +25,8 @@ enum onnxcc_status {
     ONNXCC_ERROR_CAPACITY = 6, /* An output does not fit in the caller's buffer */
     ONNXCC_ERROR_MEMORY = 7,   /* The system has no more memory or threads to give */
     ONNXCC_ERROR_LOAD = 8,     /* The file cannot be loaded; dlerror() says why */
-    ONNXCC_ERROR_FORMAT = 9    /* The file is a library, but not a compiled model */
+    ONNXCC_ERROR_FORMAT = 9,   /* The file is a library, but not a compiled model */
+    ONNXCC_ERROR_DEVICE = 10   /* There is no GPU that can run the model, or it has failed */
 };
 
 /* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */

@@ -242,6 +242,8 @@ static void print_statement(Printer *printer, const Statement *s)
     case S_LAUNCH:
         print_launch(printer, s->launch);
         break;
+    case S_BARRIER:
+        BUG("a barrier on a CPU");
     case S_FETCH:
         print_declaration(printer, s->variable,
                           arena_format(printer->unit->arena, "*%s",

@@ -140,6 +140,8 @@ static void print_statement(Printer *printer, const Statement *statement)
     case S_LAUNCH:
         print_launch(printer, statement->launch);
         break;
+    case S_BARRIER:
+        BUG("a barrier on a CPU");
     case S_FETCH: {
         LLVMValueRef address = print_binding(printer, statement->source);
         declare(printer, statement->variable,

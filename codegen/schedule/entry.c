@@ -235,7 +235,8 @@ static void define(Entry *entry, const Effect *effect)
 static void check_overflow(Entry *entry, const Storages *storages, Table *checked)
 {
     Builder *b = entry->b;
-    int64_t limit = (int64_t)1 << (entry->program->target.index_type == TYPE_I64 ? 44 : 30);
+    Type index_type = entry->lowering->grouping.target->index_type;
+    int64_t limit = (int64_t)1 << (index_type == TYPE_I64 ? 44 : 30);
     for (int i = 0; i < storages->count; i++) {
         const Storage *storage = storages->items[i];
         Dim bytes = storage_bytes(storage);
@@ -321,6 +322,9 @@ static void report_sizes(Entry *entry)
     const Storages *outputs = &entry->lowering->grouping.outputs;
     set_slot(entry, FRAME_WORKSPACE_BYTES, entry->memory->workspace_bytes.items[entry->phase]);
     report_scratch(entry);
+    for (int i = 0; i < entry->memory->arenas.count; i++)
+        set_slot(entry, entry->program->arenas.items[i].bytes_slot,
+                 entry->memory->arenas.items[i].bytes[entry->phase]);
     for (int i = 0; i < outputs->count; i++) {
         const Storage *storage = outputs->items[i];
         const ProgramTensor *tensor = &entry->program->outputs.items[i];
@@ -398,6 +402,22 @@ static void launch_steps(Entry *entry)
     }
 }
 
+static void bound_memory(const Entry *entry)
+{
+    Program *program = entry->program;
+    bool has_bounds = true;
+    for (int i = 0; i < entry->saved.count; i++)
+        has_bounds &= entry->saved.items[i].symbol->range.max < DIM_LIMIT;
+    Dim total = entry->memory->workspace_bytes.items[entry->memory->workspace_bytes.count - 1];
+    for (int i = 0; i < program->arenas.count; i++) {
+        ProgramArena *arena = &program->arenas.items[i];
+        total = dim_offset(total, arena->max_bytes < DIM_LIMIT ? arena->max_bytes : DIM_LIMIT);
+        arena->max_bytes = has_bounds ? arena->max_bytes : -1;
+    }
+    program->max_workspace_bytes = has_bounds ? dim_range(total).max : -1;
+    program->max_scratch_bytes = has_bounds ? program->max_scratch_bytes : -1;
+}
+
 void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, const Call *calls)
 {
     Program *program = lowering->program;
@@ -409,6 +429,11 @@ void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, c
         LIST_PUSH(lowering->arena, &program->outputs, describe_port(&entry, &g->outputs.items[i]));
 
     int phases = memory->workspace_bytes.count;
+    for (int i = 0; i < memory->arenas.count; i++) {
+        ProgramArena planned = {take_slots(&entry, 1),
+                                dim_range(memory->arenas.items[i].bytes[phases - 1]).max};
+        LIST_PUSH(lowering->arena, &program->arenas, planned);
+    }
     for (; entry.phase < phases; entry.phase++, entry.next_step++) {
         build_preparation(&entry);
         begin_segment(&entry, entry.phase);
@@ -417,10 +442,7 @@ void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, c
     }
 
     program->is_fixed = phases == 1 && !entry.saved.count;
-    program->max_workspace_bytes = dim_range(memory->workspace_bytes.items[phases - 1]).max;
-    for (int i = 0; i < entry.saved.count; i++)
-        if (entry.saved.items[i].symbol->range.max >= DIM_LIMIT)
-            program->max_workspace_bytes = program->max_scratch_bytes = -1;
+    bound_memory(&entry);
 }
 
 void build_setup(Lowering *lowering, const Graph *g, const Call *calls, int count)

@@ -23,11 +23,32 @@ static int inner_axis(Shape shape)
     return axis < 0 ? 0 : axis;
 }
 
+/* On a GPU, a task is one vector. */
+static void map_threads(Kernel *k, Shape outer, Shape inner, int width, Element element)
+{
+    Dim length = shape_count(inner);
+    width = width > 1 ? kernel_lanes_along(k, length) : 1;
+    K_FOR_TASKS(k, task, SHAPE(shape_count(outer), dim_div(length, dim(width)))) {
+        Lanes lanes = lanes_at(k->b, dim_scale(task.dims[1], width), width, dim(width));
+        Shape position = shape_join(shape_delinearize(outer, task.dims[0]),
+                                    shape_delinearize(inner, lanes.index));
+        Expr elements = NULL;
+        if (element)
+            element(k, position, lanes, &elements);
+        K_IF(k->b, kernel_leads_team(k))
+            kernel_write(k, position, lanes, elements);
+    }
+}
+
 /* Writes every element. Axes from `split` on are walked as one, `width` elements at a time. */
 static void map(Kernel *k, int split, int width, Dim cost, Element element)
 {
     Shape shape = domain(k);
     Shape outer = shape_part(shape, 0, split), inner = shape_part(shape, split, shape.rank);
+    if (k->target->is_gpu) {
+        map_threads(k, outer, inner, width, element);
+        return;
+    }
     Dim length = shape_count(inner);
     width = lanes_for(length, width);
     cost = dim_offset(cost, k->group->tail_cost + 2);
@@ -101,8 +122,12 @@ static void check_index(Kernel *k, Shape position, Lanes lanes, Expr *index)
     Expr is_negative = k_binary(b, K_LESS, given, zero);
     k_let(b, index, "index", k_select(b, is_negative, k_add(b, given, limit), given));
     Expr is_below = k_binary(b, K_LESS, *index, zero);
-    K_IF(b, k_binary(b, K_OR, is_below, k_binary(b, K_LESS_EQUAL, limit, *index)))
+    K_IF(b, k_binary(b, K_OR, is_below, k_binary(b, K_LESS_EQUAL, limit, *index))) {
+        /* A GPU goes on to the kernels that use the index. */
+        if (k->target->is_gpu)
+            kernel_write(k, position, lanes, k_number(b, register_type(k->anchor->type), 0));
         k_return(b, status);
+    }
     *index = k_convert(b, *index, register_type(k->anchor->type));
 }
 
@@ -162,6 +187,7 @@ void schedule_reduce(Kernel *k)
 {
     Dim terms = shape_count(reduced_shape(k->anchor));
     k->description = "reduce";
+    reduce_in_teams(k, terms, shape_count(domain(k)), !reduces_rows(k));
     if (reduces_rows(k))
         map(k, inner_axis(domain(k)), 1, dim_offset(dim_div(terms, dim(kernel_lanes(k))), 8),
             reduce);
@@ -219,38 +245,41 @@ void schedule_arg_reduce(Kernel *k)
         dim_scale(shape.dims[axis], 4), arg_reduce);
 }
 
-void schedule_cumulate(Kernel *k)
+static void cumulate(Kernel *k, Shape outer, Shape inner, Lanes lanes)
 {
     Builder *b = k->b;
     Value x = k->anchor->operands[0];
     ScalarOp op = k->anchor->attributes.op;
-    int axis = k->anchor->attributes.axis;
-    Shape outer = shape_part(x->shape, 0, axis),
-          inner = shape_part(x->shape, axis + 1, x->shape.rank);
-    int width = lanes_for(shape_count(inner), kernel_lanes(k));
-    k->description = "cumulate";
-    k->cycles = dim_div(dim_scale(shape_count(x->shape), 4), dim(width));
-    K_FOR_TASKS(k, task, outer) {
-        K_FOR_LANES(b, lanes, shape_count(inner), width) {
-            const Variable *total;
-            Expr start = math_constant(b, x->type, scalar_identity(op, x->type));
-            k_declare(b, &total, "total", k_splat(b, start, lanes.count));
-            K_FOR(b, i, x->shape.dims[axis]) {
-                Shape position =
-                    shape_join(shape_insert(task, axis, i), shape_delinearize(inner, lanes.index));
-                Expr element = kernel_read(k, x, position, lanes);
-                k_set(b, total, math_binary(b, op, k_get(b, total), element));
-                kernel_write(k, position, lanes, k_get(b, total));
-            }
-        }
+    const Variable *total;
+    Expr start = math_constant(b, x->type, scalar_identity(op, x->type));
+    k_declare(b, &total, "total", k_splat(b, start, lanes.count));
+    K_FOR(b, i, x->shape.dims[outer.rank]) {
+        Shape position =
+            shape_join(shape_insert(outer, outer.rank, i), shape_delinearize(inner, lanes.index));
+        Expr element = kernel_read(k, x, position, lanes);
+        k_set(b, total, math_binary(b, op, k_get(b, total), element));
+        kernel_write(k, position, lanes, k_get(b, total));
     }
 }
 
-static void add_product(Builder *b, const Variable *sum, Expr x, Expr y)
+void schedule_cumulate(Kernel *k)
 {
-    bool is_float = type_is_float(sum->type.element);
-    k_set(b, sum,
-          is_float ? k_madd(b, x, y, k_get(b, sum)) : k_add(b, k_mul(b, x, y), k_get(b, sum)));
+    Shape shape = k->anchor->shape;
+    int axis = k->anchor->attributes.axis;
+    Shape outer = shape_part(shape, 0, axis), inner = shape_part(shape, axis + 1, shape.rank);
+    Dim length = shape_count(inner);
+    int width = kernel_lanes_along(k, length);
+    k->description = "cumulate";
+    k->cycles = dim_div(dim_scale(shape_count(shape), 4), dim(width));
+    if (k->target->is_gpu) {
+        K_FOR_TASKS(k, task, SHAPE(shape_count(outer), dim_div(length, dim(width))))
+            cumulate(k, shape_delinearize(outer, task.dims[0]), inner,
+                     lanes_at(k->b, dim_scale(task.dims[1], width), width, dim(width)));
+        return;
+    }
+    K_FOR_TASKS(k, task, outer)
+        K_FOR_LANES(k->b, lanes, length, width)
+            cumulate(k, task, inner, lanes);
 }
 
 static void declare_total(Kernel *k, const Variable **total, ScalarOp op, Lanes lanes)
@@ -269,7 +298,7 @@ static void matmul(Kernel *k, Shape position, Lanes lanes, Expr *result)
         Expr left = kernel_read(k, x, broadcast_position(x, shape_with(position, last, i)), lanes);
         Expr right =
             kernel_read(k, y, broadcast_position(y, shape_with(position, last - 1, i)), lanes);
-        add_product(k->b, sum, left, right);
+        k_set(k->b, sum, add_product(k->b, k_get(k->b, sum), left, right));
     }
     *result = k_get(k->b, sum);
 }
@@ -291,7 +320,7 @@ static void convolve_tap(Kernel *k, Shape source, Shape tap, Lanes lanes, const 
         source.dims[source.rank - 1] = dim_madd(dim_div(column, columns), channels, channel);
         Expr left = kernel_read(k, x, source, lanes);
         Expr right = kernel_read(k, filter, shape_join(tap, SHAPE(channel, column)), lanes);
-        add_product(k->b, sum, left, right);
+        k_set(k->b, sum, add_product(k->b, k_get(k->b, sum), left, right));
     }
 }
 

@@ -1,6 +1,8 @@
 /* Visits each value after all its users, so that their wishes are known when its turn comes. */
 #include "codegen/schedule/group.h"
 
+#include "ir/tensor.h"
+
 /* These bound the size of a kernel, and the depth of the recursion that generates it. */
 enum { MAX_MEMBERS = 48, MAX_VIEW_DEPTH = 6 };
 
@@ -220,9 +222,48 @@ static bool fits_vectors(const Grouping *grouping, const Group *group)
     return true;
 }
 
+/* At most. On a GPU a gather that is not stored reads no other such gather. */
+static int buffers_behind(Value v)
+{
+    while (!v->is_known && primitive_class(v->primitive) == VIEW)
+        v = v->operands[0];
+    Scalar scalar;
+    if (t_as_scalar(v, &scalar))
+        return 0;
+    return v->primitive == T_GATHER && !v->is_known ? 2 : 1;
+}
+
+/* Whether the group's kernel could still bind all that it reads and writes, with v as a member. */
+static bool fits_bindings(const Grouping *grouping, const Group *group, Value v)
+{
+    Table seen = {.arena = grouping->arena};
+    int count = 1;
+    for (int i = 0; i <= group->members.count; i++) {
+        Value member = i < group->members.count ? group->members.items[i] : v;
+        for (int j = 0; j < member->operand_count; j++) {
+            Value operand = member->operands[j];
+            if (operand == v || grouping_is_member(grouping, group, operand) ||
+                map_get(&seen, operand))
+                continue;
+            map_put(&seen, operand, operand);
+            count += buffers_behind(operand);
+        }
+    }
+    return count <= GPU_BUFFERS;
+}
+
+static void store_inner_gathers(Grouping *grouping, Value gather)
+{
+    for (int i = 0; i < gather->operand_count; i++)
+        if (buffers_behind(gather->operands[i]) > 1)
+            plan_of(grouping, gather->operands[i])->must_store = true;
+}
+
 static bool can_join_reader(const Grouping *grouping, Value v, const Plan *plan)
 {
     if (plan->is_shared || plan->reader->members.count >= MAX_MEMBERS)
+        return false;
+    if (grouping->target->is_gpu && !fits_bindings(grouping, plan->reader, v))
         return false;
     return primitive_class(v->primitive) != ANCHOR ||
            (!plan->reader->anchor && fits_vectors(grouping, plan->reader));
@@ -328,6 +369,8 @@ static void plan_value(Grouping *grouping, Graph *g, Value v)
         return;
     bool is_addressable = primitive_class(v->primitive) == VIEW || v->primitive == T_GATHER ||
                           primitive_class(v->primitive) == LEAF;
+    if (v->primitive == T_GATHER && grouping->target->is_gpu)
+        store_inner_gathers(grouping, v);
     if (v->primitive == T_CONCAT) {
         plan_concat(grouping, g, v);
     } else if (v->primitive == T_RESULT) {

@@ -16,6 +16,16 @@ typedef struct Lowering {
     LIST(Group) derivations; /* Products of weights that are computed at load. */
 } Lowering;
 
+enum { TEAM_THREADS = 16 };
+
+/* The threads of a GPU that share a task, to reduce together. A workgroup holds several teams. */
+typedef struct Team {
+    int count;           /* In a workgroup; 0 if each thread has a task of its own. */
+    bool is_interleaved; /* Neighbouring threads are of neighbouring teams, not of the same. */
+    Dim number, member;  /* This thread's. */
+    Dim has_task; /* 1, or 0 in a surplus team, which repeats the last task but must not store. */
+} Team;
+
 typedef struct Kernel {
     Lowering *lowering;
     const Target *target;
@@ -25,6 +35,7 @@ typedef struct Kernel {
     Storages storages; /* For each buffer; NULL for the scratch. */
     LIST(Buffer *) buffers;
     Buffer *scratch;
+    Team team;           /* A schedule that wants teams sets the first two fields. */
     int scattered_count; /* How many vector accesses had to be made lane by lane. */
 
     /* What the schedule reports. */
@@ -35,18 +46,35 @@ typedef struct Kernel {
     Dim scratch_count;
 } Kernel;
 
-/* The loop over the kernel's tasks. Declares the Shape `task`, a position in `grid`. */
+/*
+ * The loop over the kernel's tasks. Declares the Shape `task`, a position in `grid`. On a GPU it
+ * runs once, since a task is a thread, or a team of them.
+ */
 #define K_FOR_TASKS(k, task, grid)                                \
     for (Shape task, *k_task_ = &(task); k_task_; k_task_ = NULL) \
     K_SCOPE_((k)->b, kernel_open_tasks(k, &(task), grid))
 
 bool kernel_open_tasks(Kernel *k, Shape *task, Shape grid);
 
+/* The same on a GPU, for tasks that are whole workgroups. Also declares the Dim `thread`. */
+#define K_FOR_GROUPS(k, task, grid, thread, threads)                      \
+    for (Dim thread, *k_thread_ = &(thread); k_thread_; k_thread_ = NULL) \
+        for (Shape task, *k_task_ = &(task); k_task_; k_task_ = NULL)     \
+    K_SCOPE_((k)->b, kernel_open_groups(k, &(task), grid, &(thread), threads))
+
+bool kernel_open_groups(Kernel *k, Shape *task, Shape grid, Dim *thread, int threads);
+/* Whether this thread is the one that stores its task's result. */
+Expr kernel_leads_team(Kernel *k);
+/* Memory that a workgroup shares. */
+Buffer *kernel_share(Kernel *k, const char *hint, Type element, int count);
+
 /* Reserves `count` f32 of `k->scratch`, aligned, and gives the index of the first. */
 Dim kernel_reserve(Kernel *k, Dim count);
 
 /* The most lanes that the group's types allow. */
 int kernel_lanes(const Kernel *k);
+/* The most that pay along an extent. A GPU takes a ragged one element by element. */
+int kernel_lanes_along(const Kernel *k, Dim extent);
 
 /* Elements of a value, in its register type: a scalar if the position is the same in all lanes. */
 Expr kernel_read(Kernel *k, Value v, Shape position, Lanes lanes);

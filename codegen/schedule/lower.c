@@ -27,6 +27,11 @@ static void record_launch(Lowering *lowering, const Kernel *k, const Function *f
     LaunchRecord record = {.kernel = function,
                            .schedule = arena_string(arena, k->description),
                            .multiply_adds = dim_typical(k->multiply_adds)};
+    Binding *bindings = ARENA_ARRAY(arena, Binding, k->storages.count);
+    for (int i = 0; i < k->storages.count; i++)
+        if (k->storages.items[i])
+            bindings[i] = (Binding){k->storages.items[i]->region, k->storages.items[i]->number};
+    record.bindings = bindings;
     Table seen = {.arena = k_arena(k->b)};
     for (int i = k->group->members.count - 1; i >= 0; i--) {
         const Origin *origin = k->group->members.items[i]->origin;
@@ -49,8 +54,9 @@ static void lower_group(Lowering *lowering, const Group *group, void (*schedule)
 {
     Program *program = lowering->program;
     Arena *own = arena_create(), *shared = group->graph->arena;
-    Kernel k = {lowering, &program->target, group, group->anchor,
-                .b = k_begin(own, group->graph->symbols, &program->target)};
+    const Target *target = lowering->grouping.target;
+    Kernel k = {lowering, target, group, group->anchor,
+                .b = k_begin(own, group->graph->symbols, target)};
     schedule(&k);
     const char *kind = primitive_name((k.anchor ? k.anchor : group->root)->primitive);
     const Function *function =
@@ -99,10 +105,26 @@ static void lower_derivations(Lowering *lowering, const Graph *g, Table *emitted
         build_setup(lowering, g, calls, count);
 }
 
+/* Returns the target of the kernels. Weights are laid out for them, and options hold for both. */
+static const Target *set_targets(Program *program, const Target *target, Arena *arena)
+{
+    program->target = *target;
+    if (!target->device)
+        return target;
+    Target *device = ARENA_COPY(arena, Target, target->device, 1);
+    device->is_exact = target->is_exact;
+    device->has_sqrt = !target->is_exact;
+    device->halves_weights = target->halves_weights;
+    program->target.device = device;
+    program->target.alignment = device->alignment;
+    program->target.has_f16_loads = program->target.has_threads = false;
+    return device;
+}
+
 Program *lower_graph(Graph *g, const Target *target, Arena *arena)
 {
     Lowering lowering = {ARENA_NEW(arena, Program), arena, .weights = {.arena = g->arena}};
-    lowering.program->target = *target;
+    target = set_targets(lowering.program, target, arena);
     lowering.halvable.arena = g->arena;
     if (target->halves_weights)
         weights_choose(&lowering, g);
@@ -117,8 +139,8 @@ Program *lower_graph(Graph *g, const Target *target, Arena *arena)
     Call *calls = ARENA_ARRAY(g->arena, Call, lowering.grouping.steps.count);
     for (int i = 0; i < lowering.grouping.steps.count && !failed(g->diagnostic); i++)
         if (lowering.grouping.steps.items[i].kind == STEP_KERNEL)
-            lower_group(&lowering, lowering.grouping.steps.items[i].group, schedule_group, &emitted,
-                        &calls[i]);
+            lower_group(&lowering, lowering.grouping.steps.items[i].group,
+                        target->is_gpu ? schedule_for_gpu : schedule_group, &emitted, &calls[i]);
     if (!failed(g->diagnostic))
         build_entry(&lowering, g, &memory, calls);
     if (!failed(g->diagnostic))

@@ -6,6 +6,7 @@
 
 /*
  * The program lives in `arena` alone, weights included, so the graph may then be freed.
+ * For a target with a device, the graph has been through prepare_for_gpu.
  * Returns NULL after a failure, which is in the graph's diagnostic.
  */
 Program *lower_graph(Graph *g, const Target *target, Arena *arena);

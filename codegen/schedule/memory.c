@@ -1,6 +1,9 @@
 /*
  * Storages are packed at their typical sizes, largest first. That decides only which lies below
  * which; the offsets follow from the true sizes, so one plan holds for every shape.
+ *
+ * On a GPU each storage instead has an arena to itself while it lives. So no buffer is larger than
+ * the largest tensor, which is all that a device's limits must allow, and no two bindings alias.
  */
 #include "codegen/schedule/memory.h"
 
@@ -191,6 +194,33 @@ static void stack_boxes(MemoryPlan *plan, Arena *arena, Symbols *symbols, Box **
     }
 }
 
+static bool is_taken(const Box *box, int number)
+{
+    for (int i = 0; i < box->neighbours.count; i++)
+        if (box->neighbours.items[i]->is_packed &&
+            box->neighbours.items[i]->storage->number == number)
+            return true;
+    return false;
+}
+
+static void share_arenas(MemoryPlan *plan, Arena *arena, Symbols *symbols, Box **boxes, int count)
+{
+    int phases = plan->workspace_bytes.count;
+    for (int i = 0; i < count; i++) {
+        Storage *storage = boxes[i]->storage;
+        while (is_taken(boxes[i], storage->number))
+            storage->number++;
+        boxes[i]->is_packed = true;
+        if (storage->number == plan->arenas.count)
+            LIST_PUSH(arena, &plan->arenas, (PlannedArena){ARENA_ARRAY(arena, Dim, phases)});
+        Dim *bytes = plan->arenas.items[storage->number].bytes;
+        Dim most = name_offset(plan, arena, symbols,
+                               dim_max(bytes[storage->phase], boxes[i]->bytes), storage->phase);
+        for (int phase = storage->phase; phase < phases; phase++)
+            bytes[phase] = most;
+    }
+}
+
 void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols)
 {
     Arena *arena = grouping->arena;
@@ -219,6 +249,10 @@ void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols)
     }
     find_neighbours(arena, boxes.items, boxes.count);
     sort_boxes(boxes.items, boxes.count, by_phase_then_size);
+    if (grouping->target->is_gpu) {
+        share_arenas(plan, arena, symbols, boxes.items, boxes.count);
+        return;
+    }
     for (int i = 0; i < boxes.count; i++)
         pack(boxes.items[i]);
     stack_boxes(plan, arena, symbols, boxes.items, boxes.count);

@@ -11,12 +11,18 @@ typedef struct NamedOffset {
     int phase;
 } NamedOffset;
 
+/* On a GPU, a buffer that storages take turns in. */
+typedef struct PlannedArena {
+    Dim *bytes; /* For each phase. */
+} PlannedArena;
+
 typedef struct MemoryPlan {
     LIST(NamedOffset) offsets; /* Each mentions only earlier ones. */
     LIST(Dim) workspace_bytes; /* For each phase. */
+    LIST(PlannedArena) arenas;
 } MemoryPlan;
 
-/* Sets each storage's lifetime, `reuses` and `offset`. */
+/* Sets each storage's lifetime, `reuses` and `offset` or, on a GPU, the `number` of its arena. */
 void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols);
 /* After planning, lists the program's `peak`. */
 void report_peak(Program *program, const Grouping *grouping, Arena *arena);

@@ -1,6 +1,6 @@
 #include "codegen/schedule/reduction.h"
 
-enum { BLOCK_TERMS = 4096, INTERLEAVED = 16 };
+enum { BLOCK_TERMS = 4096, INTERLEAVED = TEAM_THREADS };
 
 static Expr combine(Builder *b, const Reduction *reduction, Expr x, Expr y)
 {
@@ -52,12 +52,17 @@ static void reduce_tree(Kernel *k, const Reduction *reduction, int lanes, Dim fi
     *result = k_get(k->b, both);
 }
 
-static Expr halve_to_scalar(Builder *b, const Reduction *reduction, Expr *vectors, int count)
+static Expr halve_to_vector(Builder *b, const Reduction *reduction, Expr *vectors, int count)
 {
     for (; count > 1; count /= 2)
         for (int i = 0; i < count / 2; i++)
             vectors[i] = combine(b, reduction, vectors[i], vectors[i + count / 2]);
-    Expr vector = vectors[0];
+    return vectors[0];
+}
+
+static Expr halve_to_scalar(Builder *b, const Reduction *reduction, Expr *vectors, int count)
+{
+    Expr vector = halve_to_vector(b, reduction, vectors, count);
     for (int half = vector->type.lanes / 2; half; half /= 2) {
         uint8_t picks[MAX_LANES];
         for (int i = 0; i < 2 * half; i++)
@@ -108,6 +113,27 @@ static void reduce_vectors(Kernel *k, const Reduction *reduction, int lanes, Dim
     *result = halve_to_scalar(b, reduction, vectors, count);
 }
 
+/* Each of the 16 partial results is one thread's, and each thread then takes the whole tree. */
+static void reduce_in_team(Kernel *k, const Reduction *reduction, int lanes, Dim first, Dim end,
+                           Expr *result)
+{
+    Builder *b = k->b;
+    const Team *team = &k->team;
+    Type held = reduction->type == TYPE_BOOL ? TYPE_I32 : reduction->type;
+    Buffer *shared = kernel_share(k, "partials", held, team->count * INTERLEAVED * lanes);
+    Dim pitch = dim(team->count * lanes), column = dim_scale(team->number, lanes);
+    Expr partials[INTERLEAVED];
+    reduce_in_turn(k, reduction, lanes, dim_add(first, team->member), INTERLEAVED, end, partials);
+    if (dim_range(reduction->count).max > BLOCK_TERMS)
+        k_barrier(b);
+    k_store(b, shared, dim_madd(team->member, pitch, column), k_convert(b, partials[0], held));
+    k_barrier(b);
+    for (int i = 0; i < INTERLEAVED; i++)
+        partials[i] = k_convert(b, k_load(b, shared, dim_madd(dim(i), pitch, column), lanes),
+                                reduction->type);
+    *result = halve_to_vector(b, reduction, partials, INTERLEAVED);
+}
+
 static void reduce_blocks(Kernel *k, const Reduction *reduction, int lanes, bool is_along,
                           Expr *result)
 {
@@ -118,7 +144,9 @@ static void reduce_blocks(Kernel *k, const Reduction *reduction, int lanes, bool
         Dim first = dim_scale(block, BLOCK_TERMS);
         Dim end = dim_min(dim_offset(first, BLOCK_TERMS), reduction->count);
         Expr part;
-        if (is_along)
+        if (k->team.count)
+            reduce_in_team(k, reduction, lanes, first, end, &part);
+        else if (is_along)
             reduce_vectors(k, reduction, lanes, first, end, &part);
         else
             reduce_tree(k, reduction, lanes, first, 1, end, &part);
@@ -131,7 +159,7 @@ void reduce_across(Kernel *k, const Reduction *reduction, int lanes, Expr *resul
 {
     bool rounds =
         type_is_float(reduction->type) && (reduction->op == OP_ADD || reduction->op == OP_MUL);
-    if (rounds)
+    if (rounds || k->team.count)
         reduce_blocks(k, reduction, lanes, false, result);
     else
         reduce_in_turn(k, reduction, lanes, dim(0), 1, reduction->count, result);
@@ -139,8 +167,19 @@ void reduce_across(Kernel *k, const Reduction *reduction, int lanes, Expr *resul
 
 void reduce_along(Kernel *k, const Reduction *reduction, int lanes, Expr *result)
 {
-    if (lanes == 1)
+    if (lanes == 1 || k->target->is_gpu)
         reduce_across(k, reduction, 1, result);
     else
         reduce_blocks(k, reduction, lanes, true, result);
+}
+
+void reduce_in_teams(Kernel *k, Dim terms, Dim tasks, bool is_across)
+{
+    if (k->target->is_gpu && dim_range(terms).max > INTERLEAVED)
+        k->team = (Team){lanes_for(tasks, is_across ? GPU_THREADS / TEAM_THREADS : 4), is_across};
+}
+
+Expr add_product(Builder *b, Expr sum, Expr x, Expr y)
+{
+    return type_is_float(sum->type.element) ? k_madd(b, x, y, sum) : k_add(b, k_mul(b, x, y), sum);
 }

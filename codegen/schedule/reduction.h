@@ -22,3 +22,12 @@ struct Reduction {
 void reduce_across(Kernel *k, const Reduction *reduction, int lanes, Expr *result);
 /* Takes the terms up to `lanes` at a time, and gives a scalar. */
 void reduce_along(Kernel *k, const Reduction *reduction, int lanes, Expr *result);
+
+/*
+ * Before K_FOR_TASKS: gives each task a team, if this is a GPU and there are terms enough. With
+ * `is_across`, it is neighbouring tasks that read neighbouring elements, not neighbouring terms.
+ */
+void reduce_in_teams(Kernel *k, Dim terms, Dim tasks, bool is_across);
+
+/* sum + x * y: one step of a product, in floats or integers. */
+Expr add_product(Builder *b, Expr sum, Expr x, Expr y);

@@ -9,18 +9,42 @@ static Expr read_row(Kernel *k, Shape position, Lanes lanes)
                        shape_with(position, position.rank - 1, lanes.index), lanes);
 }
 
-static void write_row(Kernel *k, Shape position, Lanes lanes, Expr elements)
-{
-    kernel_write(k, shape_with(position, position.rank - 1, lanes.index), lanes, elements);
-}
-
 /* The grid of rows, and what they cost. */
 static Shape rows_of(Kernel *k, int instructions)
 {
     Shape shape = k->anchor->shape;
     k->cycles = dim_div(dim_scale(shape_count(shape), instructions + k->group->tail_cost),
                         dim(kernel_lanes(k)));
-    return shape_with(shape, shape.rank - 1, dim(1));
+    Shape rows = shape_with(shape, shape.rank - 1, dim(1));
+    reduce_in_teams(k, shape_last(shape), shape_count(rows), false);
+    return rows;
+}
+
+static void write_scaled(Kernel *k, const Reduction *row, Shape position, Lanes lanes, Expr scale)
+{
+    Expr terms;
+    row->term(k, row, lanes, &terms);
+    kernel_write(k, shape_with(position, position.rank - 1, lanes.index), lanes,
+                 k_mul(k->b, terms, scale));
+}
+
+/* Writes each of the row's terms over `divisor`. */
+static void write_row(Kernel *k, const Reduction *row, Shape position, Expr divisor)
+{
+    Builder *b = k->b;
+    Expr scale;
+    k_let(b, &scale, "scale", math_binary(b, OP_DIV, k_like(b, divisor, 1), divisor));
+    if (!k->team.count) {
+        int width = kernel_lanes_along(k, row->count);
+        K_FOR_LANES(b, lanes, row->count, width)
+            write_scaled(k, row, position, lanes, scale);
+        return;
+    }
+    Dim size = dim(TEAM_THREADS), turns = dim_ceil_div(dim_sub(row->count, k->team.member), size);
+    K_IF(b, k_dim_less(b, dim(0), k->team.has_task))
+        K_FOR(b, turn, turns)
+            write_scaled(k, row, position,
+                         lanes_at(b, dim_madd(turn, size, k->team.member), 1, dim(1)), scale);
 }
 
 static void keep(Kernel *k, const SoftmaxRow *row, Lanes lanes, Expr *value)
@@ -67,25 +91,21 @@ static Expr operand_score(Kernel *k, const SoftmaxRow *row, Lanes lanes)
     return read_row(k, row->position, lanes);
 }
 
+static void kept_term(Kernel *k, const Reduction *reduction, Lanes lanes, Expr *weight)
+{
+    *weight = recall(k, (const SoftmaxRow *)reduction, lanes);
+}
+
 static void softmax(Kernel *k, SoftmaxRow row)
 {
-    Builder *b = k->b;
     row.length = shape_last(k->anchor->shape);
     row.score = operand_score;
     K_FOR_TASKS(k, task, rows_of(k, 24)) {
-        Expr sum, scale;
+        Expr sum;
         row.position = task;
         softmax_sum(k, &row, &sum);
-        k_let(b, &scale, "scale", k_div(b, k_like(b, sum, 1), sum));
-        int width = lanes_for(row.length, kernel_lanes(k));
-        K_FOR_LANES(b, lanes, row.length, width) {
-            Expr weight;
-            if (row.is_kept)
-                weight = recall(k, &row, lanes);
-            else
-                weight_term(k, &row.reduction, lanes, &weight);
-            write_row(k, task, lanes, k_mul(b, weight, scale));
-        }
+        row.reduction.term = row.is_kept ? kept_term : weight_term;
+        write_row(k, &row.reduction, task, sum);
     }
 }
 
@@ -127,7 +147,7 @@ static void average(Kernel *k, const Moment *moment, Expr *result)
     Expr sum;
     reduce_along(k, &moment->reduction, kernel_lanes(k), &sum);
     Expr count = k_convert(k->b, k_dim(k->b, moment->reduction.count), moment->reduction.type);
-    k_let(k->b, result, "average", k_div(k->b, sum, count));
+    k_let(k->b, result, "average", math_binary(k->b, OP_DIV, sum, count));
 }
 
 /* The variance is taken about the mean, in a pass of its own, so a large mean cannot cancel it. */
@@ -139,17 +159,14 @@ void schedule_normalize(Kernel *k)
     k->description = "normalize";
     K_FOR_TASKS(k, task, rows_of(k, 8)) {
         Moment moment = {.reduction = sum, .position = task};
-        Expr mean = NULL, variance, scale;
+        Expr mean = NULL, variance;
         if (k->anchor->attributes.centered)
             average(k, &moment, &mean);
         moment.mean = mean;
         moment.is_squared = true;
         average(k, &moment, &variance);
         variance = k_add(b, variance, k_like(b, variance, k->anchor->attributes.epsilon));
-        Expr spread = math_unary(b, OP_SQRT, variance);
-        k_let(b, &scale, "scale", k_div(b, k_like(b, spread, 1), spread));
-        int width = lanes_for(length, kernel_lanes(k));
-        K_FOR_LANES(b, lanes, length, width)
-            write_row(k, task, lanes, k_mul(b, deviation(k, &moment, lanes), scale));
+        moment.is_squared = false;
+        write_row(k, &moment.reduction, task, math_unary(b, OP_SQRT, variance));
     }
 }

@@ -1,27 +1,23 @@
 #include "codegen/schedule/schedule.h"
 
-/* Wider windows would be unrolled into too much code. */
-enum { MAX_SLIDING_TAPS = 16 };
+#include "codegen/schedule/window.h"
 
 static bool can_tune(const Kernel *k)
 {
     for (int i = 0; i < k->anchor->operand_count; i++)
         if (dim_is(shape_count(k->anchor->operands[i]->shape), 0))
             return false;
-    return k->anchor->type == TYPE_F32;
+    return k->anchor->type == TYPE_F32 && !k->target->is_gpu;
 }
 
 static bool can_slide(const Kernel *k)
 {
-    const Window *window = k->anchor->attributes.window;
-    Dim taps = window->size[window->rank - 1];
-    return dim_is_constant(taps) && taps.constant <= MAX_SLIDING_TAPS;
+    return has_short_lines(k->anchor->attributes.window);
 }
 
 static void schedule_conv(Kernel *k)
 {
-    Shape filter = k->anchor->operands[1]->shape;
-    bool is_depthwise = k->anchor->attributes.number > 1 && dim_is(filter.dims[filter.rank - 2], 1);
+    bool is_depthwise = conv_is_depthwise(k->anchor);
     if (!can_tune(k) || (is_depthwise && !can_slide(k)))
         schedule_generic_window(k);
     else if (is_depthwise)

@@ -3,7 +3,7 @@
 
 #include "codegen/schedule/kernel.h"
 
-/* Chooses one of those below, and runs it. */
+/* Chooses a generic schedule or one for CPUs, and runs it. */
 void schedule_group(Kernel *k);
 
 /* Generic: any rank, type and target. They use no scratch. */
@@ -25,3 +25,8 @@ void schedule_attention(Kernel *k);
 /* The side of the output tile for which Winograd's method beats the direct one, or 0. */
 int winograd_side(const Kernel *k);
 void schedule_winograd(Kernel *k, int side);
+
+/* Tuned for GPUs, on types that a register holds in 32 bits. The first is their schedule_group. */
+void schedule_for_gpu(Kernel *k);
+void schedule_gpu_product(Kernel *k);
+void schedule_gpu_window(Kernel *k);

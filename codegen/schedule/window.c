@@ -37,6 +37,18 @@ Dim conv_multiply_adds(Value conv)
     return dim_mul(shape_count(conv->shape), shape_count(shape_remove(filter, filter.rank - 1)));
 }
 
+bool conv_is_depthwise(Value conv)
+{
+    Shape filter = conv->operands[1]->shape;
+    return conv->attributes.number > 1 && dim_is(filter.dims[filter.rank - 2], 1);
+}
+
+bool has_short_lines(const Window *window)
+{
+    Dim taps = window->size[window->rank - 1];
+    return dim_is_constant(taps) && taps.constant <= MAX_UNROLLED_TAPS;
+}
+
 Expr is_inside(Builder *b, Dim position, Dim extent)
 {
     Expr has_begun = k_dim_less(b, dim(-1), position);

@@ -191,6 +191,8 @@ static void print_statement(WasmPrinter *printer, Sequence *sequence, const Stat
     case S_LAUNCH:
         code = print_launch(printer, statement->launch);
         break;
+    case S_BARRIER:
+        BUG("a barrier on a CPU");
     case S_FETCH:
         code = set_variable(printer, statement->variable, print_fetch(printer, statement->source));
         break;

@@ -1,0 +1,328 @@
+/*
+ * Matmul and convolution on a GPU. A workgroup computes a block of the result. It copies a slab of
+ * each operand into shared memory, a few steps deep, and each thread multiplies these into its own
+ * rows of one quad of columns. The rows of a convolution are its output pixels, and the copy finds
+ * each one's window, so there is no im2col.
+ */
+#include "codegen/schedule/reduction.h"
+#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/window.h"
+
+enum { QUAD = 4, MAX_DEPTH = 16, MAX_ROWS = 8 };
+
+/* The anchor as [outer..., groups] products of [rows, depth] by [depth, columns]. */
+typedef struct Matrices {
+    Value left, right;
+    const Window *window;                 /* NULL for a matmul. */
+    Shape outer, rows;                    /* The anchor's axes, but for the last. */
+    Dim groups, channels, depth, columns; /* The last three are of one group. */
+    Type type;                            /* Of the sums, in registers. */
+    Shape at;                             /* The task's place in `outer`... */
+    Dim group;                            /* ...and among the groups. */
+} Matrices;
+
+typedef struct Blocking {
+    int rows;         /* Of one thread. */
+    int down, across; /* The threads of a workgroup. */
+    int depth;        /* Of a slab. */
+} Blocking;
+
+static Matrices describe(Value anchor)
+{
+    Matrices m = {anchor->operands[0], anchor->operands[1], .groups = dim(1),
+                  .type = register_type(anchor->type)};
+    int rank = anchor->shape.rank, outer = 0;
+    m.channels = m.depth = m.right->shape.dims[rank - 2];
+    if (anchor->primitive == T_CONV) {
+        m.window = anchor->attributes.window;
+        m.groups = dim(anchor->attributes.number);
+        m.depth = dim_mul(m.channels, shape_count(window_size(m.window)));
+    }
+    for (int i = 0; !m.window && i < rank - 2; i++)
+        outer = dim_is(m.right->shape.dims[i], 1) ? outer : i + 1;
+    m.outer = shape_part(anchor->shape, 0, outer);
+    m.rows = shape_part(anchor->shape, outer, rank - 1);
+    m.columns = dim_div(shape_last(anchor->shape), m.groups);
+    return m;
+}
+
+static Shape anchor_position(const Matrices *m, Dim row, Dim column)
+{
+    return shape_join(shape_join(m->at, shape_delinearize(m->rows, row)), SHAPE(column));
+}
+
+static Expr both(Builder *b, Expr x, Expr y)
+{
+    return k_binary(b, K_AND, x, y);
+}
+
+/* Gives 0 where `is_wanted` is false, without touching memory. */
+static void read_if(Kernel *k, const Matrices *m, Expr is_wanted, Value v, Shape position,
+                    Lanes lanes, Expr *elements)
+{
+    Builder *b = k->b;
+    if (is_wanted->op == K_CONSTANT && is_wanted->constant.integer) {
+        *elements = k_splat(b, kernel_read(k, v, position, lanes), lanes.count);
+        return;
+    }
+    const Variable *held;
+    k_declare(b, &held, "elements", k_splat(b, k_number(b, m->type, 0), lanes.count));
+    K_IF(b, is_wanted)
+        k_set(b, held, kernel_read(k, v, position, lanes));
+    *elements = k_get(b, held);
+}
+
+/* The lanes run along the depth, and lie within one tap. */
+static void read_left(Kernel *k, const Matrices *m, Dim row, Lanes lanes, Expr *elements)
+{
+    Builder *b = k->b;
+    Dim step = lanes_first(lanes);
+    Expr is_wanted =
+        both(b, k_dim_less(b, row, shape_count(m->rows)), k_dim_less(b, step, m->depth));
+    row = k_as_index(b, k_dim(b, row), shape_count(m->rows));
+    if (!m->window) {
+        Shape position = broadcast_position(m->left, anchor_position(m, row, lanes.index));
+        read_if(k, m, is_wanted, m->left, position, lanes, elements);
+        return;
+    }
+    Shape size = window_size(m->window);
+    Dim tap = dim_is(shape_count(size), 1) ? dim(0) : dim_div(step, m->channels);
+    Shape position =
+        anchor_position(m, row, dim_madd(dim_sub(m->group, tap), m->channels, lanes.index));
+    Shape taps = shape_delinearize(size, k_as_index(b, k_dim(b, tap), shape_count(size)));
+    for (int axis = 0; axis < m->window->rank; axis++) {
+        Dim at = window_source(m->window, axis, position.dims[axis + 1], taps.dims[axis]);
+        is_wanted = both(b, is_wanted, is_inside(b, at, m->left->shape.dims[axis + 1]));
+        position.dims[axis + 1] = at;
+    }
+    read_if(k, m, is_wanted, m->left, position, lanes, elements);
+}
+
+/* The lanes run along the columns. */
+static void read_right(Kernel *k, const Matrices *m, Dim step, Lanes lanes, Expr *elements)
+{
+    Builder *b = k->b;
+    Shape shape = m->right->shape, position;
+    Expr is_wanted =
+        both(b, k_dim_less(b, step, m->depth), k_dim_less(b, lanes_first(lanes), m->columns));
+    if (m->window)
+        position = shape_delinearize(shape_part(shape, 0, shape.rank - 1), step);
+    else
+        position =
+            shape_join(shape_join(m->at, shape_filled(m->rows.rank - 1, dim(0))), SHAPE(step));
+    shape_push(&position, dim_madd(m->group, m->columns, lanes.index));
+    read_if(k, m, is_wanted, m->right, broadcast_position(m->right, position), lanes, elements);
+}
+
+typedef void (*Side)(Kernel *k, const Matrices *m, Dim line, Lanes lanes, Expr *elements);
+
+/* A slab of one operand: some lines, each of some quads. */
+typedef struct Slab {
+    Side read;
+    Buffer *shared;
+    int lines, quads;
+    bool keeps_quads; /* They lie wholly inside the operand or wholly outside. */
+} Slab;
+
+static Slab make_slab(Kernel *k, const Matrices *m, Slab slab, const char *name)
+{
+    slab.shared = kernel_share(k, name, m->type, slab.lines * slab.quads * QUAD);
+    return slab;
+}
+
+static void copy_slab(Kernel *k, const Matrices *m, const Slab *slab, Dim first_line,
+                      Dim first_element, Dim thread, int threads)
+{
+    Builder *b = k->b;
+    int count = slab->lines * slab->quads, width = slab->keeps_quads ? QUAD : 1;
+    for (int done = 0; done < count; done += threads) {
+        Dim number = dim_offset(thread, done);
+        Dim line = dim_add(first_line, dim_div(number, dim(slab->quads)));
+        Dim element = dim_madd(dim_mod(number, dim(slab->quads)), dim(QUAD), first_element);
+        K_IF(b, k_dim_less(b, number, dim(count))) {
+            Expr parts[QUAD];
+            for (int i = 0; i < QUAD / width; i++)
+                slab->read(k, m, line, lanes_at(b, dim_offset(element, i), width, dim(width)),
+                           &parts[i]);
+            k_store(b, slab->shared, dim_scale(number, QUAD),
+                    slab->keeps_quads ? parts[0] : k_vector(b, parts, QUAD));
+        }
+    }
+}
+
+/* A thread's rows are `down` apart, which puts those of its neighbours in other banks. */
+static void multiply_slabs(Kernel *k, const Slab *left, const Slab *right, Blocking block, Dim y,
+                           Dim x, const Variable *const *sums)
+{
+    Builder *b = k->b;
+    for (int quad = 0; quad < left->quads; quad++) {
+        Expr columns[QUAD], row;
+        for (int j = 0; j < QUAD; j++) {
+            Dim at = dim_offset(x, (int64_t)(quad * QUAD + j) * right->quads);
+            k_let(b, &columns[j], "columns", k_load(b, right->shared, dim_scale(at, QUAD), QUAD));
+        }
+        for (int i = 0; i < block.rows; i++) {
+            Dim at = dim_madd(dim_offset(y, (int64_t)i * block.down), dim(left->quads), dim(quad));
+            k_let(b, &row, "row", k_load(b, left->shared, dim_scale(at, QUAD), QUAD));
+            Expr sum = k_get(b, sums[i]);
+            for (int j = 0; j < QUAD; j++)
+                sum = add_product(b, sum, k_lane(b, row, j), columns[j]);
+            k_set(b, sums[i], sum);
+        }
+    }
+}
+
+/* Up to a quad of one row, from `column` on. */
+static void write_columns(Kernel *k, const Matrices *m, Dim row, Dim column, Expr sums)
+{
+    Builder *b = k->b;
+    Dim rows = shape_count(m->rows), width = dim(sums->type.lanes);
+    Dim active = dim_is(dim_mod(m->columns, width), 0)
+                     ? width
+                     : dim_clamp(dim_sub(m->columns, column), dim(1), width);
+    K_IF(b, both(b, k_dim_less(b, row, rows), k_dim_less(b, column, m->columns))) {
+        Lanes lanes = lanes_at(b, dim_madd(m->group, m->columns, column), sums->type.lanes, active);
+        kernel_write(k, anchor_position(m, k_as_index(b, k_dim(b, row), rows), lanes.index), lanes,
+                     lanes.count > 1 ? sums : k_lane(b, sums, 0));
+    }
+}
+
+static Shape grid_of(const Matrices *m, Blocking block)
+{
+    return SHAPE(shape_count(m->outer), m->groups,
+                 dim_ceil_div(shape_count(m->rows), dim((int64_t)block.rows * block.down)),
+                 dim_ceil_div(m->columns, dim((int64_t)QUAD * block.across)));
+}
+
+/*
+ * A thread's time for one slab, in multiply-adds, times how many threads there are to run. Counting
+ * some idle ones too makes a small product spread out, as it must to fill a GPU.
+ */
+static double cost_of(const Matrices *m, Blocking block)
+{
+    const double shared_load = 4, global_load = 48, barriers = 64, idle_threads = 2048;
+    int threads = block.down * block.across, quads = block.depth / QUAD;
+    int copies = (block.rows * block.down * quads + threads - 1) / threads +
+                 (block.depth * block.across + threads - 1) / threads;
+    double slab = block.rows * QUAD * block.depth +
+                  shared_load * (block.rows * quads + block.depth) + global_load * copies +
+                  barriers;
+    return slab * ((double)dim_typical(shape_count(grid_of(m, block))) * threads + idle_threads);
+}
+
+static Blocking choose_blocking(const Matrices *m)
+{
+    int depth = lanes_for(m->depth, MAX_DEPTH);
+    Blocking best = {4, 16, 4, depth < QUAD ? QUAD : depth}, block = best;
+    for (block.rows = 4; block.rows <= MAX_ROWS; block.rows *= 2) {
+        for (block.across = 1; block.across <= 16; block.across *= 2) {
+            for (int threads = 32; threads <= GPU_THREADS; threads *= 2) {
+                block.down = threads / block.across;
+                int lines = block.rows * block.down + QUAD * block.across;
+                if (lines * block.depth * type_bytes(m->type) <= GPU_SHARED_BYTES &&
+                    cost_of(m, block) < cost_of(m, best))
+                    best = block;
+            }
+        }
+    }
+    return best;
+}
+
+static bool is_whole_quads(Dim extent)
+{
+    return dim_is(dim_mod(extent, dim(QUAD)), 0);
+}
+
+static void multiply_blocks(Kernel *k, Matrices *m)
+{
+    Builder *b = k->b;
+    Blocking block = choose_blocking(m);
+    int height = block.rows * block.down, threads = block.down * block.across;
+    k->description =
+        arena_format(k_arena(b), "%s %dx%d on %d threads", primitive_name(k->anchor->primitive),
+                     height, QUAD * block.across, threads);
+    Slab left = make_slab(
+        k, m, (Slab){read_left, NULL, height, block.depth / QUAD, is_whole_quads(m->channels)},
+        "left");
+    Slab right = make_slab(
+        k, m, (Slab){read_right, NULL, block.depth, block.across, is_whole_quads(m->columns)},
+        "right");
+
+    K_FOR_GROUPS(k, task, grid_of(m, block), thread, threads)
+    {
+        m->at = shape_delinearize(m->outer, task.dims[0]);
+        m->group = task.dims[1];
+        Dim row = dim_scale(task.dims[2], height);
+        Dim column = dim_scale(task.dims[3], (int64_t)QUAD * block.across);
+        Dim y = dim_div(thread, dim(block.across)), x = dim_mod(thread, dim(block.across));
+        const Variable *sums[MAX_ROWS];
+        for (int i = 0; i < block.rows; i++)
+            k_declare(b, &sums[i], "sum", k_splat(b, k_number(b, m->type, 0), QUAD));
+        Dim slabs = dim_ceil_div(m->depth, dim(block.depth));
+        K_FOR(b, slab, slabs) {
+            Dim step = dim_scale(slab, block.depth);
+            copy_slab(k, m, &left, row, step, thread, threads);
+            copy_slab(k, m, &right, step, column, thread, threads);
+            k_barrier(b);
+            multiply_slabs(k, &left, &right, block, y, x, sums);
+            if (!dim_is(slabs, 1))
+                k_barrier(b);
+        }
+        for (int i = 0; i < block.rows; i++)
+            write_columns(k, m, dim_add(row, dim_offset(y, (int64_t)i * block.down)),
+                          dim_madd(x, dim(QUAD), column), k_get(b, sums[i]));
+    }
+}
+
+typedef struct Dot {
+    Reduction reduction;
+    const Matrices *m;
+    Dim row;
+    Lanes columns;
+} Dot;
+
+static void dot_term(Kernel *k, const Reduction *reduction, Lanes lanes, Expr *term)
+{
+    const Dot *dot = (const Dot *)reduction;
+    Dim step = k_as_index(k->b, k_dim(k->b, lanes.index), dot->m->depth);
+    Expr left, right;
+    read_left(k, dot->m, dot->row, lanes_at(k->b, step, 1, dim(1)), &left);
+    read_right(k, dot->m, step, dot->columns, &right);
+    *term = k_mul(k->b, left, right);
+}
+
+/* With hardly any rows there is nothing to share, and only splitting the depth finds threads
+ * enough. */
+static void multiply_in_teams(Kernel *k, Matrices *m)
+{
+    int width = kernel_lanes_along(k, m->columns);
+    Shape grid = SHAPE(shape_count(m->outer), m->groups, shape_count(m->rows),
+                       dim_div(m->columns, dim(width)));
+    k->description =
+        arena_format(k_arena(k->b), "%s by rows", primitive_name(k->anchor->primitive));
+    reduce_in_teams(k, m->depth, shape_count(grid), true);
+    K_FOR_TASKS(k, task, grid) {
+        m->at = shape_delinearize(m->outer, task.dims[0]);
+        m->group = task.dims[1];
+        Dim column = dim_scale(task.dims[3], width);
+        Dot dot = {{OP_ADD, m->type, m->depth, false, dot_term},
+                   m,
+                   task.dims[2],
+                   lanes_at(k->b, column, width, dim(width))};
+        Expr sums;
+        reduce_across(k, &dot.reduction, width, &sums);
+        K_IF(k->b, kernel_leads_team(k))
+            write_columns(k, m, dot.row, column, sums);
+    }
+}
+
+void schedule_gpu_product(Kernel *k)
+{
+    Matrices m = describe(k->anchor);
+    k->multiply_adds = dim_mul(shape_count(k->anchor->shape), m.depth);
+    bool may_reorder = !k->target->is_exact || !type_is_float(m.type);
+    if (dim_range(shape_count(m.rows)).max < QUAD && may_reorder)
+        multiply_in_teams(k, &m);
+    else
+        multiply_blocks(k, &m);
+}

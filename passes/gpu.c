@@ -1,0 +1,195 @@
+/*
+ * A GPU's kernel gives each row or result to one thread, or to a team of 16. This rewrites what
+ * would leave so few threads with so much to do, and what has no schedule there.
+ */
+#include "passes/passes.h"
+
+#include "passes/rewrite.h"
+
+enum {
+    BLOCK_TERMS = 4096,         /* As in the order of sums that every target keeps. */
+    LONG_ROW = 4 * BLOCK_TERMS, /* For a team. */
+    LONG_RUN = 1024,            /* For a thread. */
+};
+
+static bool may_exceed(Dim extent, int64_t limit)
+{
+    return dim_range(extent).max > limit;
+}
+
+/* Moves the reduced axes together, where the first of them is, and joins them. */
+static Value join_axes(Graph *g, Value x, AxisSet axes, int *joined)
+{
+    Permutation order = {0};
+    Shape kept = {0};
+    Dim terms = dim(1);
+    for (*joined = 0; !(axes >> *joined & 1); ++*joined)
+        order.axes[order.rank++] = *joined;
+    for (int is_kept = 0; is_kept < 2; is_kept++)
+        for (int i = *joined; i < x->shape.rank; i++)
+            if ((int)(~axes >> i & 1) == is_kept)
+                order.axes[order.rank++] = i;
+    for (int i = 0; i < x->shape.rank; i++) {
+        if (axes >> i & 1)
+            terms = dim_mul(terms, x->shape.dims[i]);
+        else
+            shape_push(&kept, x->shape.dims[i]);
+    }
+    return t_reshape(g, t_transpose(g, x, order), shape_insert(kept, *joined, terms));
+}
+
+/* The first count * size elements of an axis, as two axes. */
+static Value cut_blocks(Graph *g, Value x, int axis, Dim count, Dim size)
+{
+    Value whole = t_slice_axis(g, x, axis, dim(0), dim_mul(count, size), 1);
+    return t_reshape(g, whole, shape_insert(shape_with(x->shape, axis, size), axis, count));
+}
+
+/* Each block is reduced on its own, and then the blocks in ascending order. */
+static Value reduce(Graph *g, ScalarOp op, Value x, AxisSet axes)
+{
+    Value plain = t_reduce(g, op, x, axes);
+    Dim terms = dim(1), size = dim(BLOCK_TERMS);
+    for (int i = 0; i < x->shape.rank; i++)
+        terms = axes >> i & 1 ? dim_mul(terms, x->shape.dims[i]) : terms;
+    if (!may_exceed(terms, LONG_ROW) || x->shape.rank >= MAX_RANK || type_bytes(x->type) < 4)
+        return plain;
+
+    int axis;
+    x = join_axes(g, x, axes, &axis);
+    Dim count = dim_div(terms, size);
+    Value blocks = t_reduce(g, op, cut_blocks(g, x, axis, count, size), 1U << (axis + 1));
+    Value rest = t_slice_axis(g, x, axis, dim_mul(count, size), dim_mod(terms, size), 1);
+    Value parts[] = {t_reshape(g, blocks, shape_with(x->shape, axis, count)),
+                     t_reduce(g, op, rest, 1U << axis)};
+    Value totals = t_cumulate(g, op, t_concat(g, parts, 2, axis), axis);
+    return t_reshape(g, t_pick(g, totals, axis, count), plain->shape);
+}
+
+static Value reduce_rows(Graph *g, ScalarOp op, Value x)
+{
+    return reduce(g, op, x, 1U << (x->shape.rank - 1));
+}
+
+static Value over(Graph *g, Value x, Value divisor)
+{
+    return t_mul(g, x, t_div(g, t_number(g, x->type, 1), divisor));
+}
+
+/* Splitting a row costs several launches, so a length must be known or likely to call for it. */
+static bool has_long_rows(Value x)
+{
+    return is_wide_float(x->type) && dim_typical(shape_last(x->shape)) > LONG_ROW;
+}
+
+static Value softmax(Graph *g, Value x)
+{
+    if (!has_long_rows(x))
+        return t_softmax(g, x);
+    Value weights = t_unary(g, OP_EXP, t_sub(g, x, reduce_rows(g, OP_MAX, x)));
+    return over(g, weights, reduce_rows(g, OP_ADD, weights));
+}
+
+static Value average_rows(Graph *g, Value x)
+{
+    return t_div(g, reduce_rows(g, OP_ADD, x), t_cast(g, t_dim(g, shape_last(x->shape)), x->type));
+}
+
+static Value normalize(Graph *g, Value v)
+{
+    Value x = v->operands[0];
+    if (!has_long_rows(x))
+        return v;
+    if (v->attributes.centered)
+        x = t_sub(g, x, average_rows(g, x));
+    Value variance = average_rows(g, t_mul(g, x, x));
+    return over(
+        g, x, t_unary(g, OP_SQRT, t_add(g, variance, t_number(g, x->type, v->attributes.epsilon))));
+}
+
+static Value attention(Graph *g, Value v)
+{
+    Value scores = t_matmul(g, v->operands[0], v->operands[1]);
+    if (v->operand_count > 3)
+        scores = t_add(g, scores, v->operands[3]);
+    Value weights = softmax(g, scores);
+    if (v->attributes.zero_nan)
+        weights =
+            t_select(g, t_binary(g, OP_EQUAL, weights, weights), weights, t_number(g, v->type, 0));
+    return t_matmul(g, weights, v->operands[2]);
+}
+
+/* The first or last position that holds the extreme, which is NaN if any element is. */
+static Value arg_reduce(Graph *g, Value v)
+{
+    Value x = v->operands[0];
+    int axis = v->attributes.axis;
+    Dim count = x->shape.dims[axis];
+    if (!may_exceed(count, LONG_RUN))
+        return v;
+    Value wins = t_binary(g, OP_EQUAL, x, reduce(g, v->attributes.op, x, 1U << axis));
+    if (type_is_float(x->type))
+        wins = t_binary(g, OP_OR, wins, t_unary(g, OP_NOT, t_binary(g, OP_EQUAL, x, x)));
+    Shape along = shape_with(shape_filled(x->shape.rank, dim(1)), axis, count);
+    Value positions = t_cast(g, t_reshape(g, t_iota(g, count), along), TYPE_I32);
+    ScalarOp op = v->attributes.last_wins ? OP_MAX : OP_MIN;
+    Value none = t_scalar(g, TYPE_I32, scalar_identity(op, TYPE_I32));
+    Value winner = reduce(g, op, t_select(g, wins, positions, none), 1U << axis);
+    winner = t_select(g, t_binary(g, OP_EQUAL, winner, none), t_number(g, TYPE_I32, 0), winner);
+    return t_reshape(g, t_cast(g, winner, v->type), v->shape);
+}
+
+static Value extend(Graph *g, ScalarOp op, Value x, int axis, Dim count, bool is_before)
+{
+    Value fill =
+        t_fill(g, x->type, scalar_identity(op, x->type), shape_with(x->shape, axis, count));
+    return t_concat(g, (Value[]){is_before ? fill : x, is_before ? x : fill}, 2, axis);
+}
+
+/* Each block on its own, and then each with the total of those before it. */
+static Value cumulate(Graph *g, Value v)
+{
+    Value x = v->operands[0];
+    ScalarOp op = v->attributes.op;
+    int axis = v->attributes.axis;
+    Dim length = x->shape.dims[axis], size = dim(LONG_RUN);
+    bool rounds = type_is_float(x->type) && (op == OP_ADD || op == OP_MUL);
+    if (rounds || !may_exceed(length, LONG_RUN) || x->shape.rank >= MAX_RANK)
+        return v;
+    Dim count = dim_offset(dim_div(length, size), 1), padded = dim_mul(count, size);
+    x = extend(g, op, x, axis, dim_sub(size, dim_mod(length, size)), false);
+    Value blocks = t_cumulate(g, op, cut_blocks(g, x, axis, count, size), axis + 1);
+    Value totals = t_slice_axis(g, blocks, axis + 1, dim(LONG_RUN - 1), dim(1), 1);
+    Value before = t_cumulate(g, op, extend(g, op, totals, axis, dim(1), true), axis);
+    Value sums = t_binary(g, op, blocks, t_slice_axis(g, before, axis, dim(0), count, 1));
+    return t_slice_axis(g, t_reshape(g, sums, shape_with(x->shape, axis, padded)), axis, dim(0),
+                        length, 1);
+}
+
+static Value spread(Rewriter *r, Value v)
+{
+    Graph *g = r->g;
+    if (v->is_known)
+        return v;
+    switch (v->primitive) {
+    case T_REDUCE:
+        return reduce(g, v->attributes.op, v->operands[0], v->attributes.axes);
+    case T_ARG_REDUCE:
+        return arg_reduce(g, v);
+    case T_CUMULATE:
+        return cumulate(g, v);
+    case T_SOFTMAX:
+        return softmax(g, v->operands[0]);
+    case T_NORMALIZE:
+        return normalize(g, v);
+    case T_ATTENTION:
+        return attention(g, v);
+    default:
+        return v;
+    }
+}
+
+Graph *prepare_for_gpu(const Graph *g)
+{
+    return rewrite(g, spread);
+}
