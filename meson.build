@@ -41,6 +41,8 @@ subdir('codegen/schedule')
 subdir('codegen/llvm')
 subdir('codegen/c')
 subdir('codegen/wasm')
+subdir('codegen/shader')
+subdir('codegen/spirv')
 
 compiler_library = static_library(
   'compiler',

@@ -49,6 +49,31 @@ void text_printf(Text *text, const char *format, ...)
     va_end(arguments);
 }
 
+/* The length of the first line: up to the last comma that fits, or else the last space. */
+static size_t first_line(const char *words, size_t room)
+{
+    if (strnlen(words, room + 1) <= room)
+        return strlen(words);
+    size_t space = 0;
+    for (size_t i = room; i > 0; i--) {
+        if (words[i] == ' ' && words[i - 1] == ',' && i > room / 2)
+            return i;
+        space = words[i] == ' ' && !space ? i : space;
+    }
+    return space ? space : strcspn(words, " ");
+}
+
+void text_put_wrapped(Text *text, int depth, const char *words)
+{
+    for (int indent = depth; *words; indent = depth + 2) {
+        int margin = indent * CODE_INDENT;
+        size_t length =
+            first_line(words, margin < CODE_WIDTH / 2 ? CODE_WIDTH - margin : CODE_WIDTH / 2);
+        text_printf(text, "%*s%.*s\n", margin, "", (int)length, words);
+        words += length + strspn(words + length, " ");
+    }
+}
+
 const char *text_string(const Text *text)
 {
     return text->bytes ? text->bytes : "";

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LINE_WIDTH = 100, INDENT = 4, MOST_NODES_NAMED = 12 };
+enum { MOST_NODES_NAMED = 12 };
 
 static void print_block(Printer *printer, const Block *block);
 
@@ -16,20 +16,6 @@ const char *c_join(Arena *arena, Strings strings)
     return text_string(&text);
 }
 
-/* The length of the first line: up to the last comma that fits, or else the last space. */
-static size_t first_line(const char *words, size_t room)
-{
-    if (strnlen(words, room + 1) <= room)
-        return strlen(words);
-    size_t space = 0;
-    for (size_t i = room; i > 0; i--) {
-        if (words[i] == ' ' && words[i - 1] == ',' && i > room / 2)
-            return i;
-        space = words[i] == ' ' && !space ? i : space;
-    }
-    return space ? space : strcspn(words, " ");
-}
-
 void c_print_line(Printer *printer, const char *format, ...)
 {
     Text line = {.arena = printer->unit->arena};
@@ -37,15 +23,7 @@ void c_print_line(Printer *printer, const char *format, ...)
     va_start(arguments, format);
     text_vprintf(&line, format, arguments);
     va_end(arguments);
-
-    const char *words = text_string(&line);
-    for (int indent = printer->indent; *words; indent = printer->indent + 2) {
-        int margin = indent * INDENT;
-        size_t length =
-            first_line(words, margin < LINE_WIDTH / 2 ? LINE_WIDTH - margin : LINE_WIDTH / 2);
-        text_printf(printer->text, "%*s%.*s\n", margin, "", (int)length, words);
-        words += length + strspn(words + length, " ");
-    }
+    text_put_wrapped(printer->text, printer->indent, text_string(&line));
 }
 
 /* What a function reads; a compiler warns about the rest. */
@@ -181,7 +159,7 @@ static void print_launch_comment(Printer *printer, const Launch *launch, const K
 {
     const LaunchRecord *record = &printer->unit->program->launches.items[launch->number];
     if (record != use->first && record->nodes.count)
-        text_printf(printer->text, "%*s/* %s */\n", printer->indent * INDENT, "",
+        text_printf(printer->text, "%*s/* %s */\n", printer->indent * CODE_INDENT, "",
                     header_escape_comment(printer->unit->arena, record->nodes.items[0]));
 }
 

@@ -1,0 +1,17 @@
+/* Kernels as SPIR-V 1.3 for Vulkan 1.1. codegen/shader/shader.h tells how they are bound. */
+#pragma once
+
+#include "ir/program.h"
+#include "support/diagnostic.h"
+
+typedef struct SpirvModule {
+    const uint32_t *words;
+    size_t count;
+} SpirvModule;
+
+/* One module for each of program->kernels, optimized and validated; its entry is kernel->name. */
+bool spirv_compile(SpirvModule *modules, const Program *program, Arena *arena,
+                   Diagnostic *diagnostic);
+/* One validated module with all their entry points. There must be at least one. */
+bool spirv_link(SpirvModule *linked, const SpirvModule *modules, int count, Arena *arena,
+                Diagnostic *diagnostic);
