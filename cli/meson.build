@@ -2,6 +2,7 @@ command_sources = files(
   'bench.c',
   'budget.c',
   'compile.c',
+  'device.c',
   'driver.c',
   'engine.c',
   'image.c',

@@ -1,6 +1,7 @@
 #include "cli/model.h"
 
 #include "cli/budget.h"
+#include "cli/device.h"
 #include "cli/inputs.h"
 #include "cli/kept.h"
 #include "cli/library.h"
@@ -80,6 +81,8 @@ static bool choose_machine(Model *model)
     bool is_known =
         model->machine.triple || machine_describe(&model->machine, options->triple, options->cpu,
                                                   model->arena, model->diagnostic);
+    const Device *device = device_wanted(options);
+    model->machine.target.device = device ? device->target : NULL;
     model->machine.target.is_exact = options->is_exact;
     model->machine.target.halves_weights = options->halves_weights;
     return is_known;
@@ -100,8 +103,8 @@ bool model_check_options(Model *model)
                         options->compile_option ? options->compile_option : "compiling");
         return true;
     }
-    if (!source_check_options(model) || (options->dump && !check_stage(model)) ||
-        !web_prepare(model))
+    if (!device_check_options(options, model->diagnostic) || !source_check_options(model) ||
+        (options->dump && !check_stage(model)) || !web_prepare(model))
         return false;
     return !(options->triple || options->cpu) || choose_machine(model);
 }
@@ -214,6 +217,14 @@ static bool run_passes(Model *model)
     return true;
 }
 
+/* The model keeps its graph, which still fits a CPU. */
+static const Program *lower(Model *model)
+{
+    const Target *target = &model->machine.target;
+    Graph *g = target->device ? prepare_for_gpu(model->imported.graph) : model->imported.graph;
+    return g ? lower_graph(g, target, model->arena) : NULL;
+}
+
 static void dump_program(const Model *model)
 {
     Text text = {.arena = model->arena};
@@ -241,7 +252,7 @@ bool model_lower(Model *model)
     show_progress(model, "optimizing");
     if (source_prepare(model) && run_passes(model) && choose_machine(model)) {
         show_progress(model, "scheduling");
-        model->program = lower_graph(model->imported.graph, &model->machine.target, model->arena);
+        model->program = lower(model);
     }
     show_progress(model, NULL);
     /* LLVM is about to hold several copies of the weights, so the model's own must go first. */

@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "cli/budget.h"
+#include "cli/device.h"
 #include "cli/engine.h"
 #include "cli/image_option.h"
 #include "cli/model.h"
@@ -92,6 +93,8 @@ static const Option table[] = {
      "Take 8-bit pixels: input:rgba|rgb|gray:mean=M,M,M:std=S,S,S:bgr"},
     {"--image-output", "OUTPUT", ALL | COMPILED_IN, parse_image, FIELD(import.image_outputs),
      "Give 8-bit pixels, with the same settings"},
+    {"--device", "vulkan", ALL | COMPILED_IN, parse_device, FIELD(device),
+     "Run on the GPU, behind the same API"},
     {"--target", "TRIPLE", ALL | COMPILED_IN, set_text, FIELD(triple),
      "Cross-compile; the default is this machine"},
     {"--cpu", "NAME", ALL | COMPILED_IN, set_text, FIELD(cpu), "The CPU to compile for"},

@@ -20,6 +20,7 @@ typedef struct Options {
     ImportOptions import; /* All but its bound inputs and samples */
     LIST(NamedFile) bindings;
     const char *triple, *cpu, *prefix, *dump;
+    const struct Device *device; /* See device_wanted */
     bool halves_weights;
     bool is_exact;
     const char *output, *depfile;

@@ -109,6 +109,7 @@ def compile(
     image: str | Sequence[str] | None = None,
     image_output: str | Sequence[str] | None = None,
     weights: str | None = None,
+    device: str | None = None,
     target: str | None = None,
     cpu: str | None = None,
     exact: bool = False,
@@ -136,6 +137,7 @@ def compile(
         for value in [values] if isinstance(values, str) else values or []:
             arguments.append(f"--{flag}={value}")
     plain = {"target": target, "cpu": cpu, "name": name, "depfile": depfile, "dump": dump}
+    plain["device"] = device
     arguments += [f"--{flag}={value}" for flag, value in plain.items() if value is not None]
     if exact:
         arguments.append("--exact")
