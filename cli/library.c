@@ -1,19 +1,12 @@
 #include "cli/library.h"
 
 #include "cli/wire.h"
+#include "codegen/header.h"
 #include "support/folder.h"
 #include "support/process.h"
 
 #include <elf.h>
 #include <string.h>
-
-static const int32_t runtime_types[TYPE_COUNT] = {
-    [TYPE_BOOL] = ONNXCC_BOOL,   [TYPE_I8] = ONNXCC_INT8,       [TYPE_U8] = ONNXCC_UINT8,
-    [TYPE_I16] = ONNXCC_INT16,   [TYPE_U16] = ONNXCC_UINT16,    [TYPE_I32] = ONNXCC_INT32,
-    [TYPE_U32] = ONNXCC_UINT32,  [TYPE_I64] = ONNXCC_INT64,     [TYPE_U64] = ONNXCC_UINT64,
-    [TYPE_F16] = ONNXCC_FLOAT16, [TYPE_BF16] = ONNXCC_BFLOAT16, [TYPE_F32] = ONNXCC_FLOAT32,
-    [TYPE_F64] = ONNXCC_FLOAT64,
-};
 
 /* In the build folder it lies beside the command. */
 static const char *find_runner(Arena *arena, Diagnostic *diagnostic)
@@ -94,7 +87,7 @@ static bool take_info(WireReader *reply, TensorInfo *info)
     int64_t code = wire_take_integer(reply);
     info->rank = (int)wire_take_integer(reply);
     int type = 0;
-    while (type < TYPE_COUNT && runtime_types[type] != code)
+    while (type < TYPE_COUNT && header_type_code((Type)type) != code)
         type++;
     if (type == TYPE_COUNT || info->rank > MAX_RANK)
         return false;
@@ -144,7 +137,7 @@ static void put_input(FILE *request, const Tensor *input)
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < input->shape.rank; axis++)
         dims[axis] = input->shape.dims[axis].constant;
-    onnxcc_tensor tensor = {runtime_types[input->type], input->shape.rank, dims,
+    onnxcc_tensor tensor = {header_type_code(input->type), input->shape.rank, dims,
                             (void *)input->elements, tensor_bytes(input)};
     wire_put_tensor(request, &tensor);
 }

@@ -24,7 +24,7 @@ static const char *type_code(Arena *arena, Type type)
 {
     static const char letters[] = {
         [CLASS_BOOL] = 'b', [CLASS_SIGNED] = 'i', [CLASS_UNSIGNED] = 'u', [CLASS_FLOAT] = 'f'};
-    if (type == TYPE_BF16)
+    if (storage_type(type) != type && type != TYPE_BOOL && type != TYPE_F16)
         return NULL;
     return arena_format(arena, "%c%d", letters[type_class(type)], type_bytes(type));
 }

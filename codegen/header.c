@@ -12,7 +12,7 @@ enum { LINE_WIDTH = 100, MAX_IDENTIFIER = 48 };
 typedef struct CType {
     enum onnxcc_type code;
     const char *name;        /* As the session API has it */
-    const char *declaration; /* C has no 16-bit floats, so those are passed as their bits */
+    const char *declaration; /* Types that C lacks are passed as their bits */
 } CType;
 
 static const CType C_TYPES[TYPE_COUNT] = {
@@ -29,11 +29,28 @@ static const CType C_TYPES[TYPE_COUNT] = {
     [TYPE_BF16] = {ONNXCC_BFLOAT16, "bfloat16", "uint16_t"},
     [TYPE_F32] = {ONNXCC_FLOAT32, "float32", "float"},
     [TYPE_F64] = {ONNXCC_FLOAT64, "float64", "double"},
+    [TYPE_I2] = {ONNXCC_INT2, "int2", "uint8_t"},
+    [TYPE_U2] = {ONNXCC_UINT2, "uint2", "uint8_t"},
+    [TYPE_I4] = {ONNXCC_INT4, "int4", "uint8_t"},
+    [TYPE_U4] = {ONNXCC_UINT4, "uint4", "uint8_t"},
+    [TYPE_F4E2M1] = {ONNXCC_FLOAT4E2M1, "float4e2m1", "uint8_t"},
+    [TYPE_F6E2M3] = {ONNXCC_FLOAT6E2M3, "float6e2m3", "uint8_t"},
+    [TYPE_F6E3M2] = {ONNXCC_FLOAT6E3M2, "float6e3m2", "uint8_t"},
+    [TYPE_F8E4M3FN] = {ONNXCC_FLOAT8E4M3FN, "float8e4m3fn", "uint8_t"},
+    [TYPE_F8E4M3FNUZ] = {ONNXCC_FLOAT8E4M3FNUZ, "float8e4m3fnuz", "uint8_t"},
+    [TYPE_F8E5M2] = {ONNXCC_FLOAT8E5M2, "float8e5m2", "uint8_t"},
+    [TYPE_F8E5M2FNUZ] = {ONNXCC_FLOAT8E5M2FNUZ, "float8e5m2fnuz", "uint8_t"},
+    [TYPE_F8E8M0] = {ONNXCC_FLOAT8E8M0, "float8e8m0", "uint8_t"},
 };
 
 const char *header_c_type(Type type)
 {
     return C_TYPES[type].declaration;
+}
+
+const char *header_type_name(Type type)
+{
+    return C_TYPES[type].name;
 }
 
 enum onnxcc_type header_type_code(Type type)
@@ -195,6 +212,8 @@ static void print_summary(const Header *header)
                     C_TYPES[parameter->tensor->type].name);
         print_shape(text, parameter->tensor);
         text_put(text, "\n");
+        if (type_bits(parameter->tensor->type) < 8)
+            text_put(text, " *          Each element is the low bits of a byte of its own.\n");
         if (parameter->tensor->image)
             print_pixels(text, parameter);
     }

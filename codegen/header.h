@@ -44,6 +44,7 @@ void header_print_prototype(Text *text, const Header *header);
 
 /* Of a tensor's elements. */
 const char *header_c_type(Type type);
+const char *header_type_name(Type type); /* "float32", as in every language's interface */
 /* The words of a name in lower case, each after an underscore. */
 const char *header_words(Arena *arena, const char *name);
 /* Nothing in the result can end a comment, open one, join two lines or form a trigraph. */

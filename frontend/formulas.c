@@ -13,7 +13,18 @@ Value dim_like(Graph *g, Value x, Dim value)
 
 Value widened(Graph *g, Value x)
 {
-    return x->type == TYPE_F16 || x->type == TYPE_BF16 ? t_cast(g, x, TYPE_F32) : x;
+    return type_is_narrow_float(x->type) ? t_cast(g, x, TYPE_F32) : x;
+}
+
+Value clamped(Graph *g, Value x, double least, double most)
+{
+    Value raised = t_binary(g, OP_MAX, x, number_like(g, x, least));
+    return t_binary(g, OP_MIN, raised, number_like(g, x, most));
+}
+
+Value as_real(Graph *g, Value x)
+{
+    return x->type == TYPE_F64 ? x : t_cast(g, x, TYPE_F32);
 }
 
 Value is_below(Graph *g, Value x, double limit)

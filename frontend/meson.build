@@ -17,6 +17,7 @@ compiler_sources += files(
   'node.c',
   'operators.c',
   'ops_activation.c',
+  'ops_cast.c',
   'ops_constant.c',
   'ops_convolution.c',
   'ops_index.c',

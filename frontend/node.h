@@ -129,8 +129,14 @@ Value dim_like(Graph *g, Value x, Dim value);
 Value is_below(Graph *g, Value x, double limit);
 Value is_above(Graph *g, Value x, double limit);
 Value scaled(Graph *g, Value x, double factor);
-/* A 16-bit float as f32, so that a formula of several steps rounds only once; others unchanged. */
+/* A narrow float as f32, so that a formula of several steps rounds only once; others unchanged. */
 Value widened(Graph *g, Value x);
+/* Any type as f32, except that f64 stays. */
+Value as_real(Graph *g, Value x);
+/* A NaN stays NaN. */
+Value clamped(Graph *g, Value x, double least, double most);
+/* As a narrow float; what is too large for it, infinity included, becomes its largest number. */
+Value saturated_to(Graph *g, Value x, Type type);
 /* The mean over `axes`, which stay with extent 1. */
 Value mean_over(Graph *g, Value x, AxisSet axes);
 /* log(1 + exp(x)), without overflow. */

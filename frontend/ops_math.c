@@ -1,4 +1,4 @@
-/* Elementwise arithmetic, logic and conversions. */
+/* Elementwise arithmetic and logic. */
 #include "frontend/node.h"
 
 #include <math.h>
@@ -48,6 +48,7 @@ void lower_is_inf(Graph *g, OnnxNode *node)
     bool positive = onnx_flag(node, "detect_positive", true);
     if (!onnx_check_float(node, x, "the input"))
         return;
+    x = widened(g, x); /* Some narrow floats have no infinity to compare with. */
     if (negative && positive)
         x = t_unary(g, OP_ABS, x);
     if (negative || positive)
@@ -165,23 +166,4 @@ void lower_mean(Graph *g, OnnxNode *node)
 void lower_where(Graph *g, OnnxNode *node)
 {
     node->out[0] = t_select(g, node->in[0], node->in[1], node->in[2]);
-}
-
-void lower_cast(Graph *g, OnnxNode *node)
-{
-    onnx_require(node, "to");
-    node->out[0] = t_cast(g, node->in[0], onnx_type(node, "to", TYPE_F32));
-}
-
-void lower_cast_like(Graph *g, OnnxNode *node)
-{
-    node->out[0] = t_cast(g, node->in[0], node->in[1]->type);
-}
-
-/* A bool is always 0 or 1, whatever byte it is made from. */
-void lower_bit_cast(Graph *g, OnnxNode *node)
-{
-    onnx_require(node, "to");
-    Type type = onnx_type(node, "to", TYPE_F32);
-    node->out[0] = t_cast(g, t_bitcast(g, node->in[0], type == TYPE_BOOL ? TYPE_U8 : type), type);
 }

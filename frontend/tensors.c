@@ -10,16 +10,19 @@ enum { LOCATION_EXTERNAL = 1 };
 #define MAX_SPARSE_ELEMENTS ((int64_t)1 << 31)
 
 static const int32_t type_codes[TYPE_COUNT] = {
-    [TYPE_F32] = 1,  [TYPE_U8] = 2,   [TYPE_I8] = 3,    [TYPE_U16] = 4,  [TYPE_I16] = 5,
-    [TYPE_I32] = 6,  [TYPE_I64] = 7,  [TYPE_BOOL] = 9,  [TYPE_F16] = 10, [TYPE_F64] = 11,
-    [TYPE_U32] = 12, [TYPE_U64] = 13, [TYPE_BF16] = 16,
+    [TYPE_F32] = 1,         [TYPE_U8] = 2,        [TYPE_I8] = 3,          [TYPE_U16] = 4,
+    [TYPE_I16] = 5,         [TYPE_I32] = 6,       [TYPE_I64] = 7,         [TYPE_BOOL] = 9,
+    [TYPE_F16] = 10,        [TYPE_F64] = 11,      [TYPE_U32] = 12,        [TYPE_U64] = 13,
+    [TYPE_BF16] = 16,       [TYPE_F8E4M3FN] = 17, [TYPE_F8E4M3FNUZ] = 18, [TYPE_F8E5M2] = 19,
+    [TYPE_F8E5M2FNUZ] = 20, [TYPE_U4] = 21,       [TYPE_I4] = 22,         [TYPE_F4E2M1] = 23,
+    [TYPE_F8E8M0] = 24,     [TYPE_U2] = 25,       [TYPE_I2] = 26,         [TYPE_F6E2M3] = 27,
+    [TYPE_F6E3M2] = 28,
 };
 
 static const char *const unsupported_types[] = {
-    [8] = "string",          [14] = "complex64",  [15] = "complex128",     [17] = "float8e4m3fn",
-    [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",
-    [22] = "int4",           [23] = "float4e2m1", [24] = "float8e8m0",     [25] = "uint2",
-    [26] = "int2",           [27] = "float6e2m3", [28] = "float6e3m2",
+    [8] = "string",
+    [14] = "complex64",
+    [15] = "complex128",
 };
 
 bool type_from_onnx(int64_t code, Type *type, Diagnostic *diagnostic)
@@ -34,8 +37,7 @@ bool type_from_onnx(int64_t code, Type *type, Diagnostic *diagnostic)
     if (code < 0 || code >= COUNT_OF(unsupported_types) || !unsupported_types[code])
         return fail(diagnostic, STATUS_REFUSED, "%" PRId64 " is not a known element type", code);
     return fail(diagnostic, STATUS_REFUSED,
-                "the element type %s is not supported; use bool, an integer of 8 to 64 bits, or a "
-                "float of 16 to 64 bits",
+                "the element type %s is not supported; use bool, an integer or a float",
                 unsupported_types[code]);
 }
 
@@ -85,24 +87,57 @@ static const void *adopt_bytes(Arena *arena, Type type, Bytes bytes)
     return copy;
 }
 
+/* In a file, elements of fewer than 8 bits are packed, the first in the lowest bits. */
+static size_t packed_bytes(const Tensor *tensor)
+{
+    return ((size_t)shape_count(tensor->shape).constant * (size_t)type_bits(tensor->type) + 7) / 8;
+}
+
+static const void *unpack_elements(Arena *arena, const Tensor *tensor, const unsigned char *packed)
+{
+    size_t count = tensor_bytes(tensor), bits = (size_t)type_bits(tensor->type);
+    unsigned char *elements = arena_allocate(arena, count + 1, 1);
+    for (size_t i = 0; i < count; i++) {
+        size_t byte = i * bits / 8, shift = i * bits % 8;
+        unsigned pair = packed[byte] | (shift + bits > 8 ? (unsigned)packed[byte + 1] << 8 : 0);
+        elements[i] = (unsigned char)(pair >> shift & ((1U << bits) - 1));
+    }
+    return elements;
+}
+
+static const void *pack_elements(Arena *arena, const Tensor *tensor)
+{
+    size_t count = tensor_bytes(tensor), bits = (size_t)type_bits(tensor->type);
+    unsigned char *packed = arena_allocate(arena, packed_bytes(tensor) + 1, 1);
+    for (size_t i = 0; i < count; i++) {
+        unsigned element = ((const unsigned char *)tensor->elements)[i] & ((1U << bits) - 1);
+        unsigned pair = element << i * bits % 8;
+        packed[i * bits / 8] |= (unsigned char)pair;
+        packed[i * bits / 8 + 1] |= (unsigned char)(pair >> 8);
+    }
+    return packed;
+}
+
 static bool read_raw(TensorReader *reader, const TensorProto *proto, Tensor *tensor)
 {
     bool is_external = proto->data_location == LOCATION_EXTERNAL;
     Bytes bytes = {proto->raw_data.data, proto->raw_data.len};
     if (is_external && !read_external_data(reader, proto, &bytes))
         return false;
-    size_t needed = tensor_bytes(tensor);
+    size_t needed = packed_bytes(tensor);
     if (bytes.size < needed || (bytes.size > needed && !is_external))
         return fail(reader->diagnostic, STATUS_REFUSED,
                     "its %s data is too %s: %zu bytes, where %s %s needs %zu",
                     is_external ? "external" : "raw", bytes.size < needed ? "short" : "long",
                     bytes.size, type_name(tensor->type), shape_string(reader->arena, tensor->shape),
                     needed);
-    tensor->elements = adopt_bytes(reader->arena, tensor->type, (Bytes){bytes.data, needed});
+    tensor->elements = type_bits(tensor->type) < 8
+                           ? unpack_elements(reader->arena, tensor, bytes.data)
+                           : adopt_bytes(reader->arena, tensor->type, (Bytes){bytes.data, needed});
     return true;
 }
 
-/* A typed field. Each item holds the bits of one element in its low bytes. */
+/* A typed field. Each item holds one element in its low bytes, or a byte of packed ones. */
 typedef struct Field {
     const void *items;
     size_t count, item_size;
@@ -124,7 +159,8 @@ static Field typed_field(const TensorProto *proto, Type type)
 static bool read_typed(TensorReader *reader, const TensorProto *proto, Tensor *tensor)
 {
     Field field = typed_field(proto, tensor->type);
-    size_t count = (size_t)shape_count(tensor->shape).constant;
+    bool is_packed = type_bits(tensor->type) <= 4;
+    size_t count = is_packed ? packed_bytes(tensor) : (size_t)shape_count(tensor->shape).constant;
     size_t size = (size_t)type_bytes(tensor->type);
     if (field.count != count)
         return fail(reader->diagnostic, STATUS_REFUSED,
@@ -137,7 +173,8 @@ static bool read_typed(TensorReader *reader, const TensorProto *proto, Tensor *t
             memcpy(narrow + i * size, bytes.data + i * field.item_size, size);
         bytes.data = narrow;
     }
-    tensor->elements = adopt_bytes(reader->arena, tensor->type, bytes);
+    tensor->elements = is_packed ? unpack_elements(reader->arena, tensor, bytes.data)
+                                 : adopt_bytes(reader->arena, tensor->type, bytes);
     return true;
 }
 
@@ -237,7 +274,9 @@ void tensor_proto_write(Text *bytes, const char *name, const Tensor *tensor)
     proto.has_data_type = true;
     proto.data_type = type_codes[tensor->type];
     proto.has_raw_data = true;
-    proto.raw_data = (ProtobufCBinaryData){tensor_bytes(tensor), (uint8_t *)tensor->elements};
+    const void *packed =
+        type_bits(tensor->type) < 8 ? pack_elements(bytes->arena, tensor) : tensor->elements;
+    proto.raw_data = (ProtobufCBinaryData){packed_bytes(tensor), (uint8_t *)packed};
 
     TextBuffer buffer = {{append_to_text}, bytes};
     onnx__tensor_proto__pack_to_buffer(&proto, &buffer.base);

@@ -10,7 +10,7 @@ static bool check_types(Graph *g, ScalarOp op, Type type, const Value *operands,
     Value last = operands[count - 1];
     if (op == OP_SELECT && operands[0]->type != TYPE_BOOL)
         t_fail(g, "the condition must be bool, but is %s", type_name(operands[0]->type));
-    if (op == OP_BITCAST && type_bytes(type) != type_bytes(last->type))
+    if (op == OP_BITCAST && type_bits(type) != type_bits(last->type))
         t_fail(g, "the bits of %s cannot be read as %s, which has another size",
                type_name(last->type), type_name(type));
     return (count == 1 || check_same_type(g, operands[count - 2], last)) &&

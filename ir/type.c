@@ -1,5 +1,6 @@
 #include "ir/type.h"
 
+#include "ir/narrow_float.h"
 #include "support/diagnostic.h"
 
 #include <math.h>
@@ -7,10 +8,10 @@
 
 static const struct {
     const char *name;
-    int bytes;
+    int bits;
     TypeClass class;
 } types[TYPE_COUNT] = {
-#define X(name, text, bytes, class) {text, bytes, class},
+#define X(name, text, bits, class) {text, bits, class},
     TYPES(X)
 #undef X
 };
@@ -20,9 +21,14 @@ const char *type_name(Type type)
     return types[type].name;
 }
 
+int type_bits(Type type)
+{
+    return types[type].bits;
+}
+
 int type_bytes(Type type)
 {
-    return types[type].bytes;
+    return (type_bits(type) + 7) / 8;
 }
 
 TypeClass type_class(Type type)
@@ -40,49 +46,32 @@ bool type_is_integer(Type type)
     return type_class(type) == CLASS_SIGNED || type_class(type) == CLASS_UNSIGNED;
 }
 
-/* The 16-bit floats: a sign, an exponent, and a fraction. */
-enum { F16_FRACTION_BITS = 10, BF16_FRACTION_BITS = 7, HALF_SIGN = 0x8000 };
-
-static int half_bias(int fraction_bits)
+bool type_is_narrow_float(Type type)
 {
-    return (1 << (14 - fraction_bits)) - 1;
+    return type_is_float(type) && type_bits(type) <= 16;
 }
 
-static int half_infinity(int fraction_bits)
+Type storage_type(Type type)
 {
-    return HALF_SIGN - (1 << fraction_bits);
+    if (type == TYPE_BOOL || type_bits(type) < 8 || type_is_narrow_float(type))
+        return type_bytes(type) == 1 ? TYPE_U8 : TYPE_U16;
+    return type;
 }
 
-static double half_decode(uint16_t bits, int fraction_bits)
+double type_largest(Type type)
 {
-    int body = bits & ~HALF_SIGN;
-    int exponent = body >> fraction_bits;
-    int fraction = body & ((1 << fraction_bits) - 1);
-    int shift = half_bias(fraction_bits) + fraction_bits;
-    double magnitude;
-    if (body >= half_infinity(fraction_bits))
-        magnitude = fraction ? NAN : INFINITY;
-    else if (exponent == 0)
-        magnitude = ldexp(fraction, 1 - shift);
-    else
-        magnitude = ldexp(fraction + (1 << fraction_bits), exponent - shift);
-    return bits & HALF_SIGN ? -magnitude : magnitude;
+    return narrow_float_decode(type, narrow_float(type).largest);
 }
 
-static uint16_t half_encode(double value, int fraction_bits)
+static uint8_t low_bits(Type type, int64_t bits)
 {
-    int sign = signbit(value) ? HALF_SIGN : 0;
-    int bias = half_bias(fraction_bits);
-    double magnitude = fabs(value);
-    if (isnan(value))
-        return (uint16_t)(sign | half_infinity(fraction_bits) | 1 << (fraction_bits - 1));
-    if (magnitude >= ldexp(1, bias + 1))
-        return (uint16_t)(sign | half_infinity(fraction_bits));
+    return (uint8_t)(bits & ((1 << type_bits(type)) - 1));
+}
 
-    int exponent = magnitude < ldexp(1, 1 - bias) ? 1 - bias : ilogb(magnitude);
-    int significand = (int)nearbyint(ldexp(magnitude, fraction_bits - exponent));
-    /* The leading bit, and any carry from rounding, add themselves to the exponent. */
-    return (uint16_t)(sign | (((exponent + bias - 1) << fraction_bits) + significand));
+static int64_t tiny_integer(Type type, uint8_t byte)
+{
+    int sign = type_class(type) == CLASS_SIGNED ? 1 << (type_bits(type) - 1) : 0;
+    return (low_bits(type, byte) ^ sign) - sign;
 }
 
 Scalar scalar_load(Type type, const void *elements, int64_t index)
@@ -105,12 +94,23 @@ Scalar scalar_load(Type type, const void *elements, int64_t index)
     case TYPE_I64:
     case TYPE_U64:
         return (Scalar){.integer = ((const int64_t *)elements)[index]};
+    case TYPE_I2:
+    case TYPE_U2:
+    case TYPE_I4:
+    case TYPE_U4:
+        return (Scalar){.integer = tiny_integer(type, ((const uint8_t *)elements)[index])};
+    case TYPE_F4E2M1:
+    case TYPE_F6E2M3:
+    case TYPE_F6E3M2:
+    case TYPE_F8E4M3FN:
+    case TYPE_F8E4M3FNUZ:
+    case TYPE_F8E5M2:
+    case TYPE_F8E5M2FNUZ:
+    case TYPE_F8E8M0:
+        return (Scalar){.real = narrow_float_decode(type, ((const uint8_t *)elements)[index])};
     case TYPE_F16:
-        return (Scalar){.real =
-                            half_decode(((const uint16_t *)elements)[index], F16_FRACTION_BITS)};
     case TYPE_BF16:
-        return (Scalar){.real =
-                            half_decode(((const uint16_t *)elements)[index], BF16_FRACTION_BITS)};
+        return (Scalar){.real = narrow_float_decode(type, ((const uint16_t *)elements)[index])};
     case TYPE_F32:
         return (Scalar){.real = ((const float *)elements)[index]};
     case TYPE_F64:
@@ -141,11 +141,25 @@ void scalar_store(Type type, void *elements, int64_t index, Scalar value)
     case TYPE_U64:
         ((int64_t *)elements)[index] = value.integer;
         return;
-    case TYPE_F16:
-        ((uint16_t *)elements)[index] = half_encode(value.real, F16_FRACTION_BITS);
+    case TYPE_I2:
+    case TYPE_U2:
+    case TYPE_I4:
+    case TYPE_U4:
+        ((uint8_t *)elements)[index] = low_bits(type, value.integer);
         return;
+    case TYPE_F4E2M1:
+    case TYPE_F6E2M3:
+    case TYPE_F6E3M2:
+    case TYPE_F8E4M3FN:
+    case TYPE_F8E4M3FNUZ:
+    case TYPE_F8E5M2:
+    case TYPE_F8E5M2FNUZ:
+    case TYPE_F8E8M0:
+        ((uint8_t *)elements)[index] = (uint8_t)narrow_float_encode(type, value.real);
+        return;
+    case TYPE_F16:
     case TYPE_BF16:
-        ((uint16_t *)elements)[index] = half_encode(value.real, BF16_FRACTION_BITS);
+        ((uint16_t *)elements)[index] = (uint16_t)narrow_float_encode(type, value.real);
         return;
     case TYPE_F32:
         ((float *)elements)[index] = (float)value.real;
@@ -234,6 +248,6 @@ Scalar scalar_highest(Type type)
     if (type_is_float(type))
         return (Scalar){.real = INFINITY};
     if (type_class(type) == CLASS_SIGNED)
-        return (Scalar){.integer = INT64_MAX >> (64 - 8 * type_bytes(type))};
+        return (Scalar){.integer = INT64_MAX >> (64 - type_bits(type))};
     return scalar_narrow(type, (Scalar){.integer = -1});
 }

@@ -74,8 +74,10 @@ static Value simplify_power(Graph *g, Value v)
 /* Whether a cast between two types keeps every value, and what further casts make of it. */
 static bool is_widening(Type from, Type to)
 {
+    if (type_is_narrow_float(to))
+        return from == TYPE_BOOL && to != TYPE_F8E8M0;
     return from == TYPE_BOOL ||
-           (type_class(from) == type_class(to) && type_bytes(from) < type_bytes(to));
+           (type_class(from) == type_class(to) && type_bits(from) < type_bits(to));
 }
 
 static Value simplify_cast(Graph *g, Value v)

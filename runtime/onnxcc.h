@@ -29,7 +29,10 @@ enum onnxcc_status {
     ONNXCC_ERROR_DEVICE = 10   /* There is no GPU that can run the model, or it has failed */
 };
 
-/* Element types, numbered as in ONNX. A bool is one byte, 0 or 1. */
+/*
+ * Element types, numbered as in ONNX. A bool is one byte, 0 or 1. An element of fewer than 8 bits
+ * is the low bits of a byte of its own; the rest are ignored in an input, and zero in an output.
+ */
 enum onnxcc_type {
     ONNXCC_FLOAT32 = 1,
     ONNXCC_UINT8 = 2,
@@ -43,7 +46,19 @@ enum onnxcc_type {
     ONNXCC_FLOAT64 = 11,
     ONNXCC_UINT32 = 12,
     ONNXCC_UINT64 = 13,
-    ONNXCC_BFLOAT16 = 16
+    ONNXCC_BFLOAT16 = 16,
+    ONNXCC_FLOAT8E4M3FN = 17,
+    ONNXCC_FLOAT8E4M3FNUZ = 18,
+    ONNXCC_FLOAT8E5M2 = 19,
+    ONNXCC_FLOAT8E5M2FNUZ = 20,
+    ONNXCC_UINT4 = 21,
+    ONNXCC_INT4 = 22,
+    ONNXCC_FLOAT4E2M1 = 23,
+    ONNXCC_FLOAT8E8M0 = 24,
+    ONNXCC_UINT2 = 25,
+    ONNXCC_INT2 = 26,
+    ONNXCC_FLOAT6E2M3 = 27,
+    ONNXCC_FLOAT6E3M2 = 28
 };
 
 /*

@@ -47,13 +47,32 @@ __attribute__((format(printf, 3, 4))) static int report(Session *session, int st
 
 static const char *type_text(int32_t type)
 {
-    static const char names[][9] = {
-        [ONNXCC_FLOAT32] = "float32",  [ONNXCC_UINT8] = "uint8",   [ONNXCC_INT8] = "int8",
-        [ONNXCC_UINT16] = "uint16",    [ONNXCC_INT16] = "int16",   [ONNXCC_INT32] = "int32",
-        [ONNXCC_INT64] = "int64",      [ONNXCC_BOOL] = "bool",     [ONNXCC_FLOAT16] = "float16",
-        [ONNXCC_FLOAT64] = "float64",  [ONNXCC_UINT32] = "uint32", [ONNXCC_UINT64] = "uint64",
-        [ONNXCC_BFLOAT16] = "bfloat16"};
-    return type >= 0 && type <= ONNXCC_BFLOAT16 && names[type][0] ? names[type] : "unknown";
+    static const char names[][16] = {[ONNXCC_FLOAT32] = "float32",
+                                     [ONNXCC_UINT8] = "uint8",
+                                     [ONNXCC_INT8] = "int8",
+                                     [ONNXCC_UINT16] = "uint16",
+                                     [ONNXCC_INT16] = "int16",
+                                     [ONNXCC_INT32] = "int32",
+                                     [ONNXCC_INT64] = "int64",
+                                     [ONNXCC_BOOL] = "bool",
+                                     [ONNXCC_FLOAT16] = "float16",
+                                     [ONNXCC_FLOAT64] = "float64",
+                                     [ONNXCC_UINT32] = "uint32",
+                                     [ONNXCC_UINT64] = "uint64",
+                                     [ONNXCC_BFLOAT16] = "bfloat16",
+                                     [ONNXCC_FLOAT8E4M3FN] = "float8e4m3fn",
+                                     [ONNXCC_FLOAT8E4M3FNUZ] = "float8e4m3fnuz",
+                                     [ONNXCC_FLOAT8E5M2] = "float8e5m2",
+                                     [ONNXCC_FLOAT8E5M2FNUZ] = "float8e5m2fnuz",
+                                     [ONNXCC_UINT4] = "uint4",
+                                     [ONNXCC_INT4] = "int4",
+                                     [ONNXCC_FLOAT4E2M1] = "float4e2m1",
+                                     [ONNXCC_FLOAT8E8M0] = "float8e8m0",
+                                     [ONNXCC_UINT2] = "uint2",
+                                     [ONNXCC_INT2] = "int2",
+                                     [ONNXCC_FLOAT6E2M3] = "float6e2m3",
+                                     [ONNXCC_FLOAT6E3M2] = "float6e3m2"};
+    return type >= 0 && type <= ONNXCC_FLOAT6E3M2 && names[type][0] ? names[type] : "unknown";
 }
 
 static const Port *port_of(const onnxcc_tensor_info *info)

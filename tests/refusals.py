@@ -3,7 +3,8 @@
     python -m tests.refusals prune [PATTERN ...]        drop what is no longer refused
     python -m tests.refusals regenerate [PATTERN ...]   also add: for new cases or a new target
 
-A pattern such as 'node/resize_*' limits the work to those cases. Either command reports wrong
+A pattern such as 'node/resize_*' limits the work to those cases. With `--on ref,native` only those
+targets run, and what they all accept counts as accepted by the others. Either command reports wrong
 answers and crashes, which are never listed.
 """
 
@@ -15,6 +16,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import repeat
 from pathlib import Path
 
 from tests.cases import stored_cases
@@ -72,14 +74,19 @@ def cause_of(error, case):
     return summarize(re.sub(r"(the )?\w+ '[^']*': (?!it is not)| '[^']*': it|; .*", "", message))
 
 
-def survey(name):
-    """Run a case in its settings; return its refusal, if any, and its faults."""
+def survey(name, targets, old=None):
+    """Run a case on the named targets; return its refusal, if any, and its faults."""
     stored = stored_cases()[name]
-    possible, reasons, faults = settings_of(stored), {}, []
+    possible = [setting for setting in settings_of(stored) if setting.target.name in targets]
+    reasons, faults = {}, []
     first_target = [setting for setting in possible if setting.target == TARGETS[0]]
     for setting in possible:
-        if list(reasons) == first_target:  # The frontend said no, and all targets share it.
-            return Refusal(EVERYWHERE, reasons[possible[0]]), faults
+        # The frontend said no, and all targets share it.
+        if reasons and (
+            list(reasons) == first_target
+            or (old and old.where == EVERYWHERE and possible[0] in reasons)
+        ):
+            return Refusal(EVERYWHERE, next(iter(reasons.values()))), faults
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 run_case(stored.case, setting, Path(scratch))
@@ -103,6 +110,7 @@ def main():
     )
     parser.add_argument("action", choices=["prune", "regenerate"])
     parser.add_argument("patterns", nargs="*", default=["[!s]*", "simple/*"])  # All but scale/.
+    parser.add_argument("--on", default=",".join(target.name for target in TARGETS), help="targets")
     arguments = parser.parse_args()
     pruning = arguments.action == "prune"
 
@@ -114,7 +122,9 @@ def main():
         and (name in listed or not pruning)
     ]
     with ProcessPoolExecutor(2) as pool:
-        results = dict(zip(names, pool.map(survey, names, chunksize=8), strict=True))
+        targets = repeat(arguments.on.split(","))
+        olds = [listed.get(name) if pruning else None for name in names]
+        results = dict(zip(names, pool.map(survey, names, targets, olds, chunksize=8), strict=True))
 
     listed = {name: old for name, old in read_refusals().items() if name in stored_cases()}
     faults = []

@@ -46,7 +46,7 @@ static bool has_literals(Type type, const void *elements, int64_t count)
 const char *c_print_array(Unit *unit, Text *text, const char *name, Type type, const void *elements,
                           int64_t byte_count)
 {
-    type = type == TYPE_BOOL ? TYPE_U8 : type == TYPE_F16 || type == TYPE_BF16 ? TYPE_U16 : type;
+    type = storage_type(type);
     /* C has no empty arrays. */
     int64_t count = byte_count / type_bytes(type), length = count ? count : 1;
     const char *element = c_scalar_type(unit, type);

@@ -54,7 +54,7 @@ static void print_check(Printer *printer, int position, const char *got, const c
     c_print_line(printer, "for (int32_t i = 0; i < %" PRId64 "; i++) {",
                  sample->byte_count / type_bytes(type));
     printer->indent++;
-    if (type_is_float(type))
+    if (type_is_float(type) && type_bytes(type) > 1)
         print_float_check(printer, type, sample, got, want);
     else
         c_print_line(printer, "if (%s[i] != %s[i])", got, want);

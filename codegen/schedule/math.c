@@ -6,16 +6,6 @@
 
 #include <math.h>
 
-static bool is_narrow_float(Type type)
-{
-    return type == TYPE_F16 || type == TYPE_BF16;
-}
-
-static int type_bits(Type type)
-{
-    return 8 * type_bytes(type);
-}
-
 Type register_type(Type type)
 {
     if (type == TYPE_BOOL || type_bytes(type) >= 4)
@@ -23,88 +13,28 @@ Type register_type(Type type)
     return type_is_float(type) ? TYPE_F32 : TYPE_I32;
 }
 
-Type storage_type(Type type)
-{
-    return type == TYPE_BOOL ? TYPE_U8 : is_narrow_float(type) ? TYPE_U16 : type;
-}
-
 Expr math_constant(Builder *b, Type type, Scalar value)
 {
     return k_constant(b, (KType){register_type(type), 1}, scalar_narrow(type, value));
-}
-
-/* Narrow floats. Their bits are the low half of an i32. */
-
-enum {
-    F16_DROPPED_BITS = 13,
-    F16_REBIAS = (127 - 15) << 23,
-    F16_LEAST_NORMAL = 0x400,
-    F16_INFINITY = 0x7c00,
-    F16_NAN = 0x7e00,
-    F16_SIGN = 0x8000,
-    BF16_NAN = 0x7fc0,
-};
-
-static Expr widen_bf16(Builder *b, Expr bits)
-{
-    return k_bitcast(b, with_integer(b, K_SHIFT_LEFT, bits, 16), TYPE_F32);
-}
-
-static Expr widen_f16(Builder *b, Expr bits)
-{
-    Expr size = with_integer(b, K_AND, bits, F16_SIGN - 1);
-    Expr rebias = k_select(b, is_below(b, size, F16_INFINITY), k_like(b, size, F16_REBIAS),
-                           k_like(b, size, 2 * F16_REBIAS));
-    Expr normal = k_add(b, with_integer(b, K_SHIFT_LEFT, size, F16_DROPPED_BITS), rebias);
-    Expr subnormal = with_real(b, K_MUL, k_convert(b, size, TYPE_F32), 0x1p-24);
-    Expr value =
-        k_select(b, is_below(b, size, F16_LEAST_NORMAL), subnormal, k_bitcast(b, normal, TYPE_F32));
-    return float_flip_sign(b, value, widen_bf16(b, bits));
-}
-
-/* bits / 2^count, with ties to even. */
-static Expr round_bits(Builder *b, Expr bits, int count)
-{
-    Expr parity = with_integer(b, K_AND, with_integer(b, K_SHIFT_RIGHT, bits, count), 1);
-    Expr raised = with_integer(b, K_ADD, k_add(b, bits, parity), (1 << (count - 1)) - 1);
-    return with_integer(b, K_SHIFT_RIGHT, raised, count);
-}
-
-static Expr pack_bf16(Builder *b, Expr x)
-{
-    Expr bits = k_bitcast(b, round_bits(b, bits_of(b, x), 16), TYPE_I32);
-    return k_select(b, is_nan(b, x), k_like(b, bits, BF16_NAN), bits);
-}
-
-static Expr pack_f16(Builder *b, Expr x)
-{
-    Expr size = k_unary(b, K_ABS, x);
-    Expr normal = with_integer(b, K_SUB, k_bitcast(b, size, TYPE_I32), F16_REBIAS);
-    normal = at_most(b, round_bits(b, normal, F16_DROPPED_BITS), F16_INFINITY);
-    /* The last place of a half is that of the subnormals. */
-    Expr subnormal = k_bitcast(b, with_real(b, K_ADD, size, 0.5), TYPE_I32);
-    subnormal = with_integer(b, K_AND, subnormal, 2 * F16_LEAST_NORMAL - 1);
-    Expr sign = with_integer(b, K_SHIFT_RIGHT, k_bitcast(b, x, TYPE_I32), 16);
-    Expr bits = k_binary(b, K_OR, k_select(b, is_below(b, size, 0x1p-14), subnormal, normal),
-                         with_integer(b, K_AND, sign, F16_SIGN));
-    return k_select(b, is_nan(b, x), k_like(b, bits, F16_NAN), bits);
 }
 
 Expr math_from_storage(Builder *b, Type type, Expr loaded)
 {
     if (type == TYPE_BOOL)
         return k_convert(b, loaded, TYPE_BOOL);
-    if (is_narrow_float(type))
-        return type == TYPE_F16 ? widen_f16(b, loaded) : widen_bf16(b, loaded);
-    return loaded;
+    if (type_is_narrow_float(type))
+        return float_widen(b, type, loaded);
+    return type_bits(type) < 8 ? math_narrow(b, type, loaded) : loaded;
 }
 
 Expr math_to_storage(Builder *b, Type type, Expr value)
 {
     if (type == TYPE_BOOL)
         return k_convert(b, value, TYPE_I32);
-    if (is_narrow_float(type))
-        return type == TYPE_F16 ? pack_f16(b, value) : pack_bf16(b, value);
+    if (type_is_narrow_float(type))
+        return float_pack(b, type, value);
+    if (type_bits(type) < 8)
+        return with_integer(b, K_AND, value, (1 << type_bits(type)) - 1);
     /* Machines differ in which NaN an operation gives. */
     if (type_is_float(type) && k_target(b)->is_exact)
         return k_select(b, is_nan(b, value), k_like(b, value, NAN), value);
@@ -175,9 +105,10 @@ static Expr cast(Builder *b, Type from, Type to, Expr x)
         return k_convert(b, x, register_type(to));
     if (type_is_float(from) && !type_is_float(to))
         return saturate(b, x, to);
-    if (from == TYPE_F64 && is_narrow_float(to))
+    if (from == TYPE_F64 && type_is_narrow_float(to))
         x = double_to_odd(b, x);
-    else if (type_is_integer(from) && type_bytes(from) >= 4 && to == TYPE_BF16)
+    else if (type_is_integer(from) && type_bytes(from) >= 4 &&
+             (to == TYPE_BF16 || to == TYPE_F8E8M0))
         x = integer_to_odd(b, x);
     return math_narrow(b, to, k_convert(b, x, register_type(to)));
 }

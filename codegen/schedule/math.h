@@ -6,8 +6,6 @@
 
 /* What holds a tensor's element in a register: i32 for narrow integers, f32 for narrow floats. */
 Type register_type(Type type);
-/* What holds it in a buffer: u8 for bool, u16 for narrow floats. */
-Type storage_type(Type type);
 
 /* From what a load gives to the register type, and from that to what a store takes. */
 Expr math_from_storage(Builder *b, Type type, Expr loaded);

@@ -101,6 +101,11 @@ Expr float_ceil(Builder *b, Expr x);
 Expr float_sqrt(Builder *b, Expr x);
 Expr float_remainder(Builder *b, Expr x, Expr y);
 
+/* math_narrow.c: as narrow_float_decode and narrow_float_encode, but for the sign of a NaN. */
+
+Expr float_widen(Builder *b, Type type, Expr bits);
+Expr float_pack(Builder *b, Type type, Expr x);
+
 /* math_exp.c */
 
 /* exp(x.high + x.low). The low part may be anything where the high one is out of range. */

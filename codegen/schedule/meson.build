@@ -1,5 +1,5 @@
 compiler_sources += files('math.c', 'math_constants.c', 'math_exp.c', 'math_float.c')
-compiler_sources += files('math_log.c', 'math_trig.c')
+compiler_sources += files('math_log.c', 'math_narrow.c', 'math_trig.c')
 compiler_sources += files(
   'attention.c',
   'entry.c',

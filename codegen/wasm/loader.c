@@ -1,5 +1,6 @@
 /* A bundle's JavaScript module, its types and its demo: runtime/js, and what is known of the model.
  */
+#include "codegen/header.h"
 #include "codegen/wasm/printer.h"
 #include "runtime/embedded.h"
 #include "support/escape.h"
@@ -7,15 +8,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
-
-/* As onnxruntime-web names them. */
-static const char *const type_names[TYPE_COUNT] = {
-    [TYPE_BOOL] = "bool",   [TYPE_I8] = "int8",       [TYPE_U8] = "uint8",
-    [TYPE_I16] = "int16",   [TYPE_U16] = "uint16",    [TYPE_I32] = "int32",
-    [TYPE_U32] = "uint32",  [TYPE_I64] = "int64",     [TYPE_U64] = "uint64",
-    [TYPE_F16] = "float16", [TYPE_BF16] = "bfloat16", [TYPE_F32] = "float32",
-    [TYPE_F64] = "float64",
-};
 
 /* A relative URL, which needs no further escaping in a string or in HTML. */
 static const char *url_of(Arena *arena, const char *name)
@@ -63,7 +55,7 @@ static void print_port(Text *text, const ProgramTensor *tensor)
                     range.max < DIM_LIMIT ? range.max : DIM_LIMIT);
     }
     text_printf(text, "    { name: %s, type: \"%s\", dims: [%s], min: [%s], max: [%s], ",
-                escape_json(arena, tensor->name), type_names[tensor->type],
+                escape_json(arena, tensor->name), header_type_name(tensor->type),
                 dims_string(arena, tensor), text_string(&min), text_string(&max));
     if (tensor->image)
         text_printf(text, "image: \"%s\", ", pixel_format_name(tensor->image));
@@ -142,7 +134,7 @@ void loader_print(Text *text, const Program *program, const Bundle *bundle)
 
 static void print_comment(Text *text, const ProgramTensor *tensor)
 {
-    text_printf(text, "  /** %s [", type_names[tensor->type]);
+    text_printf(text, "  /** %s [", header_type_name(tensor->type));
     /* A label must not end the comment. */
     const char *dims = dims_string(text->arena, tensor);
     for (const char *c = dims; *c; c++)
@@ -167,7 +159,7 @@ static bool may_be_batch(const ProgramTensor *picture)
 
 static void print_input_type(Text *text, const ProgramTensor *tensor)
 {
-    const char *type = type_names[tensor->type];
+    const char *type = header_type_name(tensor->type);
     bool has_fixed_shape = true;
     for (int i = 0; i < tensor->rank; i++)
         has_fixed_shape &= is_fixed(tensor->axes[i]);
@@ -188,7 +180,7 @@ static void print_output_type(Text *text, const ProgramTensor *tensor)
     if (tensor->image)
         text_put(text, may_be_batch(tensor) ? "ImageData | ImageData[];\n" : "ImageData;\n");
     else
-        text_printf(text, "Tensor<\"%s\">;\n", type_names[tensor->type]);
+        text_printf(text, "Tensor<\"%s\">;\n", header_type_name(tensor->type));
 }
 
 void loader_print_types(Text *text, const Program *program)

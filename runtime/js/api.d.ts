@@ -38,7 +38,7 @@ export interface RunOptions {
   raw?: boolean;
 }
 
-/** What holds the elements of each type. The 16-bit floats are given by their bits. */
+/** What holds the elements of each type. Those that JavaScript lacks are given by their bits. */
 export interface Elements {
   bool: Uint8Array;
   int8: Int8Array;
@@ -53,6 +53,19 @@ export interface Elements {
   bfloat16: Uint16Array;
   float32: Float32Array;
   float64: Float64Array;
+  float8e4m3fn: Uint8Array;
+  float8e4m3fnuz: Uint8Array;
+  float8e5m2: Uint8Array;
+  float8e5m2fnuz: Uint8Array;
+  float8e8m0: Uint8Array;
+  // Each of these is the low bits of a byte of its own.
+  int2: Uint8Array;
+  uint2: Uint8Array;
+  int4: Uint8Array;
+  uint4: Uint8Array;
+  float4e2m1: Uint8Array;
+  float6e2m3: Uint8Array;
+  float6e3m2: Uint8Array;
 }
 
 export type ElementType = keyof Elements;

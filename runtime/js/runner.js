@@ -26,6 +26,18 @@ const TYPES = {
   12: ["uint32", Uint32Array],
   13: ["uint64", BigUint64Array],
   16: ["bfloat16", Uint16Array],
+  17: ["float8e4m3fn", Uint8Array],
+  18: ["float8e4m3fnuz", Uint8Array],
+  19: ["float8e5m2", Uint8Array],
+  20: ["float8e5m2fnuz", Uint8Array],
+  21: ["uint4", Uint8Array],
+  22: ["int4", Uint8Array],
+  23: ["float4e2m1", Uint8Array],
+  24: ["float8e8m0", Uint8Array],
+  25: ["uint2", Uint8Array],
+  26: ["int2", Uint8Array],
+  27: ["float6e2m3", Uint8Array],
+  28: ["float6e3m2", Uint8Array],
 };
 
 const [replyPath, requestPath] = process.argv.slice(2);

@@ -16,6 +16,18 @@ export const ARRAYS = {
   bfloat16: Uint16Array,
   float32: Float32Array,
   float64: Float64Array,
+  int2: Uint8Array,
+  uint2: Uint8Array,
+  int4: Uint8Array,
+  uint4: Uint8Array,
+  float4e2m1: Uint8Array,
+  float6e2m3: Uint8Array,
+  float6e3m2: Uint8Array,
+  float8e4m3fn: Uint8Array,
+  float8e4m3fnuz: Uint8Array,
+  float8e5m2: Uint8Array,
+  float8e5m2fnuz: Uint8Array,
+  float8e8m0: Uint8Array,
 };
 
 /** @type {Partial<Record<ElementType, string>>} */

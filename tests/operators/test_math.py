@@ -143,7 +143,7 @@ def test_einsum(equation, shapes, check):
         ("y = Clip(x, x)", "'min' must have one element"),
         ("y = MatMul(x, x)", "must be equal, but are 3 and 2"),
         ("y = Cast(x)", "'to' is missing"),
-        ("y = Cast<to=17>(x)", "float8e4m3fn is not supported"),
+        ("y = Cast<to=14>(x)", "complex64 is not supported"),
         ("y = ReduceSum(x, i)", "'axes' must be known when compiling"),
         ('y = Einsum<equation="ijk->i">(x)', "does not fit"),
         ('y = Einsum<equation="ij->ii">(x)', "malformed"),

@@ -129,7 +129,7 @@ static void check_operators(const Target *target)
 {
     for (ScalarOp op = OP_NEG; op <= OP_SELECT; op++)
         for (Type type = TYPE_BOOL; type <= TYPE_F64; type++)
-            if (scalar_op_accepts(op, type))
+            if (scalar_op_accepts(op, type) && !(type_is_float(type) && type_bytes(type) == 1))
                 check((Trial){target, op, type,
                               scalar_op_info(op)->flags & GIVES_BOOL ? TYPE_BOOL : type});
 }
@@ -152,7 +152,7 @@ static void casts(void **state)
     for (Type from = TYPE_BOOL; from <= TYPE_F64; from++) {
         for (Type to = TYPE_BOOL; to <= TYPE_F64; to++) {
             check((Trial){&bare, OP_CAST, from, to});
-            if (type_bytes(from) == type_bytes(to))
+            if (type_bits(from) == type_bits(to))
                 check((Trial){&bare, OP_BITCAST, from, to});
         }
     }

@@ -1,0 +1,70 @@
+/* Conversions between element types. */
+#include "frontend/node.h"
+
+#include <math.h>
+
+Value saturated_to(Graph *g, Value x, Type type)
+{
+    double largest = type_largest(type);
+    return t_cast(g, clamped(g, as_real(g, x), -largest, largest), type);
+}
+
+/* The rounding starts from the nearest power of two, which is what t_cast gives. */
+static Value to_power_of_two(Graph *g, const OnnxNode *node, Value x)
+{
+    enum { UP, DOWN, NEAREST };
+    static const char *const modes[] = {"up", "down", "nearest", NULL};
+    int mode = onnx_choice(node, "round_mode", modes);
+    double largest = type_largest(TYPE_F8E8M0);
+    Value size = t_unary(g, OP_ABS, as_real(g, x)), inside = clamped(g, size, 1 / largest, largest);
+    Value power = t_cast(g, t_cast(g, inside, TYPE_F8E8M0), size->type);
+    if (mode == UP)
+        power = t_select(g, t_binary(g, OP_LESS, power, inside), scaled(g, power, 2), power);
+    if (mode == DOWN)
+        power = t_select(g, t_binary(g, OP_LESS, inside, power), scaled(g, power, 0.5), power);
+    if (!onnx_flag(node, "saturate", true))
+        power = t_select(g, t_binary(g, OP_EQUAL, inside, size), power, number_like(g, size, NAN));
+    return t_cast(g, power, TYPE_F8E8M0);
+}
+
+/* The standard leaves a float that is out of range undefined, but its tests expect 0. */
+static Value to_tiny_integer(Graph *g, Value x, Type type)
+{
+    x = as_real(g, x);
+    Value fits = t_binary(g, OP_AND, is_above(g, x, (double)scalar_lowest(type).integer - 1),
+                          is_below(g, x, (double)scalar_highest(type).integer + 1));
+    return t_cast(g, t_select(g, fits, x, number_like(g, x, 0)), type);
+}
+
+static Value cast(Graph *g, const OnnxNode *node, Type type)
+{
+    Value x = node->in[0];
+    if (x->type == type && type != TYPE_F8E5M2)
+        return x;
+    if (type == TYPE_F8E8M0)
+        return to_power_of_two(g, node, x);
+    if (type_is_float(type) && type_bits(type) == 8 && onnx_flag(node, "saturate", true))
+        return saturated_to(g, x, type);
+    if (type_is_float(x->type) && type_is_integer(type) && type_bits(type) < 8)
+        return to_tiny_integer(g, x, type);
+    return t_cast(g, x, type);
+}
+
+void lower_cast(Graph *g, OnnxNode *node)
+{
+    onnx_require(node, "to");
+    node->out[0] = cast(g, node, onnx_type(node, "to", TYPE_F32));
+}
+
+void lower_cast_like(Graph *g, OnnxNode *node)
+{
+    node->out[0] = cast(g, node, node->in[1]->type);
+}
+
+/* A bool is always 0 or 1, whatever byte it is made from. */
+void lower_bit_cast(Graph *g, OnnxNode *node)
+{
+    onnx_require(node, "to");
+    Type type = onnx_type(node, "to", TYPE_F32);
+    node->out[0] = t_cast(g, t_bitcast(g, node->in[0], type == TYPE_BOOL ? TYPE_U8 : type), type);
+}
