@@ -66,6 +66,8 @@ typedef enum KernelOp {
 } KernelOp;
 
 const char *kernel_op_name(KernelOp op);
+/* For those from K_NEG on that take one operand (pass it twice) or two, of this type. */
+Scalar kernel_op_apply(KernelOp op, Type type, Scalar x, Scalar y);
 
 typedef enum VariableKind {
     VARIABLE_PARAMETER,

@@ -116,7 +116,7 @@ static bool is_comparison(KernelOp op)
 }
 
 /* What the operators share with tensor IR's, wherever their needs are met. */
-static Scalar evaluate(KernelOp op, Type type, Scalar x, Scalar y)
+Scalar kernel_op_apply(KernelOp op, Type type, Scalar x, Scalar y)
 {
     static const ScalarOp meanings[] = {
         [K_NEG] = OP_NEG,
@@ -141,11 +141,11 @@ static Scalar evaluate(KernelOp op, Type type, Scalar x, Scalar y)
         [K_LESS_EQUAL] = OP_LESS_EQUAL,
     };
     if (op == K_MIN)
-        return evaluate(K_LESS, type, x, y).integer ? x : y;
+        return kernel_op_apply(K_LESS, type, x, y).integer ? x : y;
     if (op == K_MAX)
-        return evaluate(K_LESS, type, y, x).integer ? x : y;
+        return kernel_op_apply(K_LESS, type, y, x).integer ? x : y;
     if (op == K_NOT_EQUAL)
-        return (Scalar){.integer = !evaluate(K_EQUAL, type, x, y).integer};
+        return (Scalar){.integer = !kernel_op_apply(K_EQUAL, type, x, y).integer};
     return scalar_apply(meanings[op], type, is_comparison(op) ? TYPE_BOOL : type, (Scalar[]){x, y});
 }
 
@@ -155,7 +155,8 @@ Expr k_unary(Builder *b, KernelOp op, Expr x)
     ASSERT(op != K_SQRT || b->target->has_sqrt);
     ASSERT((op != K_FLOOR && op != K_CEIL && op != K_ROUND) || b->target->has_rounding);
     if (is_constant(x))
-        return k_constant(b, x->type, evaluate(op, x->type.element, x->constant, x->constant));
+        return k_constant(b, x->type,
+                          kernel_op_apply(op, x->type.element, x->constant, x->constant));
     if ((op == K_NEG || op == K_NOT) && x->op == op)
         return x->operands[0];
     if (op == K_ABS && (x->op == K_ABS || x->op == K_NEG))
@@ -200,7 +201,7 @@ static Expr fold_bits(Builder *b, KernelOp op, Expr x, Expr y)
     if (value == 1 && op == K_REM)
         return k_like(b, x, 0);
     if (op == K_AND || op == K_OR || op == K_XOR) {
-        bool is_all_ones = evaluate(K_NOT, type, y->constant, y->constant).integer == 0;
+        bool is_all_ones = kernel_op_apply(K_NOT, type, y->constant, y->constant).integer == 0;
         if (is_all_ones)
             return op == K_AND ? x : op == K_OR ? y : k_unary(b, K_NOT, x);
     }
@@ -252,7 +253,7 @@ Expr k_binary(Builder *b, KernelOp op, Expr x, Expr y)
     KType type = {is_comparison(op) ? TYPE_BOOL : element, x->type.lanes};
     Expr folded = NULL;
     if (is_constant(x) && is_constant(y))
-        folded = k_constant(b, type, evaluate(op, element, x->constant, y->constant));
+        folded = k_constant(b, type, kernel_op_apply(op, element, x->constant, y->constant));
     else if (is_constant(y))
         folded = type_is_float(element) ? fold_float(b, op, x, y) : fold_bits(b, op, x, y);
     else if (x == y && !type_is_float(element))

@@ -9,7 +9,14 @@
 #include <spirv-tools/libspirv.h>
 #include <string.h>
 
-enum { HEADER_WORDS = 5, OP_ENTRY_POINT = 15 };
+/* An instruction's first word holds its length above its opcode. */
+enum {
+    HEADER_WORDS = 5,
+    OP_ENTRY_POINT = 15,
+    OP_DECORATE = 71,
+    BUILT_IN = 11,
+    WORKGROUP_SIZE = 25
+};
 
 /* One module on its way through the tools. */
 typedef struct Work {
@@ -45,6 +52,8 @@ static bool translate(Work *work, const char *glsl)
         .messages = GLSLANG_MSG_SPV_RULES_BIT | GLSLANG_MSG_VULKAN_RULES_BIT,
         .resource = glslang_default_resource(),
     };
+    /* Never finalized: the built-in functions that it parses once cost as much as ten kernels. */
+    glslang_initialize_process();
     glslang_shader_t *shader = glslang_shader_create(&input);
     glslang_program_t *program = glslang_program_create();
     glslang_program_add_shader(program, shader);
@@ -65,23 +74,46 @@ static bool translate(Work *work, const char *glsl)
     return is_done;
 }
 
-/* glslang's interface for C always calls it "main". The name follows three words, and fills two. */
-static void name_entry_point(Work *work, const char *name)
-{
-    const uint32_t *old = work->module.words;
-    size_t entry = HEADER_WORDS;
-    while ((old[entry] & UINT16_MAX) != OP_ENTRY_POINT)
-        entry += old[entry] >> 16;
-    size_t before = entry + 3, after = work->module.count - before - 2;
-    size_t name_words = strlen(name) / 4 + 1, count = before + name_words + after;
+typedef LIST(uint32_t) Words;
 
-    uint32_t *words = ARENA_ARRAY(work->arena, uint32_t, count);
-    memcpy(words, old, before * sizeof *words);
-    words[entry] += (uint32_t)(name_words - 2) << 16;
+static void put_words(Work *work, Words *words, const uint32_t *first, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        LIST_PUSH(work->arena, words, first[i]);
+}
+
+/* The old name, "main", follows three words and fills two. */
+static void put_entry_point(Work *work, Words *words, const uint32_t *old, const char *name)
+{
+    size_t name_words = strlen(name) / 4 + 1, rest = (old[0] >> 16) - 5;
+    uint32_t *packed = ARENA_ARRAY(work->arena, uint32_t, name_words);
     for (size_t i = 0; name[i]; i++)
-        words[before + i / 4] |= (uint32_t)name[i] << i % 4 * 8;
-    memcpy(words + before + name_words, old + before + 2, after * sizeof *words);
-    work->module = (SpirvModule){words, count};
+        packed[i / 4] |= (uint32_t)name[i] << i % 4 * 8;
+    LIST_PUSH(work->arena, words, (uint32_t)(3 + name_words + rest) << 16 | OP_ENTRY_POINT);
+    put_words(work, words, old + 1, 2);
+    put_words(work, words, packed, name_words);
+    put_words(work, words, old + 5, rest);
+}
+
+/*
+ * Gives the entry point its name, which glslang's interface for C cannot. Drops the built-in
+ * WorkgroupSize, which in a linked module would override the size of every other entry point.
+ */
+static void make_linkable(Work *work, const char *name)
+{
+    SpirvModule old = work->module;
+    Words words = {0};
+    put_words(work, &words, old.words, HEADER_WORDS);
+    for (size_t i = HEADER_WORDS; i < old.count; i += old.words[i] >> 16) {
+        const uint32_t *instruction = &old.words[i];
+        uint32_t opcode = instruction[0] & UINT16_MAX;
+        if (opcode == OP_ENTRY_POINT)
+            put_entry_point(work, &words, instruction, name);
+        else if (opcode != OP_DECORATE || instruction[2] != BUILT_IN ||
+                 instruction[3] != WORKGROUP_SIZE)
+            put_words(work, &words, instruction, instruction[0] >> 16);
+    }
+    work->module = (SpirvModule){words.items, (size_t)words.count};
 }
 
 static bool validate(Work *work)
@@ -103,7 +135,7 @@ static bool compile_kernel(Work *work, const Function *kernel)
     shader_print(&glsl, kernel, SHADER_GLSL);
     if (!translate(work, text_string(&glsl)))
         return false;
-    name_entry_point(work, kernel->name);
+    make_linkable(work, kernel->name);
     return tools_optimize(work->module.words, work->module.count,
                           (ToolOutput){take_module, take_message, work}) &&
            validate(work);
@@ -112,7 +144,6 @@ static bool compile_kernel(Work *work, const Function *kernel)
 bool spirv_compile(SpirvModule *modules, const Program *program, Arena *arena,
                    Diagnostic *diagnostic)
 {
-    glslang_initialize_process();
     for (int i = 0; i < program->kernels.count && !failed(diagnostic); i++) {
         Arena *scratch = arena_create();
         Work work = {scratch, .messages = {.arena = scratch}};
@@ -127,7 +158,6 @@ bool spirv_compile(SpirvModule *modules, const Program *program, Arena *arena,
                               work.module.count};
         arena_destroy(scratch);
     }
-    glslang_finalize_process();
     return !failed(diagnostic);
 }
 
@@ -141,9 +171,12 @@ bool spirv_link(SpirvModule *linked, const SpirvModule *modules, int count, Aren
         counts[i] = modules[i].count;
     }
     Work work = {arena, .messages = {.arena = arena}};
+    ToolOutput output = {take_module, take_message, &work};
+    /* A module must have an entry point, even for a model whose outputs are all empty. */
+    bool is_made = count ? tools_link(words, counts, (size_t)count, output)
+                         : translate(&work, "#version 450\nvoid main() {}\n");
     /* Valid modules may still pass one of SPIR-V's limits together. */
-    if (!tools_link(words, counts, (size_t)count, (ToolOutput){take_module, take_message, &work}) ||
-        !validate(&work))
+    if (!is_made || !validate(&work))
         return fail(diagnostic, STATUS_REFUSED,
                     "the model's %d kernels do not fit one SPIR-V module; compile it with "
                     "--device vulkan -o MODEL.so instead.%s",

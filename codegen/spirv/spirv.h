@@ -12,6 +12,6 @@ typedef struct SpirvModule {
 /* One module for each of program->kernels, optimized and validated; its entry is kernel->name. */
 bool spirv_compile(SpirvModule *modules, const Program *program, Arena *arena,
                    Diagnostic *diagnostic);
-/* One validated module with all their entry points. There must be at least one. */
+/* One validated module with all their entry points. */
 bool spirv_link(SpirvModule *linked, const SpirvModule *modules, int count, Arena *arena,
                 Diagnostic *diagnostic);
