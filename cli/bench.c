@@ -2,6 +2,8 @@
 #include "cli/commands.h"
 #include "cli/engine.h"
 #include "cli/inputs.h"
+#include "cli/profile.h"
+#include "support/escape.h"
 
 #include <inttypes.h>
 
@@ -10,7 +12,7 @@ static double milliseconds(int64_t nanoseconds)
     return (double)nanoseconds / 1e6;
 }
 
-static const char *duration_string(Arena *arena, int64_t nanoseconds)
+const char *duration_string(Arena *arena, int64_t nanoseconds)
 {
     double time = (double)nanoseconds;
     if (time < 1e6)
@@ -18,32 +20,46 @@ static const char *duration_string(Arena *arena, int64_t nanoseconds)
     return arena_format(arena, time < 1e8 ? "%.2f ms" : "%.0f ms", time / 1e6);
 }
 
-static void print_text(Text *report, const Engine *engine, TensorInfos inputs, Outcome outcome)
+static void print_text(Text *report, const Model *model, const char *on, TensorInfos inputs,
+                       Outcome outcome)
 {
     Arena *arena = report->arena;
     Timing timing = outcome.timing;
     text_put(report, "Inputs\n");
     tensor_infos_print(report, inputs);
-    text_printf(report, "%" PRId64 " run%s on %s with %d thread%s\n", timing.runs,
-                timing.runs == 1 ? "" : "s", engine->name, outcome.threads,
-                outcome.threads == 1 ? "" : "s");
+    text_printf(report, "%" PRId64 " run%s on %s with ", timing.runs, timing.runs == 1 ? "" : "s",
+                escape_terminal(arena, on));
+    if (outcome.gpu)
+        text_printf(report, "%s\n", outcome_gpu_string(arena, &outcome));
+    else
+        text_printf(report, "%d thread%s\n", outcome.threads, outcome.threads == 1 ? "" : "s");
     text_printf(report, "  median     %s\n", duration_string(arena, timing.median));
     text_printf(report, "  fastest    %s\n", duration_string(arena, timing.min));
     text_printf(report, "  90%% under  %s\n", duration_string(arena, timing.ninetieth));
     text_printf(report, "  first run  %s\n", duration_string(arena, timing.first));
+    if (outcome.launches)
+        profile_print(report, model, outcome.launches);
 }
 
-static void print_json(Text *report, const Engine *engine, TensorInfos inputs, Outcome outcome)
+static void print_json(Text *report, const Model *model, const char *on, TensorInfos inputs,
+                       Outcome outcome)
 {
     Timing timing = outcome.timing;
-    text_printf(report, "{\n  \"on\": \"%s\",\n  \"threads\": %d,\n  \"inputs\": ", engine->name,
-                outcome.threads);
+    Arena *arena = report->arena;
+    text_printf(report, "{\n  \"on\": %s,\n", escape_json(arena, on));
+    if (outcome.gpu)
+        text_printf(report, "  \"gpu\": %s,\n  \"gpu_kind\": %s,\n",
+                    escape_json(arena, outcome.gpu), escape_json(arena, outcome.gpu_kind));
+    text_printf(report, "  \"threads\": %d,\n  \"inputs\": ", outcome.threads);
     tensor_infos_print_json(report, inputs);
     text_printf(report, ",\n  \"runs\": %" PRId64 ",\n", timing.runs);
     text_printf(report, "  \"median_ms\": %.6f,\n", milliseconds(timing.median));
     text_printf(report, "  \"min_ms\": %.6f,\n", milliseconds(timing.min));
     text_printf(report, "  \"p90_ms\": %.6f,\n", milliseconds(timing.ninetieth));
-    text_printf(report, "  \"first_ms\": %.6f\n}\n", milliseconds(timing.first));
+    text_printf(report, "  \"first_ms\": %.6f", milliseconds(timing.first));
+    if (outcome.launches)
+        profile_print_json(report, model, outcome.launches);
+    text_put(report, "\n}\n");
 }
 
 bool command_bench(Model *model, Text *report)
@@ -63,6 +79,7 @@ bool command_bench(Model *model, Text *report)
         const char *name = model->signature.inputs.items[i].name;
         LIST_PUSH(arena, &timed, tensor_info(name, inputs[i].type, inputs[i].shape, arena));
     }
-    (model->options->wants_json ? print_json : print_text)(report, engine, timed, outcome);
+    const char *on = model->device ? model->device : engine->name;
+    (model->options->wants_json ? print_json : print_text)(report, model, on, timed, outcome);
     return true;
 }

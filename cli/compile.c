@@ -85,7 +85,8 @@ static void summarize(Text *report, const Model *model, const char *header)
     text_printf(report, "%s, %s: %d kernel%s for %s, %s of weights, ",
                 escape_terminal(arena, model->options->output),
                 escape_terminal(arena, path_name(header)), kernels, kernels == 1 ? "" : "s",
-                model->machine.cpu, quantity_string(arena, (double)model->weight_bytes, "B"));
+                model->device ? model->device : model->machine.cpu,
+                quantity_string(arena, (double)model->weight_bytes, "B"));
     if (model->workspace_bytes < 0)
         text_put(report, "dynamic shapes\n");
     else

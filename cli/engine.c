@@ -1,8 +1,10 @@
 #include "cli/engine.h"
 
+#include "cli/device.h"
 #include "cli/driver.h"
 #include "cli/library.h"
 #include "cli/web.h"
+#include "support/escape.h"
 #include "support/folder.h"
 #include "support/suggest.h"
 
@@ -11,6 +13,11 @@
 
 static bool run_native(Model *model, Job job, Outcome *outcome)
 {
+    const char *named = model->options->engine;
+    if (model->library && named && strcmp(named, model->device ? model->device : "native") != 0)
+        return fail(model->diagnostic, STATUS_USAGE,
+                    "'%s' was compiled for %s, so it does not run --on %s", model->library,
+                    model->device ? model->device : "the CPU", named);
     if (model->library)
         return library_run(model, model->library, job, outcome);
     if (model->options->triple && !model->machine.is_host)
@@ -67,27 +74,51 @@ static bool run_reference(Model *model, Job job, Outcome *outcome)
 }
 
 const Engine engines[] = {
-    {"native", run_native, .runs_libraries = true},
+    {"native", run_native, .runs_libraries = true, .profiles = true},
     {"ref", run_reference},
     {"c", driver_run},
     {"wasm", web_run},
+    {"vulkan", run_native, .runs_libraries = true, .profiles = true},
     {NULL},
 };
 
+static bool check_engine(const Model *model, const Engine *engine)
+{
+    const Options *options = model->options;
+    if (model->library && !engine->runs_libraries)
+        return fail(model->diagnostic, STATUS_USAGE,
+                    "'%s' is compiled already; --on %s needs the ONNX file", model->library,
+                    engine->name);
+    if (options->wants_profile && !engine->profiles)
+        return fail(model->diagnostic, STATUS_USAGE, "--profile: --on %s cannot time launches",
+                    engine->name);
+    /* Whether a library is for Vulkan is for its session to say. */
+    if ((options->gpu || options->pipeline_cache) && !model->library &&
+        strcmp(engine->name, "vulkan") != 0)
+        return fail(model->diagnostic, STATUS_USAGE, "%s is only for --on vulkan",
+                    options->gpu ? "--gpu" : "--pipeline-cache");
+    return true;
+}
+
 const Engine *engine_choose(const Model *model)
 {
-    const char *name = model->options->engine ? model->options->engine : engines[0].name;
+    const Device *device = device_wanted(model->options);
+    const char *name = device ? device->name : model->options->engine;
     Suggestion suggestion = {.arena = model->arena, .typed = name};
     for (const Engine *engine = engines; engine->name; engine++) {
+        if (!name || strcmp(engine->name, name) == 0)
+            return check_engine(model, engine) ? engine : NULL;
         suggestion_offer(&suggestion, engine->name);
-        if (strcmp(engine->name, name) != 0)
-            continue;
-        if (engine->runs_libraries || !model->library)
-            return engine;
-        fail(model->diagnostic, STATUS_USAGE,
-             "'%s' is compiled already; --on %s needs the ONNX file", model->library, name);
     }
     fail(model->diagnostic, STATUS_USAGE, "--on: unknown target '%s'%s", name,
          suggestion_hint(&suggestion));
     return NULL;
+}
+
+const char *outcome_gpu_string(Arena *arena, const Outcome *outcome)
+{
+    const char *name = escape_terminal(arena, outcome->gpu);
+    if (strcmp(outcome->gpu_kind, "software") == 0)
+        return arena_format(arena, "%s, a software driver that runs on the CPU", name);
+    return arena_format(arena, "%s (%s)", name, escape_terminal(arena, outcome->gpu_kind));
 }

@@ -13,6 +13,8 @@ typedef struct Outcome {
     Tensor *outputs; /* In graph order; the caller provides the array. */
     int threads;
     Timing timing;
+    const char *gpu, *gpu_kind; /* As in onnxcc_gpu; NULL on a CPU */
+    const LaunchTime *launches; /* With --profile: of a typical run, for each of the program's */
 } Outcome;
 
 typedef struct Engine {
@@ -20,6 +22,7 @@ typedef struct Engine {
     /* Takes an open model. */
     bool (*run)(Model *model, Job job, Outcome *outcome);
     bool runs_libraries;
+    bool profiles;
 } Engine;
 
 /* The default comes first, and a NULL name last. */
@@ -27,3 +30,5 @@ extern const Engine engines[];
 
 /* The one that --on names, or NULL after a failure. */
 const Engine *engine_choose(const Model *model);
+/* "Radeon 780M (integrated)", safe on a terminal. */
+const char *outcome_gpu_string(Arena *arena, const Outcome *outcome);

@@ -103,21 +103,10 @@ static void print_operators(Text *report, Tallies tallies)
     text_put(report, "\n");
 }
 
-/* With sizes that vary, the program counts its work at sizes that mean nothing to a user. */
-static bool has_fixed_sizes(const Model *model)
-{
-    TensorInfos inputs = model->signature.inputs;
-    for (int i = 0; i < inputs.count; i++)
-        for (int axis = 0; axis < inputs.items[i].rank; axis++)
-            if (!axis_is_fixed(inputs.items[i].axes[axis]))
-                return false;
-    return true;
-}
-
-/* -1 if it depends on the sizes. */
+/* -1 if sizes vary, since the program then counts its work at sizes that mean nothing to a user. */
 static int64_t known_work(const Model *model, int64_t multiply_adds)
 {
-    return has_fixed_sizes(model) ? multiply_adds : -1;
+    return signature_is_fixed(model->signature) ? multiply_adds : -1;
 }
 
 static const char *cost_string(Arena *arena, int64_t cost, const char *unit)
@@ -153,7 +142,8 @@ static void print_source_costs(Text *report, const Model *model)
 static void print_costs(Text *report, const Model *model)
 {
     Arena *arena = model->arena;
-    text_printf(report, "\nFor %s on %s\n", escape_terminal(arena, model->machine.cpu),
+    text_printf(report, "\nFor %s on %s\n",
+                escape_terminal(arena, model->device ? model->device : model->machine.cpu),
                 escape_terminal(arena, model->machine.triple));
     text_printf(report, "  weights    %s\n", cost_string(arena, model->weight_bytes, "B"));
     text_printf(report, "  workspace  %s\n", cost_string(arena, model->workspace_bytes, "B"));
@@ -161,21 +151,43 @@ static void print_costs(Text *report, const Model *model)
                 cost_string(arena, known_work(model, model->multiply_adds), "MAC"));
 }
 
+static void print_arenas(Text *report, const Program *program)
+{
+    if (program->arenas.count)
+        text_put(report, "\nArenas of the workspace\n");
+    for (int i = 0; i < program->arenas.count; i++)
+        text_printf(report, "%5d  %s\n", i,
+                    cost_string(report->arena, program->arenas.items[i].max_bytes, "B"));
+}
+
+void print_nodes(Text *report, const LaunchRecord *launch)
+{
+    for (int node = 0; node < launch->nodes.count; node++)
+        text_printf(report, "%s %s", node ? "," : "",
+                    escape_terminal(report->arena, launch->nodes.items[node]));
+    text_put(report, "\n");
+}
+
+static int submission_count(const Program *program)
+{
+    return program->segments.count / 2;
+}
+
 static void print_launches(Text *report, const Model *model)
 {
     const Program *program = model->program;
-    Arena *arena = report->arena;
-    text_printf(report, "\n%d launches of %d kernels\n", program->launches.count,
-                program->kernels.count);
+    text_printf(report, "\n%d %s of %d kernels", program->launches.count,
+                model->device ? "dispatches" : "launches", program->kernels.count);
+    if (model->device)
+        text_printf(report, ", in %d submission%s", submission_count(program),
+                    submission_count(program) == 1 ? "" : "s");
+    text_put(report, "\n");
     for (int i = 0; i < program->launches.count; i++) {
         const LaunchRecord *launch = &program->launches.items[i];
         int64_t work = known_work(model, launch->multiply_adds);
         text_printf(report, "%5d  %-24s %10s ", i, launch->schedule,
-                    work > 0 ? cost_string(arena, work, "MAC") : "");
-        for (int node = 0; node < launch->nodes.count; node++)
-            text_printf(report, "%s %s", node ? "," : "",
-                        escape_terminal(arena, launch->nodes.items[node]));
-        text_put(report, "\n");
+                    work > 0 ? cost_string(report->arena, work, "MAC") : "");
+        print_nodes(report, launch);
     }
 }
 
@@ -193,6 +205,7 @@ static void print_text(Text *report, const Model *model)
     if (model->library)
         return;
     kept_print(report, model->program);
+    print_arenas(report, model->program);
     print_launches(report, model);
 }
 
@@ -204,13 +217,22 @@ static void print_json_strings(Text *report, const char *const *strings, int cou
     text_put(report, "]");
 }
 
-static void print_json_launch(Text *report, const Model *model, const LaunchRecord *launch)
+void print_launch_json(Text *report, const Model *model, const LaunchRecord *launch)
 {
-    text_printf(report, "{\"kernel\": \"%s\", \"schedule\": %s, \"multiply_adds\": %s, \"nodes\": ",
+    text_printf(report, "\"kernel\": \"%s\", \"schedule\": %s, \"multiply_adds\": %s, \"nodes\": ",
                 launch->kernel->name, escape_json(model->arena, launch->schedule),
                 cost_json(model->arena, known_work(model, launch->multiply_adds)));
     print_json_strings(report, launch->nodes.items, launch->nodes.count);
-    text_put(report, "}");
+}
+
+static void print_json_device(Text *report, const Program *program)
+{
+    text_printf(report, ",\n  \"submissions\": %d,\n  \"arena_bytes\": [",
+                submission_count(program));
+    for (int i = 0; i < program->arenas.count; i++)
+        text_printf(report, "%s%s", i ? ", " : "",
+                    cost_json(report->arena, program->arenas.items[i].max_bytes));
+    text_put(report, "]");
 }
 
 /* What only the ONNX file can tell. */
@@ -225,10 +247,13 @@ static void print_json_source(Text *report, const Model *model)
                     tallies.items[i].count);
     text_put(report, "},\n  \"launches\": [");
     for (int i = 0; i < model->program->launches.count; i++) {
-        text_put(report, i ? ",\n    " : "\n    ");
-        print_json_launch(report, model, &model->program->launches.items[i]);
+        text_put(report, i ? ",\n    {" : "\n    {");
+        print_launch_json(report, model, &model->program->launches.items[i]);
+        text_put(report, "}");
     }
     text_put(report, "\n  ]");
+    if (model->device)
+        print_json_device(report, model->program);
     kept_print_json(report, model->program);
 }
 
@@ -244,6 +269,8 @@ static void print_json(Text *report, const Model *model)
     print_json_strings(report, flags.items, flags.count);
     text_printf(report, ",\n  \"target\": %s", escape_json(arena, model->machine.triple));
     text_printf(report, ",\n  \"cpu\": %s", escape_json(arena, model->machine.cpu));
+    if (model->device)
+        text_printf(report, ",\n  \"device\": %s", escape_json(arena, model->device));
     text_printf(report, ",\n  \"weight_bytes\": %" PRId64, model->weight_bytes);
     text_printf(report, ",\n  \"workspace_bytes\": %s", cost_json(arena, model->workspace_bytes));
     if (model->source.program)

@@ -2,6 +2,7 @@
 
 #include "cli/wire.h"
 #include "codegen/header.h"
+#include "support/escape.h"
 #include "support/folder.h"
 #include "support/process.h"
 
@@ -33,7 +34,8 @@ static bool take_status(WireReader *reply, const char *library, Diagnostic *diag
         return fail(diagnostic, STATUS_REFUSED, "cannot load '%s': %s", library, message);
     if (status == ONNXCC_ERROR_ARGUMENT)
         return fail(diagnostic, STATUS_USAGE, "%s", message);
-    bool is_missing = status == ONNXCC_ERROR_CPU || status == ONNXCC_ERROR_MEMORY;
+    bool is_missing = status == ONNXCC_ERROR_CPU || status == ONNXCC_ERROR_MEMORY ||
+                      status == ONNXCC_ERROR_DEVICE;
     return status == ONNXCC_OK ||
            fail(diagnostic, is_missing ? STATUS_MISSING : STATUS_REFUSED, "%s", message);
 }
@@ -55,6 +57,8 @@ static bool ask_runner(WireReader *reply, const char *runner, const char *librar
                     *result.output ? "\n" : "", result.output);
     if (result.status)
         return fail(diagnostic, STATUS_MISSING, "%s failed: %s", path_name(runner), result.output);
+    /* What a GPU's driver or its validation layers had to say. */
+    fputs(escape_terminal_lines(arena, result.output), stderr);
     return file_map(&reply->file, path, arena, diagnostic) &&
            take_status(reply, library, diagnostic);
 }
@@ -125,6 +129,7 @@ bool library_describe(Model *model)
         return false;
     model->machine.triple = wire_take_string(&reply);
     model->machine.cpu = wire_take_string(&reply);
+    model->device = wire_take_optional(&reply);
     model->weight_bytes = wire_take_integer(&reply);
     model->workspace_bytes = wire_take_integer(&reply);
     model->multiply_adds = wire_take_integer(&reply);
@@ -151,6 +156,9 @@ static bool write_request(const char *path, const Model *model, Job job)
     wire_put_integer(request, job.runs);
     for (int i = 0; i < model->signature.inputs.count; i++)
         put_input(request, &job.inputs[i]);
+    wire_put_string(request, model->options->gpu);
+    wire_put_string(request, model->options->pipeline_cache);
+    wire_put_integer(request, model->options->wants_profile ? model->program->launches.count : 0);
     return wire_close(request, path, model->diagnostic);
 }
 
@@ -184,5 +192,9 @@ bool library_run_with(const Model *model, const char *runner, const char *path, 
     memcpy(&outcome->timing, wire_take_bytes(&reply).data, sizeof outcome->timing);
     for (int i = 0; i < model->signature.outputs.count; i++)
         outcome->outputs[i] = take_output(&reply, model->signature.outputs.items[i].type);
+    outcome->gpu = wire_take_optional(&reply);
+    outcome->gpu_kind = wire_take_optional(&reply);
+    Bytes launches = wire_take_bytes(&reply);
+    outcome->launches = model->options->wants_profile ? (const LaunchTime *)launches.data : NULL;
     return true;
 }

@@ -16,6 +16,7 @@ command_sources = files(
   'model.c',
   'npy.c',
   'options.c',
+  'profile.c',
   'run.c',
   'signature.c',
   'source.c',

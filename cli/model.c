@@ -73,15 +73,26 @@ static bool check_stage(const Model *model)
                 suggestion_hint(&suggestion));
 }
 
+static bool describe_machine(Model *model)
+{
+    const Options *options = model->options;
+    Machine *machine = &model->machine;
+    if (!machine_describe(machine, options->triple, options->cpu, model->arena, model->diagnostic))
+        return false;
+    /* The CPU only computes sizes for a GPU, so the library may as well run on any. */
+    return !model->device || options->cpu ||
+           machine_describe(machine, machine->triple, NULL, model->arena, model->diagnostic);
+}
+
 static bool choose_machine(Model *model)
 {
     const Options *options = model->options;
+    const Device *device = device_wanted(options);
+    model->device = device ? device->name : NULL;
     if (source_is_wanted(options) && !source_choose_machine(model))
         return false;
-    bool is_known =
-        model->machine.triple || machine_describe(&model->machine, options->triple, options->cpu,
-                                                  model->arena, model->diagnostic);
-    const Device *device = device_wanted(options);
+    bool is_known = model->machine.triple || describe_machine(model);
+    model->machine.is_profiled = options->wants_profile;
     model->machine.target.device = device ? device->target : NULL;
     model->machine.target.is_exact = options->is_exact;
     model->machine.target.halves_weights = options->halves_weights;
@@ -242,7 +253,8 @@ static void measure_program(Model *model)
 {
     const Program *program = model->program;
     model->weight_bytes = program->weight_bytes;
-    model->workspace_bytes = header_has_run(program) ? header_workspace_bytes(program) : -1;
+    model->workspace_bytes =
+        model->device || header_has_run(program) ? header_workspace_bytes(program) : -1;
     for (int i = 0; i < program->launches.count; i++)
         model->multiply_adds += program->launches.items[i].multiply_adds;
 }

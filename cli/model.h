@@ -22,6 +22,7 @@ typedef struct Model {
 
     /* From model_lower, or partly from opening a library */
     Machine machine;
+    const char *device; /* As --device names it; NULL for a CPU */
     const Program *program;
     Source source; /* Only if generated C is wanted */
     int64_t weight_bytes, workspace_bytes, multiply_adds;

@@ -32,7 +32,8 @@ typedef struct Options {
 
     const char *engine, *data_folder, *output_folder, *format;
     LIST(NamedFile) inputs;
-    bool is_dynamic, wants_json;
+    const char *gpu, *pipeline_cache;
+    bool is_dynamic, wants_json, wants_profile;
     int threads, runs;
 
     /* The first option given that a library cannot take, because it is compiled already. */

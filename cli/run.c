@@ -86,5 +86,7 @@ bool command_run(Model *model, Text *report)
     for (int i = 0; i < count; i++)
         if (!stage_output(&staging, model, i, &outcome.outputs[i], report))
             return false;
+    if (outcome.gpu)
+        text_printf(report, "Ran on %s\n", outcome_gpu_string(model->arena, &outcome));
     return staging_commit(&staging, model->diagnostic);
 }

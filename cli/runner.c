@@ -4,14 +4,17 @@
  */
 #include "cli/timing.h"
 #include "cli/wire.h"
+#include "runtime/plan.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
 
+enum { SAMPLES_KEPT = 255 };
+
 static bool put_status(FILE *reply, int status, const char *message)
 {
     wire_put_integer(reply, status);
-    wire_put_string(reply, message ? message : "");
+    wire_put_string(reply, message);
     return status == ONNXCC_OK;
 }
 
@@ -35,6 +38,7 @@ static void describe(FILE *reply, const onnxcc_model *model)
     put_status(reply, ONNXCC_OK, "");
     wire_put_string(reply, model->target);
     wire_put_string(reply, model->cpu);
+    wire_put_string(reply, model->device);
     wire_put_integer(reply, model->weight_bytes);
     wire_put_integer(reply, model->workspace_bytes);
     wire_put_integer(reply, model->multiply_adds);
@@ -42,17 +46,69 @@ static void describe(FILE *reply, const onnxcc_model *model)
     put_infos(reply, model->outputs, model->output_count);
 }
 
+/* The launches' times in the latest runs. */
+typedef struct Samples {
+    LaunchTime *current; /* The library's own */
+    int launch_count;
+    int64_t runs;
+    LaunchTime *typical;
+    int64_t (*nanoseconds)[SAMPLES_KEPT];
+} Samples;
+
+/* A library to profile comes from this build, so its plan is no secret. */
+static Samples begin_samples(const onnxcc_model *model, int launch_count, Arena *arena)
+{
+    Samples samples = {launch_count ? ((const Plan *)model->program)->profile : NULL, launch_count};
+    samples.typical = ARENA_ARRAY(arena, LaunchTime, launch_count);
+    samples.nanoseconds = arena_allocate(arena, (size_t)launch_count, sizeof *samples.nanoseconds);
+    return samples;
+}
+
+/* The first run is cold, so the second takes its place. */
+static void take_samples(Samples *samples)
+{
+    int64_t place = samples->runs ? (samples->runs - 1) % SAMPLES_KEPT : 0;
+    for (int i = 0; i < samples->launch_count; i++) {
+        samples->typical[i] = samples->current[i];
+        samples->nanoseconds[i][place] = samples->current[i].nanoseconds;
+        samples->current[i] = (LaunchTime){0};
+    }
+    samples->runs++;
+}
+
+static void put_medians(FILE *reply, const Samples *samples)
+{
+    int count = samples->runs > SAMPLES_KEPT ? SAMPLES_KEPT : (int)samples->runs - 1;
+    for (int i = 0; i < samples->launch_count; i++)
+        samples->typical[i].nanoseconds = timing_of(0, samples->nanoseconds[i], count).median;
+    wire_put_bytes(reply, samples->typical, (size_t)samples->launch_count * sizeof(LaunchTime));
+}
+
 typedef struct Call {
     onnxcc_session *session;
     onnxcc_tensor *inputs, *outputs;
     int status;
+    Samples samples;
 } Call;
 
 static bool run_once(void *context)
 {
     Call *call = context;
     call->status = onnxcc_session_run(call->session, call->inputs, call->outputs);
+    take_samples(&call->samples);
     return call->status == ONNXCC_OK;
+}
+
+static void put_outcome(FILE *reply, const onnxcc_model *model, const Call *call, Timing timing)
+{
+    const onnxcc_gpu *gpu = onnxcc_session_gpu(call->session);
+    wire_put_integer(reply, onnxcc_session_threads(call->session));
+    wire_put_bytes(reply, &timing, sizeof timing);
+    for (int i = 0; i < model->output_count; i++)
+        wire_put_tensor(reply, &call->outputs[i]);
+    wire_put_string(reply, gpu ? gpu->name : NULL);
+    wire_put_string(reply, gpu ? gpu->kind : NULL);
+    put_medians(reply, &call->samples);
 }
 
 static void run(FILE *reply, const onnxcc_model *model, WireReader *request, Arena *arena)
@@ -64,17 +120,16 @@ static void run(FILE *reply, const onnxcc_model *model, WireReader *request, Are
     call.outputs = ARENA_ARRAY(arena, onnxcc_tensor, model->output_count);
     for (int i = 0; i < model->input_count; i++)
         call.inputs[i] = wire_take_tensor(request);
+    options.gpu = wire_take_optional(request);
+    options.pipeline_cache = wire_take_optional(request);
+    call.samples = begin_samples(model, (int)wire_take_integer(request), arena);
 
     Timing timing = {0};
     call.status = onnxcc_session_create(model, &options, &call.session);
     if (call.status == ONNXCC_OK)
         time_runs(&timing, runs, run_once, &call, arena);
-    if (put_status(reply, call.status, onnxcc_session_error(call.session))) {
-        wire_put_integer(reply, onnxcc_session_threads(call.session));
-        wire_put_bytes(reply, &timing, sizeof timing);
-        for (int i = 0; i < model->output_count; i++)
-            wire_put_tensor(reply, &call.outputs[i]);
-    }
+    if (put_status(reply, call.status, onnxcc_session_error(call.session)))
+        put_outcome(reply, model, &call, timing);
     onnxcc_session_destroy(call.session);
 }
 

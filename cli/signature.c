@@ -35,6 +35,15 @@ Signature signature_of_graph(const Graph *g, Arena *arena)
                        infos_of_ports(g->outputs.items, g->outputs.count, arena)};
 }
 
+bool signature_is_fixed(Signature signature)
+{
+    for (int i = 0; i < signature.inputs.count; i++)
+        for (int axis = 0; axis < signature.inputs.items[i].rank; axis++)
+            if (!axis_is_fixed(signature.inputs.items[i].axes[axis]))
+                return false;
+    return true;
+}
+
 bool axis_is_fixed(ProgramAxis axis)
 {
     return axis.range.min == axis.range.max;

@@ -23,6 +23,8 @@ Signature signature_of_graph(const Graph *g, Arena *arena);
 /* Of a tensor with a constant shape. */
 TensorInfo tensor_info(const char *name, Type type, Shape shape, Arena *arena);
 
+/* Whether no input has a dimension that varies. */
+bool signature_is_fixed(Signature signature);
 bool axis_is_fixed(ProgramAxis axis);
 bool axis_is_bounded(ProgramAxis axis);
 

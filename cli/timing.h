@@ -1,6 +1,7 @@
 /* Timing repeated runs, the same way in the command and in the runner. */
 #pragma once
 
+#include "runtime/profile.h"
 #include "support/arena.h"
 
 #include <stdbool.h>

@@ -42,6 +42,7 @@ void wire_put_bytes(FILE *file, const void *data, size_t size)
 
 void wire_put_string(FILE *file, const char *string)
 {
+    string = string ? string : "";
     wire_put_bytes(file, string, strlen(string) + 1);
 }
 
@@ -76,6 +77,12 @@ Bytes wire_take_bytes(WireReader *reader)
 const char *wire_take_string(WireReader *reader)
 {
     return (const char *)wire_take_bytes(reader).data;
+}
+
+const char *wire_take_optional(WireReader *reader)
+{
+    const char *string = wire_take_string(reader);
+    return *string ? string : NULL;
 }
 
 onnxcc_tensor wire_take_tensor(WireReader *reader)

@@ -101,7 +101,7 @@ bool header_has_run(const Program *program)
     for (int i = 0; i < program->outputs.count; i++)
         if (program->outputs.items[i].max_bytes < 0)
             return false;
-    return header_workspace_bytes(program) >= 0 &&
+    return !program->target.device && header_workspace_bytes(program) >= 0 &&
            !find_unbounded(program->inputs.items, program->inputs.count, &axis);
 }
 
@@ -375,6 +375,11 @@ static void print_declarations(const Header *header, bool has_sessions)
     Text *text = header->text;
     if (header_has_run(header->program))
         print_run(header);
+    else if (header->program->target.device)
+        text_printf(text,
+                    "/* There is no %s_run: the model runs on a GPU, which a session opens and "
+                    "holds. */\n",
+                    header->prefix);
     else
         text_printf(
             text, "/* There is no %s_run, since %s. */\n", header->prefix,

@@ -5,23 +5,48 @@ clang = find_program('clang-19', 'clang')
 runtime_flags = [
   '-std=c11', '-O2', '-ffreestanding', '-fPIC', '-fasynchronous-unwind-tables',
   '-fno-stack-protector', '-fno-ident', '-fno-addrsig', '-fno-verbose-asm',
-  '-Wall', '-Wextra', '-Wconversion', '-I' + meson.project_source_root(),
+  '-Wall', '-Wextra', '-Wconversion', '-Wno-missing-field-initializers',
+  '-I' + meson.project_source_root(),
 ] + (get_option('werror') ? ['-Werror'] : [])
 # Atomics must not become calls into libgcc.
 architecture_flags = {'x86_64': [], 'aarch64': ['-mno-outline-atomics']}
 
+# Only Vulkan's headers are needed, which are the same for every architecture.
+runtime_flags += ['-idirafter', dependency('vulkan').get_variable('includedir')]
+
+# A model gets the sessions with one executor, compiled as one unit.
+shared_sources = files('cpu.c', 'memory.c')
+executor_sources = {
+  '': files('host.c', 'pool.c'),
+  '_vulkan': files(
+    'vulkan/batch.c',
+    'vulkan/buffer.c',
+    'vulkan/cache.c',
+    'vulkan/device.c',
+    'vulkan/executor.c',
+    'vulkan/pipelines.c',
+    'vulkan/queue.c',
+    'vulkan/regions.c',
+  ),
+}
+
 embedded_files = files('onnxcc.h')
-foreach architecture, flags : architecture_flags
-  embedded_files += custom_target(
-    input: ['session.c', 'cpu.c', 'memory.c', 'pool.c'],
-    output: architecture + '.s',
-    depfile: architecture + '.d',
-    command: [
-      clang, f'--target=@architecture@-linux-gnu', runtime_flags, flags, '-MD', '-MF', '@DEPFILE@',
-      '-include', '@INPUT1@', '-include', '@INPUT2@', '-include', '@INPUT3@',
-      '-S', '@INPUT0@', '-o', '@OUTPUT@',
-    ],
-  )
+foreach suffix, sources : executor_sources
+  inclusions = []
+  foreach source : shared_sources + sources
+    inclusions += ['-include', source]
+  endforeach
+  foreach architecture, flags : architecture_flags
+    embedded_files += custom_target(
+      input: 'session.c',
+      output: architecture + suffix + '.s',
+      depfile: architecture + suffix + '.d',
+      command: [
+        clang, f'--target=@architecture@-linux-gnu', runtime_flags, flags, inclusions,
+        '-MD', '-MF', '@DEPFILE@', '-S', '@INPUT@', '-o', '@OUTPUT@',
+      ],
+    )
+  endforeach
 endforeach
 subdir('js')
 

@@ -23,7 +23,7 @@ enum onnxcc_status {
     ONNXCC_ERROR_TYPE = 4,     /* An input has another element type */
     ONNXCC_ERROR_ARGUMENT = 5, /* A pointer is null or misaligned, or an option is invalid */
     ONNXCC_ERROR_CAPACITY = 6, /* An output does not fit in the caller's buffer */
-    ONNXCC_ERROR_MEMORY = 7,   /* The system has no more memory or threads to give */
+    ONNXCC_ERROR_MEMORY = 7,   /* The system or the GPU has no more memory or threads */
     ONNXCC_ERROR_LOAD = 8,     /* The file cannot be loaded; dlerror() says why */
     ONNXCC_ERROR_FORMAT = 9,   /* The file is a library, but not a compiled model */
     ONNXCC_ERROR_DEVICE = 10   /* There is no GPU that can run the model, or it has failed */
@@ -101,7 +101,22 @@ typedef struct onnxcc_options {
     /* If set, the session starts no threads, and hands this at most `threads` tasks at a time. */
     onnxcc_parallel_for parallel_for;
     void *parallel_context;
+    /*
+     * For a model compiled with --device vulkan: the GPU's number (below 100) or a part of its
+     * name. The default is the best that can run the model, a discrete one first.
+     */
+    const char *gpu;
+    /* For such a model: a file that keeps compiled shaders, so that later sessions start sooner. */
+    const char *pipeline_cache;
 } onnxcc_options;
+
+/* The GPU that a session runs on. */
+typedef struct onnxcc_gpu {
+    size_t size;
+    const char *name;
+    const char *kind; /* "discrete", "integrated", "virtual", "other", or "software" for a CPU */
+    int32_t number;   /* In the order in which Vulkan lists them */
+} onnxcc_gpu;
 
 typedef struct onnxcc_model onnxcc_model;
 typedef struct onnxcc_session onnxcc_session;
@@ -115,6 +130,7 @@ typedef struct onnxcc_runtime {
     int (*run)(onnxcc_session *session, const onnxcc_tensor *inputs, onnxcc_tensor *outputs);
     const char *(*error)(const onnxcc_session *session);
     int32_t (*threads)(const onnxcc_session *session);
+    const onnxcc_gpu *(*gpu)(const onnxcc_session *session);
 } onnxcc_runtime;
 
 /* A model's descriptor. A shared library also exports it as `onnxcc_describe()`. */
@@ -132,6 +148,7 @@ struct onnxcc_model {
     int64_t weight_bytes;
     int64_t workspace_bytes; /* The most that one thread needs; -1 if there is no bound */
     int64_t multiply_adds;   /* Of one run; at typical sizes, if dimensions vary */
+    const char *device;      /* "vulkan", or NULL if the kernels run on the CPU */
 };
 
 static inline const onnxcc_runtime *onnxcc_session_runtime(const onnxcc_session *session)
@@ -175,6 +192,14 @@ static inline const char *onnxcc_session_error(const onnxcc_session *session)
 static inline int32_t onnxcc_session_threads(const onnxcc_session *session)
 {
     return session ? onnxcc_session_runtime(session)->threads(session) : 0;
+}
+
+/* NULL if the session runs on the CPU, or could not be created. It lasts as long as the session. */
+static inline const onnxcc_gpu *onnxcc_session_gpu(const onnxcc_session *session)
+{
+    if (!session || onnxcc_session_runtime(session)->size <= offsetof(onnxcc_runtime, gpu))
+        return NULL;
+    return onnxcc_session_runtime(session)->gpu(session);
 }
 
 static inline void onnxcc_session_destroy(onnxcc_session *session)

@@ -1,16 +1,20 @@
 /*
- * The private part of a model's descriptor. codegen/llvm/descriptor.c writes these structs, field
- * by field, and the copy of the runtime in the same library reads them.
+ * The private part of a model's descriptor. codegen/llvm/{descriptor,gpu}.c write these structs,
+ * field by field, and the copy of the runtime in the same library reads them.
  */
 #pragma once
 
 #include "runtime/cpu.h"
 #include "runtime/pool.h"
+#include "runtime/profile.h"
 
 /* The frame's first slots, and what a segment returns, are as in ir/program.h. */
 enum { SLOT_WORKSPACE_BYTES, SLOT_SCRATCH_BYTES };
 
-/* `tensors` has the inputs and then the outputs. `scratch` is the first thread's. */
+/*
+ * `tensors` has the inputs and then the outputs. `scratch` is the first thread's. With a GPU,
+ * `workspace` is the Executor, and all else but the frame is NULL.
+ */
 typedef int32_t (*Segment)(int64_t *frame, void *const *tensors, const void *weights,
                            void *workspace, void *scratch, Pool *pool);
 
@@ -28,13 +32,50 @@ typedef struct Failure {
     int32_t status;
 } Failure;
 
+/* As in ir/target.h. The status counts among the bindings. */
+enum { MOST_BINDINGS = 8, MOST_GROUPS = 65535 };
+
+typedef struct Shader {
+    const uint32_t *words; /* SPIR-V */
+    const char *name;      /* Of its entry point */
+    uint32_t word_count, binding_count, parameter_count, threads;
+} Shader;
+
+/* Regions are numbered through the inputs, the outputs, the arenas, the weights and the status. */
+typedef struct GpuLaunch {
+    int32_t shader;
+    int32_t regions[MOST_BINDINGS];
+} GpuLaunch;
+
+typedef struct Span {
+    uint64_t offset, bytes;
+} Span;
+
+typedef struct GpuPlan {
+    const Shader *shaders;
+    const GpuLaunch *launches;
+    const Span *weights;        /* In Plan.weights */
+    const int32_t *arena_slots; /* Where their sizes are in the frame */
+    int32_t shader_count, launch_count, weight_count, arena_count;
+    int32_t submission_count; /* Of a run that passes through each segment once */
+    int32_t uses_f64;
+} GpuPlan;
+
 typedef struct Plan {
     const Segment *segments;
     const Failure *failures;
     const void *weights;
+    const GpuPlan *gpu;  /* NULL if the kernels run on the CPU */
+    LaunchTime *profile; /* Only for `bench --profile`: runs add to an entry for each launch */
     int32_t frame_slots;
     FeatureSet cpu_features;
     int32_t uses_threads;
 } Plan;
 
 extern const onnxcc_runtime session_functions;
+
+typedef struct Executor Executor;
+
+/* What segments call with a GPU. */
+void gpu_launch(Executor *executor, int32_t launch, int64_t groups, const int32_t *arguments);
+int64_t gpu_fetch(Executor *executor, int32_t number, int64_t offset);

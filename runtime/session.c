@@ -1,39 +1,11 @@
-/* Sessions: they check the caller's tensors, own the memory, and drive the model's segments. */
-#include "runtime/memory.h"
-#include "runtime/plan.h"
+/* Sessions: they check the caller's tensors and own the outputs. An executor does the rest. */
+#include "runtime/session.h"
+
 #include "runtime/system.h"
 
-enum { MESSAGE_BYTES = 1024, MAX_DIMENSION = INT32_MAX };
+enum { MAX_DIMENSION = INT32_MAX };
 
-typedef struct Output {
-    Memory memory;
-    Memory spare; /* Takes turns with `memory` when the output comes back as an input */
-    int64_t *dims;
-} Output;
-
-struct onnxcc_session {
-    const onnxcc_runtime *functions;
-    const onnxcc_model *model;
-    const Plan *plan;
-    int creation_status;
-    int32_t threads;
-    Pool *pool;
-
-    Memory workspace;
-    Output *outputs;
-    int64_t *frame;
-    void **tensors;
-    size_t *input_bytes;
-
-    size_t message_length;
-    char message[MESSAGE_BYTES];
-};
-
-typedef onnxcc_session Session;
-
-/* Adds to the message, and returns `status`. */
-__attribute__((format(printf, 3, 4))) static int report(Session *session, int status,
-                                                        const char *format, ...)
+int report(Session *session, int status, const char *format, ...)
 {
     size_t room = MESSAGE_BYTES - session->message_length;
     va_list arguments;
@@ -171,7 +143,7 @@ static int bind_callers_buffer(Session *session, const Port *port, const onnxcc_
     return check_address(session, "output", port, tensor->data);
 }
 
-static int reserve(Session *session, Memory *memory, size_t bytes, bool keeps_contents)
+int reserve(Session *session, Memory *memory, size_t bytes, bool keeps_contents)
 {
     if (memory_reserve(memory, bytes, keeps_contents))
         return ONNXCC_OK;
@@ -204,8 +176,7 @@ static void describe_outputs(const Session *session, onnxcc_tensor *outputs)
     }
 }
 
-/* Gives the outputs and the workspace the sizes that the frame now asks for. */
-static int provide_memory(Session *session, onnxcc_tensor *outputs, bool keeps_contents)
+int provide_outputs(Session *session, onnxcc_tensor *outputs, bool keeps_contents)
 {
     const onnxcc_model *model = session->model;
     describe_outputs(session, outputs);
@@ -218,15 +189,12 @@ static int provide_memory(Session *session, onnxcc_tensor *outputs, bool keeps_c
             return status;
         session->tensors[model->input_count + i] = outputs[i].data;
     }
-    int64_t bytes;
-    if (__builtin_mul_overflow(session->frame[SLOT_SCRATCH_BYTES], session->threads, &bytes) ||
-        __builtin_add_overflow(session->frame[SLOT_WORKSPACE_BYTES], bytes, &bytes))
-        bytes = INT64_MAX;
-    return reserve(session, &session->workspace, (size_t)bytes, keeps_contents);
+    return ONNXCC_OK;
 }
 
-static int report_failure(Session *session, const Failure *failure)
+int report_failure(Session *session, int32_t result)
 {
+    const Failure *failure = &session->plan->failures[result - 1];
     const int32_t *slot = failure->slots;
     for (const char *next = failure->message; *next; next++) {
         if (*next == '{')
@@ -235,24 +203,6 @@ static int report_failure(Session *session, const Failure *failure)
             report(session, 0, "%c", *next);
     }
     return failure->status;
-}
-
-static int run_segments(Session *session, onnxcc_tensor *outputs)
-{
-    const Plan *plan = session->plan;
-    int64_t *frame = session->frame;
-    int32_t next = plan->segments[0](frame, session->tensors, plan->weights, NULL, NULL, NULL);
-    for (bool has_launched = false; next <= 0; has_launched = true) {
-        int status = provide_memory(session, outputs, has_launched);
-        if (status || next == 0)
-            return status;
-        if (session->pool)
-            pool_begin(session->pool, frame[SLOT_SCRATCH_BYTES]);
-        char *workspace = session->workspace.bytes;
-        next = plan->segments[-next](frame, session->tensors, plan->weights, workspace,
-                                     workspace + frame[SLOT_WORKSPACE_BYTES], session->pool);
-    }
-    return report_failure(session, &plan->failures[next - 1]);
 }
 
 static int run(Session *session, const onnxcc_tensor *inputs, onnxcc_tensor *outputs)
@@ -271,10 +221,7 @@ static int run(Session *session, const onnxcc_tensor *inputs, onnxcc_tensor *out
         if (status)
             return status;
     }
-    int status = run_segments(session, outputs);
-    if (session->pool)
-        pool_end(session->pool);
-    return status;
+    return executor_execute(session, outputs);
 }
 
 static int check_cpu(Session *session)
@@ -290,18 +237,11 @@ static int check_cpu(Session *session)
                   "; compile it on this machine, or for an older CPU with --cpu");
 }
 
-static int start_threads(Session *session, const onnxcc_options *options)
+static int check_options(Session *session, const onnxcc_options *options)
 {
     if (options->threads < 0 || options->threads > POOL_MAX_THREADS)
         return report(session, ONNXCC_ERROR_ARGUMENT, "threads is %d, but must be from 0 to %d",
                       options->threads, POOL_MAX_THREADS);
-    if (session->plan->uses_threads)
-        session->threads = options->threads ? options->threads : pool_available_cpus();
-    if (session->threads == 1)
-        return ONNXCC_OK;
-    session->pool = pool_create(session->threads, options->parallel_for, options->parallel_context);
-    if (!session->pool)
-        return report(session, ONNXCC_ERROR_MEMORY, "cannot start %d threads", session->threads);
     return ONNXCC_OK;
 }
 
@@ -343,22 +283,21 @@ static int create(const onnxcc_model *model, const onnxcc_options *given, Sessio
 
     int status = check_cpu(session);
     if (!status)
-        status = start_threads(session, &options);
+        status = check_options(session, &options);
     if (!status)
-        memory_prefault(session->plan->weights, (size_t)model->weight_bytes);
+        status = executor_start(session, &options);
     session->creation_status = status;
     return status;
 }
 
 static void destroy(Session *session)
 {
-    if (session->pool)
-        pool_destroy(session->pool);
+    if (session->executor)
+        executor_stop(session->executor);
     for (int32_t i = 0; i < session->model->output_count; i++) {
         memory_release(&session->outputs[i].memory);
         memory_release(&session->outputs[i].spare);
     }
-    memory_release(&session->workspace);
     free(session);
 }
 
@@ -372,6 +311,11 @@ static int32_t thread_count(const Session *session)
     return session->threads;
 }
 
+static const onnxcc_gpu *gpu_in_use(const Session *session)
+{
+    return session->gpu;
+}
+
 const onnxcc_runtime session_functions = {
-    sizeof(onnxcc_runtime), create, destroy, run, error_message, thread_count,
+    sizeof(onnxcc_runtime), create, destroy, run, error_message, thread_count, gpu_in_use,
 };

@@ -9,16 +9,52 @@
 #include <stddef.h>
 
 #if __STDC_HOSTED__
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <time.h>
 #else
 void *aligned_alloc(size_t alignment, size_t size);
 void *calloc(size_t count, size_t size);
 void free(void *memory);
+int memcmp(const void *left, const void *right, size_t size);
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
-#endif
+size_t strlen(const char *string);
+size_t strspn(const char *string, const char *accepted);
+int strncasecmp(const char *left, const char *right, size_t size);
+unsigned long strtoul(const char *string, char **end, int base);
+int snprintf(char *to, size_t size, const char *format, ...);
 int vsnprintf(char *to, size_t size, const char *format, va_list arguments);
+
+int *__errno_location(void);
+#define errno (*__errno_location())
+enum { ENOENT = 2 };
+char *strerror(int number);
+
+typedef struct FILE FILE;
+FILE *fopen(const char *path, const char *mode);
+size_t fread(void *to, size_t size, size_t count, FILE *file);
+size_t fwrite(const void *from, size_t size, size_t count, FILE *file);
+int ferror(FILE *file);
+int fclose(FILE *file);
+int rename(const char *from, const char *to);
+int remove(const char *path);
+
+enum { RTLD_NOW = 2 };
+void *dlopen(const char *name, int flags);
+void *dlsym(void *library, const char *name);
+int dlclose(void *library);
+char *dlerror(void);
+
+enum { CLOCK_MONOTONIC = 1 };
+struct timespec {
+    long tv_sec, tv_nsec;
+};
+int clock_gettime(int clock, struct timespec *time);
+#endif
 
 enum { PROT_READ = 1, PROT_WRITE = 2, MAP_PRIVATE = 2, MAP_ANONYMOUS = 32 };
 enum { MADV_HUGEPAGE = 14, MADV_POPULATE_READ = 22 };

@@ -36,7 +36,11 @@ def zoo_runs():
         for target in TARGETS:
             # The plain evaluator would need minutes for the others.
             if target.name != "ref" or name in TINY:
-                slow = [pytest.mark.full] if target.name == "c" and name not in TINY else []
+                slow = (
+                    [pytest.mark.full]
+                    if target.name in ("c", "vulkan") and name not in TINY
+                    else []
+                )
                 yield pytest.param(name, target, marks=marks + slow, id=f"{name}-{target.name}")
 
 

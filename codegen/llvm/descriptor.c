@@ -3,34 +3,11 @@
 #include "codegen/llvm/printer.h"
 #include "runtime/plan.h"
 
-#include <llvm-c/Target.h>
 #include <string.h>
 
 _Static_assert((int)SLOT_WORKSPACE_BYTES == FRAME_WORKSPACE_BYTES &&
                    (int)SLOT_SCRATCH_BYTES == FRAME_SCRATCH_BYTES,
                "the runtime must know the frame");
-
-/* This compiler lays a struct out as the targets with a runtime do, which checks its fields. */
-static LLVMValueRef constant_struct(const Module *module, size_t size, LLVMValueRef *fields,
-                                    int count)
-{
-    LLVMValueRef value = LLVMConstStructInContext(module->context, fields, count, false);
-    ASSERT(LLVMABISizeOfType(LLVMGetModuleDataLayout(module->llvm), LLVMTypeOf(value)) == size);
-    return value;
-}
-
-static LLVMValueRef constant_array(const Module *module, LLVMValueRef *items, int count)
-{
-    if (count <= 0)
-        return LLVMConstNull(module->pointer);
-    return constant_global(module, LLVMConstArray2(LLVMTypeOf(items[0]), items, count));
-}
-
-static LLVMValueRef constant_string(const Module *module, const char *string)
-{
-    return constant_global(
-        module, LLVMConstStringInContext2(module->context, string, strlen(string), false));
-}
 
 static LLVMValueRef print_tensor_info(const Module *module, const ProgramTensor *tensor)
 {
@@ -93,10 +70,14 @@ static LLVMValueRef print_plan(const Module *module)
     for (int i = 0; i < program->errors.count; i++)
         failures[i] = print_failure(module, &program->errors.items[i]);
     LLVMValueRef segments = constant_array(module, module->segments, program->segments.count);
+    LLVMValueRef none = LLVMConstNull(module->pointer);
+    LLVMValueRef gpu = program->target.device ? print_gpu_plan(module) : none;
     LLVMValueRef fields[] = {
         segments,
         constant_array(module, failures, program->errors.count),
         module->weights,
+        gpu,
+        module->profile ? module->profile : none,
         constant_i32(module, program->frame_slots),
         constant_i32(module, cpu_features_of_level(module->machine->x86_level)),
         constant_i32(module, module->uses_threads),
@@ -122,6 +103,8 @@ static LLVMValueRef print_model(const Module *module)
     LLVMValueRef cpu = constant_string(module, module->machine->cpu);
     LLVMValueRef inputs = print_ports(module, program->inputs.items, program->inputs.count);
     LLVMValueRef outputs = print_ports(module, program->outputs.items, program->outputs.count);
+    LLVMValueRef device =
+        program->target.device ? constant_string(module, "vulkan") : LLVMConstNull(module->pointer);
     LLVMValueRef fields[] = {
         constant_index(module, sizeof(onnxcc_model)),
         LLVMAddGlobal(module->llvm, module->i64, "session_functions"),
@@ -136,6 +119,7 @@ static LLVMValueRef print_model(const Module *module)
         constant_index(module, program->weight_bytes),
         constant_index(module, header_workspace_bytes(program)),
         constant_index(module, multiply_adds_of(program)),
+        device,
     };
     return constant_global(module,
                            constant_struct(module, sizeof(onnxcc_model), fields, COUNT_OF(fields)));

@@ -142,12 +142,9 @@ static void print_statement(Printer *printer, const Statement *statement)
         break;
     case S_BARRIER:
         BUG("a barrier on a CPU");
-    case S_FETCH: {
-        LLVMValueRef address = print_binding(printer, statement->source);
-        declare(printer, statement->variable,
-                LLVMBuildLoad2(printer->builder, module->i64, address, ""));
+    case S_FETCH:
+        declare(printer, statement->variable, print_fetch(printer, statement->source));
         break;
-    }
     }
 }
 

@@ -1,6 +1,6 @@
 /* Launches: a plain call of the kernel, or a closure of its arguments handed to the pool. */
 #include "codegen/llvm/printer.h"
-#include "runtime/pool.h"
+#include "runtime/plan.h"
 
 static LLVMValueRef segment_parameter(const Printer *printer, SegmentParameter parameter)
 {
@@ -40,10 +40,18 @@ static LLVMValueRef emit_region(const Printer *printer, Binding binding)
     BUG("unknown region");
 }
 
-LLVMValueRef print_binding(Printer *printer, Binding binding)
+static LLVMValueRef print_binding(Printer *printer, Binding binding)
 {
     LLVMValueRef region = emit_region(printer, binding);
     return emit_byte_address(printer->module, region, print_expression(printer, binding.offset));
+}
+
+LLVMValueRef print_fetch(Printer *printer, Binding source)
+{
+    if (printer->module->program->target.device)
+        return print_gpu_fetch(printer, source);
+    return LLVMBuildLoad2(printer->builder, printer->module->i64, print_binding(printer, source),
+                          "");
 }
 
 static bool is_scratch(const Function *kernel, int argument)
@@ -170,10 +178,27 @@ static void print_call(Printer *printer, const Launch *launch, LLVMValueRef task
         emit_return_if(module, LLVMBuildIsNotNull(module->builder, status, ""), status);
 }
 
+static void print_timed_call(Printer *printer, const Launch *launch, LLVMValueRef tasks)
+{
+    const Module *module = printer->module;
+    LLVMTypeRef types[] = {module->pointer, module->i64};
+    LLVMTypeRef begin = LLVMFunctionType(module->i64, NULL, 0, false);
+    LLVMTypeRef end = LLVMFunctionType(LLVMVoidTypeInContext(module->context), types, 2, false);
+    LLVMValueRef start = emit_call(module, runtime_function(module, "profile_begin", begin), NULL);
+    print_call(printer, launch, tasks);
+    LLVMValueRef time = emit_byte_address(
+        module, module->profile, constant_index(module, launch->number * sizeof(LaunchTime)));
+    emit_call(module, runtime_function(module, "profile_end", end), (LLVMValueRef[]){time, start});
+}
+
 /* A kernel without tasks is not called at all, since what precedes its loop may read a buffer. */
 void print_launch(Printer *printer, const Launch *launch)
 {
     const Module *module = printer->module;
+    if (module->program->target.device) {
+        print_gpu_launch(printer, launch);
+        return;
+    }
     LLVMValueRef tasks = print_expression(printer, launch->tasks);
     LLVMValueRef has_tasks =
         LLVMBuildICmp(module->builder, LLVMIntSGT, tasks, constant_index(module, 0), "");
@@ -181,7 +206,7 @@ void print_launch(Printer *printer, const Launch *launch)
     LLVMBasicBlockRef after = add_block(module, "after");
     LLVMBuildCondBr(module->builder, has_tasks, call, after);
     LLVMPositionBuilderAtEnd(module->builder, call);
-    print_call(printer, launch, tasks);
+    (module->profile ? print_timed_call : print_call)(printer, launch, tasks);
     LLVMBuildBr(module->builder, after);
     LLVMPositionBuilderAtEnd(module->builder, after);
 }

@@ -15,8 +15,9 @@ enum { KIB = 1024 };
 enum { X86_64, AARCH64 };
 
 static const Architecture ARCHITECTURES[] = {
-    [X86_64] = {"x86_64", "x86-64", "", TYPE_I64, embedded_x86_64_s},
-    [AARCH64] = {"aarch64", "generic", "+neon", TYPE_I64, embedded_aarch64_s},
+    [X86_64] = {"x86_64", "x86-64", "", TYPE_I64, embedded_x86_64_s, embedded_x86_64_vulkan_s},
+    [AARCH64] = {"aarch64", "generic", "+neon", TYPE_I64, embedded_aarch64_s,
+                 embedded_aarch64_vulkan_s},
     {"i686", "pentium4", "", TYPE_I32},
     {"armv7", "generic", "+vfp3d16,-neon", TYPE_I32},
     {"thumbv6m", "cortex-m0", "", TYPE_I32},

@@ -11,6 +11,7 @@ struct Architecture {
     const char *features;     /* That its usual ABI takes for granted */
     Type index_type;
     const char *runtime; /* With one, a CPU's name only tunes: the features are ours to pick */
+    const char *vulkan_runtime;
 };
 
 /* For the baseline CPU if the architecture has a runtime, whose first job is to check the CPU. It

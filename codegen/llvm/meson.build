@@ -14,6 +14,7 @@ compiler_sources += files(
   'entry.c',
   'expression.c',
   'function.c',
+  'gpu.c',
   'launch.c',
   'library.c',
   'machine.c',

@@ -1,5 +1,6 @@
 #include "codegen/llvm/printer.h"
 
+#include <llvm-c/Target.h>
 #include <string.h>
 
 LLVMTypeRef element_type(const Module *module, Type type)
@@ -37,6 +38,26 @@ LLVMValueRef constant_global(const Module *module, LLVMValueRef value)
     LLVMSetGlobalConstant(global, true);
     LLVMSetLinkage(global, LLVMPrivateLinkage);
     return global;
+}
+
+LLVMValueRef constant_struct(const Module *module, size_t size, LLVMValueRef *fields, int count)
+{
+    LLVMValueRef value = LLVMConstStructInContext(module->context, fields, count, false);
+    ASSERT(LLVMABISizeOfType(LLVMGetModuleDataLayout(module->llvm), LLVMTypeOf(value)) == size);
+    return value;
+}
+
+LLVMValueRef constant_array(const Module *module, LLVMValueRef *items, int count)
+{
+    if (count <= 0)
+        return LLVMConstNull(module->pointer);
+    return constant_global(module, LLVMConstArray2(LLVMTypeOf(items[0]), items, count));
+}
+
+LLVMValueRef constant_string(const Module *module, const char *string)
+{
+    return constant_global(
+        module, LLVMConstStringInContext2(module->context, string, strlen(string), false));
 }
 
 LLVMValueRef runtime_function(const Module *module, const char *name, LLVMTypeRef type)

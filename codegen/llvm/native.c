@@ -2,6 +2,7 @@
 #include "codegen/header.h"
 #include "codegen/llvm/library.h"
 #include "codegen/llvm/printer.h"
+#include "runtime/plan.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -53,6 +54,15 @@ static LLVMValueRef declare_weights(const Module *module)
     return weights;
 }
 
+static LLVMValueRef declare_profile(const Module *module)
+{
+    LLVMTypeRef type = LLVMArrayType2(module->i64, module->program->launches.count *
+                                                       sizeof(LaunchTime) / sizeof(int64_t));
+    LLVMValueRef profile = constant_global(module, LLVMConstNull(type));
+    LLVMSetGlobalConstant(profile, false);
+    return profile;
+}
+
 /* The context owns the LLVM module, and the arena owns the context. */
 static void begin_module(Module *module, LLVMTargetMachineRef target_machine)
 {
@@ -74,12 +84,13 @@ static void begin_module(Module *module, LLVMTargetMachineRef target_machine)
     module->index = element_type(module, module->program->target.index_type);
     module->kernels.arena = module->task_ranges.arena = module->arena;
     module->weights = declare_weights(module);
+    module->profile = module->machine->is_profiled ? declare_profile(module) : NULL;
 }
 
 static void print_program(Module *module, bool is_shared)
 {
     const Program *program = module->program;
-    for (int i = 0; i < program->kernels.count; i++)
+    for (int i = 0; i < program->kernels.count && !program->target.device; i++)
         print_kernel(module, program->kernels.items[i]);
     module->segments = ARENA_ARRAY(module->arena, LLVMValueRef, program->segments.count);
     for (int i = 0; i < program->segments.count; i++)
@@ -104,10 +115,23 @@ static void run_passes(const Module *module, LLVMTargetMachineRef target_machine
     LLVMDisposePassBuilderOptions(options);
 }
 
+static bool compile_shaders(Module *module, Diagnostic *diagnostic)
+{
+    if (!module->machine->has_sessions)
+        return fail(diagnostic, STATUS_USAGE,
+                    "--device vulkan needs Linux on x86-64 or AArch64, not %s; -o NAME.spv serves "
+                    "any system",
+                    module->machine->triple);
+    module->shaders = ARENA_ARRAY(module->arena, SpirvModule, module->program->kernels.count);
+    return spirv_compile(module->shaders, module->program, module->arena, diagnostic);
+}
+
 /* Gives the finished module, and the target machine that compiles it; NULL after a failure. */
 static LLVMTargetMachineRef build_module(Module *module, bool is_shared, Diagnostic *diagnostic)
 {
     const Machine *machine = module->machine;
+    if (module->program->target.device && !compile_shaders(module, diagnostic))
+        return NULL;
     if (!machine->has_sessions && !header_has_run(module->program)) {
         fail(diagnostic, STATUS_REFUSED,
              "%s has no sessions, so every size needs a bound there, but %s", machine->triple,
@@ -152,7 +176,8 @@ bool native_write(const char *path, NativeFormat format, const Program *program,
         if (!LLVMIsDeclaration(f) && LLVMGetLinkage(f) == LLVMExternalLinkage)
             LIST_PUSH(arena, &library.exports, arena_string(arena, LLVMGetValueName(f)));
     /* Each model has its own hidden copy of the runtime, so that any two link into one program. */
-    const char *runtime = machine->architecture->runtime;
+    const char *runtime = program->target.device ? machine->architecture->vulkan_runtime
+                                                 : machine->architecture->runtime;
     if (machine->has_sessions)
         LLVMAppendModuleInlineAsm(module.llvm, runtime, strlen(runtime));
     library.code = compile_module(&module, target_machine, LLVMObjectFile);

@@ -12,7 +12,8 @@ typedef struct Machine {
     bool is_host;       /* Its architecture and system are this machine's */
     bool has_sessions;  /* There is a runtime for it; otherwise a model has only PREFIX_run */
     const Architecture *architecture;
-    int x86_level; /* As in x86-64-v3; 0 on other architectures */
+    int x86_level;    /* As in x86-64-v3; 0 on other architectures */
+    bool is_profiled; /* Runs time each launch; see runtime/plan.h */
     Target target;
 } Machine;
 

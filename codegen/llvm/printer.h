@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/llvm/machine.h"
+#include "codegen/spirv/spirv.h"
 #include "support/table.h"
 
 #include <llvm-c/Core.h>
@@ -22,6 +23,8 @@ typedef struct Module {
     Table task_ranges; /* From a Function to the wrapper through which the pool calls it */
     LLVMValueRef *segments;
     bool uses_threads;
+    LLVMValueRef profile; /* The array of launch times, or NULL */
+    SpirvModule *shaders; /* With a device: one for each kernel */
 } Module;
 
 /* The parameters of a segment, as runtime/plan.h has them. */
@@ -43,7 +46,7 @@ typedef struct Printer {
     LLVMValueRef *buffers;   /* By id */
     LLVMValueRef *variables; /* By id: the address of a mutable one, and the value of any other */
     Expr *definitions;       /* By id: the value of one that is set once */
-    LLVMValueRef closure;    /* In a segment: where a launch leaves its arguments for the pool */
+    LLVMValueRef closure;    /* In a segment: where a launch leaves its arguments for the runtime */
 } Printer;
 
 /* module.c: LLVM, a little more briefly. */
@@ -54,6 +57,12 @@ LLVMValueRef constant_i32(const Module *module, int64_t value);
 LLVMValueRef constant_index(const Module *module, int64_t value);
 /* Private read-only data. */
 LLVMValueRef constant_global(const Module *module, LLVMValueRef value);
+/* These two give pointers to such data; an empty array is NULL. */
+LLVMValueRef constant_array(const Module *module, LLVMValueRef *items, int count);
+LLVMValueRef constant_string(const Module *module, const char *string);
+/* A struct of the runtime. This compiler lays it out as the target does, and so knows its `size`.
+ */
+LLVMValueRef constant_struct(const Module *module, size_t size, LLVMValueRef *fields, int count);
 /* Declares a function that the runtime's assembly defines. */
 LLVMValueRef runtime_function(const Module *module, const char *name, LLVMTypeRef type);
 
@@ -86,8 +95,13 @@ void print_store(Printer *printer, Access access, Expr value);
 void print_prefetch(Printer *printer, Access access);
 
 /* launch.c */
-LLVMValueRef print_binding(Printer *printer, Binding binding);
 void print_launch(Printer *printer, const Launch *launch);
+LLVMValueRef print_fetch(Printer *printer, Binding source);
+
+/* gpu.c: the same with a device, and its GpuPlan. */
+void print_gpu_launch(Printer *printer, const Launch *launch);
+LLVMValueRef print_gpu_fetch(Printer *printer, Binding source);
+LLVMValueRef print_gpu_plan(const Module *module);
 
 /* function.c. A kernel takes its buffers, its parameters, and the range of tasks. */
 int kernel_argument_count(const Function *kernel);

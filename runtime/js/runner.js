@@ -126,6 +126,8 @@ async function serve() {
     putBytes(integers(outputs[name].dims));
     putBytes(outputs[name].data);
   }
+  // No GPU, of no kind, and no profile.
+  for (const bytes of ["\0", "\0", ""]) putBytes(Buffer.from(bytes));
 }
 
 try {

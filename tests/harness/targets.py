@@ -9,6 +9,7 @@ from tests.harness.compare import assert_matches
 from tests.harness.compiler import run_onnxcc
 from tests.harness.layout import fed_inputs, read_tensors
 from tests.harness.symbolic import make_symbolic
+from tests.harness.vulkan import VULKAN_ENVIRONMENT
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,20 @@ C_TARGET = Target(
 # Node takes longer to read extra certificates than to run a case, and it fetches nothing here.
 NODE_ENVIRONMENT = (("NODE_EXTRA_CA_CERTS", ""),)
 WASM_TARGET = Target("wasm", thin=32, thin_others=8, environment=NODE_ENVIRONMENT)
+VULKAN_TARGET = Target(
+    "vulkan",
+    artifact="model.so",
+    options=("--device", "vulkan"),
+    thin=32,
+    thin_others=16,
+    environment=tuple(VULKAN_ENVIRONMENT.items()),
+)
 TARGETS = [
     Target("ref"),
     Target("native", artifact="model.so"),
     C_TARGET,
     WASM_TARGET,
+    VULKAN_TARGET,
 ]
 SHAPES = ["fixed", "symbolic"]
 

@@ -5,12 +5,14 @@
 """
 
 from onnxcc._compile import compile
-from onnxcc._errors import CompileError, Error, InputError, LoadError, MissingError
-from onnxcc._session import Session, TensorInfo, load
+from onnxcc._errors import CompileError, DeviceError, Error, InputError, LoadError, MissingError
+from onnxcc._session import Gpu, Session, TensorInfo, load
 
 __all__ = [
     "CompileError",
+    "DeviceError",
     "Error",
+    "Gpu",
     "InputError",
     "LoadError",
     "MissingError",

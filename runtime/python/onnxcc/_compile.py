@@ -117,6 +117,8 @@ def compile(
     depfile: PathLike | None = None,
     dump: str | None = None,
     threads: int | None = None,
+    gpu: int | str | None = None,
+    pipeline_cache: PathLike | None = None,
 ) -> Session:
     """Compile a model and load it. The options are the command's.
 
@@ -151,4 +153,4 @@ def compile(
         )
         if dump:
             print(printed, end="")
-        return Session(library, threads=threads)
+        return Session(library, threads=threads, gpu=gpu, pipeline_cache=pipeline_cache)

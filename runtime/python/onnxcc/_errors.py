@@ -19,3 +19,7 @@ class InputError(Error, ValueError):
 
 class MissingError(Error):
     """This machine lacks something: the compiler, a linker, room on a disk."""
+
+
+class DeviceError(Error):
+    """There is no GPU that can run the model, a tensor exceeds its limits, or it was lost."""

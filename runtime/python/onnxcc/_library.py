@@ -16,6 +16,7 @@ class Status(IntEnum):
 
     ARGUMENT = 5
     MEMORY = 7
+    DEVICE = 10
 
 
 class Tensor(ctypes.Structure):
@@ -48,7 +49,13 @@ class Options(ctypes.Structure):
         ("threads", c_int32),
         ("parallel_for", c_void_p),
         ("parallel_context", c_void_p),
+        ("gpu", c_char_p),
+        ("pipeline_cache", c_char_p),
     )
+
+
+class GpuInfo(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("name", c_char_p), ("kind", c_char_p), ("number", c_int32))
 
 
 class Runtime(ctypes.Structure):
@@ -59,6 +66,7 @@ class Runtime(ctypes.Structure):
         ("run", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)),
         ("error", CFUNCTYPE(c_char_p, c_void_p)),
         ("threads", CFUNCTYPE(c_int32, c_void_p)),
+        ("gpu", CFUNCTYPE(POINTER(GpuInfo), c_void_p)),
     )
 
 

@@ -15,8 +15,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from onnxcc._errors import Error, InputError, LoadError
-from onnxcc._library import Info, Library, Options, Status, Tensor
+from onnxcc._errors import DeviceError, Error, InputError, LoadError
+from onnxcc._library import Info, Library, Options, Runtime, Status, Tensor
 from onnxcc._types import NAMES, dtype_of
 
 Array = NDArray[Any]
@@ -39,6 +39,15 @@ class TensorInfo:
     bounds: list[tuple[int, int | None]]
 
 
+@dataclass(frozen=True)
+class Gpu:
+    """`kind` is "discrete", "integrated", "virtual", "other", or "software" for a CPU."""
+
+    name: str
+    kind: str
+    number: int
+
+
 def decode(text: bytes) -> str:
     return text.decode(errors="surrogateescape")
 
@@ -54,6 +63,11 @@ def describe(info: Info) -> TensorInfo:
             (info.min_dims[i], None if info.max_dims[i] < 0 else info.max_dims[i]) for i in axes
         ],
     )
+
+
+def gpu_of(runtime: Runtime, session: c_void_p) -> Gpu | None:
+    info = runtime.gpu(session) if runtime.size > Runtime.gpu.offset else None
+    return Gpu(decode(info[0].name), decode(info[0].kind), info[0].number) if info else None
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
@@ -138,7 +152,14 @@ def release(library: Library, session: c_void_p) -> None:
 class Session:
     """A loaded model with its threads and memory. Calls from several threads take turns."""
 
-    def __init__(self, path: str | os.PathLike[str], *, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        threads: int | None = None,
+        gpu: int | str | None = None,
+        pipeline_cache: str | os.PathLike[str] | None = None,
+    ) -> None:
         if threads is not None and not 0 <= threads < 2**31:
             raise ValueError(f"threads is {threads}, but must be a count, or None for all CPUs")
         library = Library(Path(path))
@@ -151,9 +172,12 @@ class Session:
         self._release.atexit = False
 
         options = Options(ctypes.sizeof(Options), threads or 0)
+        options.gpu = None if gpu is None else str(gpu).encode()
+        options.pipeline_cache = None if pipeline_cache is None else os.fsencode(pipeline_cache)
         if status := self._runtime.create(addressof(model), options, self._session):
             raise self._failure(status, ValueError if status == Status.ARGUMENT else LoadError)
         self.threads: int = self._runtime.threads(self._session)
+        self.gpu = gpu_of(self._runtime, self._session)
         self._prepare(
             [model.inputs[i].contents for i in range(model.input_count)],
             [model.outputs[i].contents for i in range(model.output_count)],
@@ -182,6 +206,7 @@ class Session:
     def _failure(self, status: int, kind: type[Exception]) -> Exception:
         message = self._runtime.error(self._session) if self._session else b"out of memory"
         kind = MemoryError if status == Status.MEMORY else kind
+        kind = DeviceError if status == Status.DEVICE else kind
         return kind(message.decode(errors="backslashreplace"))
 
     def _wrong_names(self, feeds: Mapping[str, ArrayLike]) -> InputError:
@@ -250,6 +275,16 @@ class Session:
         self.close()
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Session:
-    """Load a .so that onnxcc wrote. By default it takes one thread for each CPU."""
-    return Session(path, threads=threads)
+def load(
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    gpu: int | str | None = None,
+    pipeline_cache: str | os.PathLike[str] | None = None,
+) -> Session:
+    """Load a .so that onnxcc wrote. By default it takes one thread for each CPU, or the best GPU.
+
+    For a model compiled for Vulkan, `gpu` is a GPU's number or a part of its name, and
+    `pipeline_cache` is a file that keeps compiled shaders.
+    """
+    return Session(path, threads=threads, gpu=gpu, pipeline_cache=pipeline_cache)

@@ -1,0 +1,70 @@
+"""onnxcc bench --profile"""
+
+import json
+import os
+
+import onnx
+import pytest
+
+from tests.harness import make_model, noise, run_onnxcc
+from tests.harness.vulkan import VULKAN_ENVIRONMENT
+
+ENGINES = pytest.mark.parametrize("engine", ["native", "vulkan"])
+
+
+@pytest.fixture
+def model(tmp_path):
+    text = "(float[N, 64] x) => (float[N, 48] y) { p = MatMul(x, w)  y = Softmax(p) }"
+    onnx.save(make_model(text, constants={"w": noise(64, 48)}), tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+def profile(model, engine, *options):
+    arguments = ["bench", model, "--on", engine, "--profile", "--runs", "1", *options]
+    return run_onnxcc(*arguments, env=os.environ | VULKAN_ENVIRONMENT).stdout
+
+
+@ENGINES
+def test_each_launch_has_its_time_nodes_and_rate(model, engine):
+    timed = json.loads(profile(model, engine, "--dim", "N=200", "--json"))
+    product, softmax = timed["launches"]
+    assert "MatMul" in product["nodes"][0]
+    assert "Softmax" in softmax["nodes"][0]
+    assert (product["calls"], product["multiply_adds"]) == (1, 200 * 64 * 48)
+    assert product["gflops"] == pytest.approx(2 * 200 * 64 * 48 / product["median_ms"] / 1e6, 1e-4)
+    assert softmax["gflops"] is None
+    assert 0 < softmax["median_ms"] < timed["median_ms"] - product["median_ms"]
+
+
+@ENGINES
+def test_a_launch_in_a_loop_counts_each_call(engine, tmp_path):
+    constants = {"w": noise(1, 4, 3), "r": noise(1, 4, 4)}
+    recurrent = make_model("y = RNN<hidden_size=4>(x, w, r)", {"x": noise(13, 1, 3)}, constants)
+    onnx.save(recurrent, tmp_path / "model.onnx")
+    launches = json.loads(profile(tmp_path / "model.onnx", engine, "--json"))["launches"]
+    assert {launch["calls"] for launch in launches} == {1, 13}
+
+
+def test_the_table(model):
+    heading, product, softmax, total = profile(model, "native", "--dim", "N=9").splitlines()[-4:]
+    assert heading.split() == ["launch", "time", "share", "calls", "GFLOP/s", "schedule", "nodes"]
+    assert "MatMul" in product
+    shares = [float(line.split()[3].rstrip("%")) for line in (product, softmax)]
+    assert sum(shares) == pytest.approx(100, abs=0.11)
+    assert total.split()[0] == "all"
+
+
+def test_sizes_that_vary_give_no_rate(model):
+    launches = json.loads(profile(model, "native", "--dynamic", "--json"))["launches"]
+    assert [launch["gflops"] for launch in launches] == [None, None]
+
+
+def test_a_plain_build_has_no_clock(model):
+    assert "profile_begin" not in run_onnxcc(model, "--dump", "llvm").stdout
+    assert "profile_begin" in profile(model, "native", "--dump", "llvm")
+
+
+def test_what_cannot_be_profiled(model):
+    assert "cannot time" in run_onnxcc("bench", model, "--on=ref", "--profile", status=2).stderr
+    library = model.with_suffix(".so")
+    assert "needs the ONNX file" in run_onnxcc("bench", library, "--profile", status=2).stderr
