@@ -1,9 +1,12 @@
-// Threads. As in runtime/pool.c, a launch is cut into shares, share i is offered to thread i, and
-// whoever is free takes one that is still on offer. So a launch never waits for a sleeping worker.
+// Threads. A launch is cut into shares, each thread starts at its own, and whoever is free takes one
+// that is still on offer. So a launch never waits for a sleeping worker, nor long for a slow core.
 /** @import { Exported } from "./plan.js" */
 
 /** In cycles: a smaller share would lose more by being handed over than it gains. */
 const LEAST_SHARE_WORK = 15000;
+/** In cycles: a thread gets several shares only of this size, since each stages its inputs anew. */
+const SPARE_SHARE_WORK = 3000000;
+const MOST_SHARES_A_THREAD = 8;
 /** In cycles: how long a call may last while its kernel may still be waiting for the optimizer. */
 const COLD_CALL_WORK = 1000000;
 /** About a millisecond. */
@@ -23,7 +26,7 @@ const statusOf = (/** @type {number} */ share) => offerOf(share) + 1;
 const TRAPPED = -1;
 
 export function createControl(/** @type {number} */ threads) {
-  const bytes = 4 * offerOf(threads);
+  const bytes = 4 * offerOf(threads * MOST_SHARES_A_THREAD);
   return new Int32Array(threads > 1 ? new SharedArrayBuffer(bytes) : new ArrayBuffer(bytes));
 }
 
@@ -38,11 +41,22 @@ export function exportsOf(
   return /** @type {Exported[]} */ (functions);
 }
 
+function countShares(
+  /** @type {number} */ threads,
+  /** @type {number} */ tasks,
+  /** @type {number} */ cycles,
+) {
+  const each = Math.floor(Math.min(cycles / SPARE_SHARE_WORK, tasks) / threads);
+  if (threads > 1 && each > 1) return threads * Math.min(each, MOST_SHARES_A_THREAD);
+  return Math.min(threads, tasks, Math.floor(cycles / LEAST_SHARE_WORK)) || 1;
+}
+
 /** One thread's side of the pool. Thread 0 launches, and the others serve. */
 export class Pool {
   /** A browser swaps in a function's optimized code only between calls, so early calls are short. */
   isCold = true;
   pages = 0;
+  thread = 0;
 
   /**
    * @param {Exported[]} kernels
@@ -73,7 +87,7 @@ export class Pool {
   launch(/** @type {number} */ kernel, /** @type {number} */ tasks, /** @type {number} */ work) {
     const { control } = this;
     const cycles = work >>> 0;
-    const shares = Math.min(this.threads, tasks, Math.floor(cycles / LEAST_SHARE_WORK)) || 1;
+    const shares = countShares(this.threads, tasks, cycles);
     control[KERNEL] = kernel;
     control[TASKS] = tasks;
     control[SHARE_COUNT] = shares;
@@ -82,7 +96,7 @@ export class Pool {
       : 1;
     if (shares > 1) this.offer(shares);
     this.runShare(0);
-    this.runOffered(1, shares);
+    this.runOffered();
     // A page's main thread may not sleep.
     while (Atomics.load(control, UNFINISHED));
     for (let share = 0; share < shares; share++) {
@@ -104,7 +118,7 @@ export class Pool {
   runShare(/** @type {number} */ share) {
     const { control } = this;
     const kernel = this.kernels[control[KERNEL]];
-    const scratch = control[SCRATCH] + share * control[SCRATCH_BYTES];
+    const scratch = control[SCRATCH] + this.thread * control[SCRATCH_BYTES];
     const calls = control[CALLS];
     const [tasks, parts] = [control[TASKS], control[SHARE_COUNT] * calls];
     let status = 0;
@@ -122,10 +136,12 @@ export class Pool {
     control[statusOf(share)] = status;
   }
 
-  /** Goes once round the shares that workers own, from `first`. */
-  runOffered(/** @type {number} */ first, /** @type {number} */ shares) {
-    for (let step = 0; step < shares - 1; step++) {
-      const share = 1 + ((first - 1 + step) % (shares - 1));
+  /** Goes once round the shares. A stale count is harmless, since thread 0 takes all that is left. */
+  runOffered() {
+    const shares = this.control[SHARE_COUNT];
+    const first = this.thread * Math.ceil(shares / this.threads);
+    for (let step = 0; step < shares; step++) {
+      const share = (first + step) % shares;
       if (Atomics.compareExchange(this.control, offerOf(share), 1, 0) === 0) continue;
       this.runShare(share);
       Atomics.sub(this.control, UNFINISHED, 1);
@@ -135,9 +151,10 @@ export class Pool {
   /** Spins between the launches of a run, and sleeps between runs. Only termination ends it. */
   serve(/** @type {number} */ thread) {
     const { control } = this;
+    this.thread = thread;
     for (;;) {
       const epoch = Atomics.load(control, EPOCH);
-      this.runOffered(thread, this.threads);
+      this.runOffered();
       let spins = SPINS;
       while (Atomics.load(control, EPOCH) === epoch && control[IS_RUNNING] && spins > 0) spins--;
       if (Atomics.load(control, EPOCH) !== epoch) continue;
