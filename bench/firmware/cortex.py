@@ -1,4 +1,4 @@
-"""Count the instructions and the stack of generated C on an emulated Cortex-M4F.
+"""Count the instructions and the stack of generated C on an emulated Cortex-M4F or M55.
 
 The counts repeat exactly. They are not cycles: QEMU does not model a pipeline or flash.
 """
@@ -17,7 +17,7 @@ from bench.firmware import ROOT, call
 GLUE = """
     .thumb
     .global timer, input, output, output_count, stack_pointer
-    .set timer, 0x40000000
+    .set timer, 0xe000e010
     .text
     .thumb_func
 stack_pointer:
@@ -31,6 +31,8 @@ input: .incbin "{input}"
     .balign 4
 output: .space 4 * {count}
 """
+
+INSTRUCTIONS_A_TICK = {"cortex-m4f": 40, "cortex-m55": 31.25}
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,15 @@ class Cost:
         return self.instructions / self.multiply_adds
 
 
-def measure(model: Path, cpu: str, folder: Path) -> Cost:
+def measure(model: Path, cpu: str, folder: Path, optimize: str = "-O2") -> Cost:
     """Build the firmware example around the model, run it, and check its output."""
     (folder / "input.bin").write_bytes(firmware.read_tensor(model, "input").tobytes())
     count = firmware.read_tensor(model, "output").size
     (folder / "glue.S").write_text(GLUE.format(count=count, input=folder / "input.bin"))
+    board = "cortex-m55" if cpu == "cortex-m55" else "cortex-m4f"
     settings = {
+        "BOARD": board,
+        "OPTIMIZE": optimize,
         "ONNXCC": firmware.compiler(),
         "MODEL": model,
         "CPU": cpu,
@@ -62,7 +67,7 @@ def measure(model: Path, cpu: str, folder: Path) -> Cost:
     }
     make = ["make", "-sC", f"{ROOT}/examples/firmware", *(f"{k}={v}" for k, v in settings.items())]
     call(*make)
-    instructions, stack, *bits = map(int, call(*make, "run").split())
+    ticks, stack, *bits = map(int, call(*make, "run").split())
     firmware.check_output(model, np.array(bits, np.uint32).view(np.float32))
 
     inspected = call(firmware.compiler(), "inspect", model, "--on", "c", "--cpu", cpu, "--json")
@@ -70,6 +75,7 @@ def measure(model: Path, cpu: str, folder: Path) -> Cost:
     sections = call("arm-none-eabi-size", "-A", folder / "firmware.elf").split()
     code = int(sections[sections.index(".text") + 1])
     sizes = facts["ram_bytes"], facts["weight_bytes"], code
+    instructions = round(ticks * INSTRUCTIONS_A_TICK[board])
     return Cost(instructions, facts["multiply_adds"], stack, *sizes)
 
 
@@ -77,14 +83,17 @@ def main() -> None:
     parser = argparse.ArgumentParser("scripts/bench-firmware", description=__doc__)
     add = parser.add_argument
     add("--models", nargs="+", choices=firmware.MODELS, default=firmware.MODELS, metavar="NAME")
-    add("--cpus", nargs="+", default=["cortex-m4", "generic"], help="values of onnxcc's --cpu")
+    cpus = ["cortex-m4", "generic", "cortex-m55"]
+    add("--cpus", nargs="+", default=cpus, help="values of onnxcc's --cpu")
+    add("--optimize", default="2", metavar="LEVEL", help="gcc's -O (default: 2)")
     add("--zoo", type=Path, default=Path(".cache/zoo"), help="folder of the built models")
     arguments = parser.parse_args()
     rows = []
     for cpu in arguments.cpus:
         for name in arguments.models:
             with tempfile.TemporaryDirectory() as folder:
-                cost = measure(firmware.built_model(name, arguments.zoo), cpu, Path(folder))
+                model = firmware.built_model(name, arguments.zoo)
+                cost = measure(model, cpu, Path(folder), f"-O{arguments.optimize}")
             sizes = cost.stack_bytes, cost.ram_bytes, cost.weight_bytes, cost.code_bytes
             counts = [f"{cost.instructions:,}", f"{cost.per_multiply_add:.2f}"]
             rows.append([name, cpu, *counts, *(f"{size:,}" for size in sizes)])

@@ -1,13 +1,15 @@
-/* Runs a model once on QEMU's mps2-an386, and prints the instructions, the stack and the output. */
+/* Runs a model once on an emulated Cortex-M, and prints SysTick's ticks, the stack and the output.
+ */
 #include "../../examples/firmware/board.h"
 #include "model.h"
 
 #include <string.h>
 
-enum { INSTRUCTIONS_A_TICK = 40, PAINTED_WORDS = 4096, PAINT = 0x5ca1ab1e };
+enum { MOST_TICKS = 0xffffff, COUNT_CPU_CLOCK = 5, HAS_WRAPPED = 1 << 16 };
+enum { PAINTED_WORDS = 4096, PAINT = 0x5ca1ab1e };
 
 typedef struct Timer {
-    uint32_t control, value, reload;
+    uint32_t control, reload, value;
 } Timer;
 
 /* The benchmark generates these. */
@@ -30,16 +32,23 @@ int main(void)
     volatile uint32_t *top = stack_pointer(), *lowest = top - PAINTED_WORDS;
     for (volatile uint32_t *word = lowest; word < top; word++)
         *word = PAINT;
-    timer.reload = timer.value = UINT32_MAX;
-    timer.control = 1;
+    timer.reload = MOST_TICKS;
+    timer.control = COUNT_CPU_CLOCK;
 
-    uint32_t start = timer.value;
+    uint32_t start;
+    do
+        start = timer.value;
+    while (!start);
     int status = model_run(input, output, workspace);
     uint32_t ticks = start - timer.value;
+    if (timer.control & HAS_WRAPPED) {
+        print("The run is too long to count.\n");
+        return 1;
+    }
 
     while (lowest < top && *lowest == PAINT)
         lowest++;
-    print_line(ticks * INSTRUCTIONS_A_TICK);
+    print_line(ticks);
     print_line((uint32_t)(top - lowest) * sizeof *top);
     for (int i = 0; i < output_count; i++) {
         uint32_t bits;

@@ -1,4 +1,4 @@
-# make run [BOARD=cortex-m4f|cortex-m0|riscv32]
+# make run [BOARD=cortex-m4f|cortex-m0|cortex-m55|riscv32]
 BOARD = cortex-m4f
 ONNXCC ?= onnxcc
 MODEL = ../digits/model.onnx
@@ -16,6 +16,13 @@ CPU = cortex-m0
 START = cortex_m
 COMPILE = arm-none-eabi-gcc -mthumb -mcpu=cortex-m0 -nostartfiles -Wl,--defsym=RAM_BYTES=64K
 EMULATE = qemu-system-arm -M microbit -global nrf51-soc.sram-size=65536
+else ifeq ($(BOARD),cortex-m55)
+CPU = cortex-m55
+START = cortex_m
+COMPILE = arm-none-eabi-gcc -mthumb -mcpu=cortex-m55 -mfloat-abi=hard -nostartfiles \
+	-Wl,--defsym=RAM_BYTES=512K -Wl,--section-start=.weights=0x28000000 \
+	'-DMODEL_WEIGHTS_SECTION=".weights"'
+EMULATE = qemu-system-arm -M mps3-an547
 else ifeq ($(BOARD),riscv32)
 CPU = generic
 START = riscv
@@ -23,10 +30,11 @@ COMPILE = clang-19 --target=riscv32-unknown-elf -march=rv32imafc_zicsr -mabi=ilp
 	-mcmodel=medany -ffreestanding -nostdlib -fuse-ld=lld
 EMULATE = qemu-system-riscv32 -M virt -bios none
 else
-$(error BOARD must be cortex-m4f, cortex-m0 or riscv32)
+$(error BOARD must be cortex-m4f, cortex-m0, cortex-m55 or riscv32)
 endif
 
-CFLAGS = -O2 -std=c99 -Wall -Wextra -Wpedantic -Wconversion -Werror
+OPTIMIZE = -O2
+CFLAGS = $(OPTIMIZE) -std=c99 -Wall -Wextra -Wpedantic -Wconversion -Werror
 
 $(BUILD)/firmware.elf: $(BUILD)/model.c $(SOURCES) console.c board.h $(START).S $(START).ld
 	$(COMPILE) $(CFLAGS) -I. -I$(BUILD) -T $(START).ld $(filter %.c %.S,$^) -o $@

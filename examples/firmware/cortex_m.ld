@@ -9,6 +9,7 @@ SECTIONS {
     .ARM.exidx : { *(.ARM.exidx*) } > FLASH
     .data : { data_start = .; *(.data*) } > RAM AT > FLASH
     .bss (NOLOAD) : { bss_start = .; *(.bss*) } > RAM
+    .weights : { *(.weights) } /* In external flash, on a board that gives it an address */
     data_in_flash = LOADADDR(.data);
     data_bytes = SIZEOF(.data);
     bss_bytes = SIZEOF(.bss);
