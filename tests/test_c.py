@@ -29,6 +29,7 @@ from tests.refusals import read_refusals
 
 DIGITS = ROOT / "examples" / "digits" / "model.onnx"
 COMPILERS = ["gcc", "clang-19"]
+FULL = pytest.mark.full
 IS_X86 = platform.machine() == "x86_64"
 
 # Every schedule, vectors with a ragged end, narrow and wide types, and weights that are not finite.
@@ -98,7 +99,9 @@ SELFTEST = "static MODEL_WORKSPACE(workspace); CHECK(model_selftest(workspace) =
 
 
 @pytest.mark.no_sanitizer
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(
+    "level", ["-O2", *(pytest.param(o, marks=FULL) for o in ("-O0", "-Os", "-O3"))]
+)
 @pytest.mark.parametrize("cpu", ["generic", "native"])
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_it_compiles_silently_and_stands_alone(mixed, compiler, cpu, level, tmp_path):
@@ -212,9 +215,18 @@ def test_no_name_breaks_out_of_a_comment_or_an_identifier(tmp_path):
     assert "no way to include" in run_onnxcc(DIGITS, "-o", tmp_path / 'a"b.c', status=2).stderr
 
 
+def test_a_kernel_is_not_named_like_a_parameter(tmp_path):
+    model = make_model("y = Concat<axis=1>(a, b)", {"a": noise(2, 3), "b": noise(2, 3)})
+    for number, value in enumerate(model.graph.input):
+        value.name = model.graph.node[0].input[number] = str(number)
+    onnx.save(model, tmp_path / "m.onnx")
+    run_onnxcc(tmp_path / "m.onnx", "-o", tmp_path / "model.c", "--selftest")
+    run_program(tmp_path, SELFTEST)
+
+
 def test_kernels_are_named_and_commented_after_their_nodes(tmp_path):
     run_onnxcc(DIGITS, "-o", tmp_path / "model.c")
-    pattern = r" \*   Conv 'c1'\n \*   Relu 'r1'\n \*/\nONNXCC_KERNEL int conv_0_c1\("
+    pattern = r" \*   Conv 'c1'\n \*   Relu 'r1'\n \*/\nONNXCC_KERNEL int kernel_conv_0_c1\("
     assert re.search(pattern, (tmp_path / "model.c").read_text())
 
 

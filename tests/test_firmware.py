@@ -23,7 +23,7 @@ def make_run(board, folder, *settings):
     return result.stdout
 
 
-@pytest.mark.parametrize("board", ["cortex-m4f", "cortex-m0", "riscv32"])
+@pytest.mark.parametrize("board", ["cortex-m4f", "cortex-m0", "cortex-m55", "riscv32"])
 def test_the_example_reads_the_sample(board, tmp_path):
     (probabilities,) = run_onnxruntime(MODEL, sample())
     said = f"This is a 7 ({int(probabilities[0, 7] * 1000)} in 1000).\n"

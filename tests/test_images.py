@@ -105,6 +105,10 @@ def run(setting, tmp_path):
         path, results = tmp_path / "model.onnx", tmp_path / "results"
         onnx.save(model, path)
         arguments = ["--dynamic"] * (setting.shapes == "symbolic")
+        if arguments and setting.target.needs_bounds:
+            dims = [dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim]
+            labels = sorted({dim.dim_param for dim in dims if dim.dim_param})
+            arguments += [f"--dim={label}=0..64" for label in labels]
         for value, array in zip(model.graph.input, inputs, strict=True):
             np.save(tmp_path / f"{value.name}.npy", array)
             arguments.append(f"--input={value.name}={tmp_path / value.name}.npy")

@@ -200,6 +200,13 @@ static Phrase print_arithmetic(Printer *printer, Expr x, const Phrase *operands,
     return infix(printer, operands[0], symbol, operands[1], precedence);
 }
 
+static Phrase print_addition(Printer *printer, Expr x, const Phrase *operands)
+{
+    if (may_overflow(x) || x->operands[1]->op != K_CONSTANT || *operands[1].text != '-')
+        return print_arithmetic(printer, x, operands, "+", SUM);
+    return infix(printer, operands[0], "-", (Phrase){operands[1].text + 1, PRIMARY}, SUM);
+}
+
 static Phrase print_logic(Printer *printer, Expr x, const Phrase *operands, const char *on_bools,
                           const char *on_bits)
 {
@@ -282,7 +289,7 @@ static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)
             return call(printer, "not_equal", x->type, operands, 2);
         return infix(printer, operands[0], "^", operands[1], LOOSE);
     case K_ADD:
-        return print_arithmetic(printer, x, operands, "+", SUM);
+        return print_addition(printer, x, operands);
     case K_SUB:
         return print_arithmetic(printer, x, operands, "-", SUM);
     case K_MUL:

@@ -280,11 +280,12 @@ static const char *kernel_parameters(Printer *printer)
     return parameters.count ? c_join(unit->arena, parameters) : "void";
 }
 
-/* "conv_3" and then the words of its first node, such as Conv 'block1/depthwise'. */
+/* "kernel_conv_3" and then the words of its first node, such as Conv 'block1/depthwise'. No
+ * parameter or variable starts like that. */
 static const char *kernel_name(const Unit *unit, const LaunchRecord *first)
 {
     const char *node = first->nodes.count ? strchr(first->nodes.items[0], '\'') : NULL;
-    const char *name = arena_format(unit->arena, "%s%s", first->kernel->name,
+    const char *name = arena_format(unit->arena, "kernel_%s%s", first->kernel->name,
                                     header_words(unit->arena, node ? node : ""));
     const char *prefix = unit->source->prefix;
     return strncmp(name, prefix, strlen(prefix)) ? name : arena_format(unit->arena, "%s_", name);
