@@ -118,9 +118,9 @@ def test_it_compiles_silently_and_stands_alone(mixed, compiler, cpu, level, tmp_
 @pytest.mark.parametrize(
     ("cpu", "machine"),
     [
-        ("x86-64", "x86_64"),
-        ("x86-64-v2", "x86_64"),
-        ("haswell", "x86_64"),
+        pytest.param("x86-64", "x86_64", marks=FULL),
+        pytest.param("x86-64-v2", "x86_64", marks=FULL),
+        pytest.param("haswell", "x86_64", marks=FULL),
         ("cortex-a72", "aarch64"),
     ],
 )
@@ -139,7 +139,7 @@ def test_the_vectors_of_other_cpus(mixed, cpu, machine, tmp_path):
 def pytest_generate_tests(metafunc):
     if "vector_case" not in metafunc.fixturenames:
         return
-    thin = 4 if metafunc.config.getoption("--full") else 64 * metafunc.config.getoption("--thin")
+    thin = 4 if metafunc.config.getoption("--full") else 256 * metafunc.config.getoption("--thin")
     refusals = read_refusals()
     cases = [
         pytest.param(stored, id=name)
@@ -231,7 +231,7 @@ def test_kernels_are_named_and_commented_after_their_nodes(tmp_path):
 
 
 @pytest.mark.no_sanitizer
-@pytest.mark.parametrize("cpu", ["generic", "native"])
+@pytest.mark.parametrize("cpu", ["generic", pytest.param("native", marks=FULL)])
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_exact_c_gives_the_bits_of_native_code(mixed, compiler, cpu, tmp_path, monkeypatch):
     # With these, both compilers fuse wherever they are allowed to.
@@ -268,6 +268,7 @@ def test_arithmetic_that_would_be_wrong_does_not_compile(mixed, tmp_path):
     assert "--exact" in complaint("gcc", "-ffast-math")
 
 
+@FULL
 def test_large_weights_go_to_a_file(tmp_path):
     given = {"x": noise(1, 1500)}
     model = save(tmp_path, "y = MatMul(x, w)", given, {"w": noise(1500, 1500)})

@@ -23,14 +23,17 @@ def make_run(board, folder, *settings):
     return result.stdout
 
 
-@pytest.mark.parametrize("board", ["cortex-m4f", "cortex-m0", "cortex-m55", "riscv32"])
+@pytest.mark.parametrize(
+    "board",
+    ["cortex-m4f", "cortex-m0", "riscv32", pytest.param("cortex-m55", marks=pytest.mark.full)],
+)
 def test_the_example_reads_the_sample(board, tmp_path):
     (probabilities,) = run_onnxruntime(MODEL, sample())
     said = f"This is a 7 ({int(probabilities[0, 7] * 1000)} in 1000).\n"
     assert make_run(board, tmp_path).endswith(said)
 
 
-@pytest.mark.parametrize("board", ["cortex-m4f", "cortex-m0"])
+@pytest.mark.parametrize("board", ["cortex-m0", pytest.param("cortex-m4f", marks=pytest.mark.full)])
 def test_other_types_need_only_the_compilers_helpers(board, tmp_path):
     """The Cortex-M0 faults on an unaligned access."""
     model = save(tmp_path, MIXED, MIXED_INPUTS, MIXED_CONSTANTS)

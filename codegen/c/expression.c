@@ -202,9 +202,13 @@ static Phrase print_arithmetic(Printer *printer, Expr x, const Phrase *operands,
 
 static Phrase print_addition(Printer *printer, Expr x, const Phrase *operands)
 {
-    if (may_overflow(x) || x->operands[1]->op != K_CONSTANT || *operands[1].text != '-')
+    Expr right = x->operands[1];
+    if (!x->is_size || x->type.lanes > 1 || right->op != K_CONSTANT ||
+        right->constant.integer >= 0 || right->constant.integer <= INT32_MIN)
         return print_arithmetic(printer, x, operands, "+", SUM);
-    return infix(printer, operands[0], "-", (Phrase){operands[1].text + 1, PRIMARY}, SUM);
+    Phrase less =
+        print_number(printer, x->type.element, (Scalar){.integer = -right->constant.integer});
+    return infix(printer, operands[0], "-", less, SUM);
 }
 
 static Phrase print_logic(Printer *printer, Expr x, const Phrase *operands, const char *on_bools,
