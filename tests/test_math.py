@@ -1,6 +1,7 @@
 """The error bounds of docs/numerics.md, measured on compiled models. `-rP` shows the errors."""
 
 import math
+import os
 import platform
 
 import ml_dtypes
@@ -9,6 +10,7 @@ import onnx
 import pytest
 
 from tests.harness import make_model, read_tensors, run_onnxcc, write_tensors
+from tests.harness.vulkan import VULKAN_ENVIRONMENT
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -17,7 +19,13 @@ MACHINES = {"native": (), "baseline": BASELINE, "exact": ("--exact",)}
 WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 BOUND = 4
 
-each_machine = pytest.mark.parametrize("options", MACHINES.values(), ids=MACHINES.keys())
+VULKAN = ("--device", "vulkan")
+
+each_machine = pytest.mark.parametrize(
+    "options",
+    [*MACHINES.values(), pytest.param(VULKAN, marks=pytest.mark.full)],
+    ids=[*MACHINES, "vulkan"],
+)
 each_float = pytest.mark.parametrize("dtype", WIDER, ids=["f32", "f64"])
 
 
@@ -61,7 +69,7 @@ def run(tmp_path):
         run_onnxcc(tmp_path / "model.onnx", "-o", tmp_path / "model.so", *options)
         data = ("--data", tmp_path, "--output-dir", tmp_path / "results", "--format", "pb")
         (tmp_path / "results").mkdir(exist_ok=True)
-        run_onnxcc("run", tmp_path / "model.so", *data)
+        run_onnxcc("run", tmp_path / "model.so", *data, env=os.environ | VULKAN_ENVIRONMENT)
         return read_tensors(tmp_path / "results", "output")
 
     return run
@@ -150,6 +158,12 @@ def test_functions(run, count, dtype, options):
     for (name, function), got in zip(FUNCTIONS.items(), results, strict=True):
         least_scale = np.where(x < -0.5, 0.5, 0) if name == "Gelu" else 0
         assert_within(name, got, function(x.astype(WIDER[dtype])), [x], least_scale)
+
+
+def test_a_gpu_keeps_the_steps_of_exp_apart(run, count):
+    x = singles(np.float32, count)
+    [got] = run("y = Exp(x)", {"x": x}, VULKAN)
+    assert_within("Exp", got, np.exp(x.astype(np.float64)), [x])
 
 
 @each_machine
