@@ -1,5 +1,6 @@
 /* onnxcc MODEL.onnx -o OUT */
 #include "cli/commands.h"
+#include "cli/shaders.h"
 #include "cli/source.h"
 #include "cli/web.h"
 #include "codegen/header.h"
@@ -23,8 +24,8 @@ static bool choose_format(NativeFormat *format, const char *output, Diagnostic *
             return true;
         }
     }
-    return fail(diagnostic, STATUS_USAGE, "-o %s: the name must end with .so, .a, .o, .c or .wasm",
-                output);
+    return fail(diagnostic, STATUS_USAGE,
+                "-o %s: the name must end with .so, .a, .o, .c, .wasm or .spv", output);
 }
 
 static bool put_make_word(Text *rule, const char *path, Diagnostic *diagnostic)
@@ -119,7 +120,9 @@ static bool compile_to_source(Model *model, Text *report)
     return true;
 }
 
-static bool compile_bundle(Model *model, Text *report)
+/* `write` stages the output and files of its own choosing, and lists the latter. */
+static bool compile_bundle(Model *model, Text *report, bool (*prepare)(Model *),
+                           bool (*write)(Model *, Staging *, const char **side_files))
 {
     const Options *options = model->options;
     Staging staging = {.arena = model->arena};
@@ -129,10 +132,9 @@ static bool compile_bundle(Model *model, Text *report)
     /* A trial, so that a wrong path is found before a long compilation. */
     staging_add(&(Staging){.arena = model->arena}, options->output, model->diagnostic);
 
-    bool done = !failed(model->diagnostic) && compile(model) &&
+    bool done = !failed(model->diagnostic) && prepare(model) &&
                 (!depfile || write_depfile(model, depfile)) &&
-                web_write(model, &staging, &side_files) &&
-                staging_commit(&staging, model->diagnostic);
+                write(model, &staging, &side_files) && staging_commit(&staging, model->diagnostic);
     if (done && !options->dump)
         summarize(report, model, side_files);
     return done;
@@ -151,7 +153,9 @@ bool command_compile(Model *model, Text *report)
     if (source_is_wanted(options))
         return compile_to_source(model, report);
     if (web_is_wanted(options))
-        return compile_bundle(model, report);
+        return compile_bundle(model, report, compile, web_write);
+    if (shaders_are_output(options))
+        return compile_bundle(model, report, shaders_compile, shaders_write);
     NativeFormat format = NATIVE_SHARED;
     if (!choose_format(&format, options->output, diagnostic))
         return false;

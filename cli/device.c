@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const Device devices[] = {
-    {"vulkan", &vulkan_target, ".so, .a or .o"},
+    {"vulkan", &vulkan_target, ".so, .a, .o or .spv"},
 };
 
 static const Device *find_device(const char *name)

@@ -18,6 +18,7 @@ command_sources = files(
   'options.c',
   'profile.c',
   'run.c',
+  'shaders.c',
   'signature.c',
   'source.c',
   'timing.c',

@@ -5,6 +5,7 @@
 #include "cli/inputs.h"
 #include "cli/kept.h"
 #include "cli/library.h"
+#include "cli/shaders.h"
 #include "cli/source.h"
 #include "cli/values.h"
 #include "cli/web.h"
@@ -42,6 +43,8 @@ Stages model_stages(Arena *arena)
     LIST_PUSH(arena, &stages, "llvm");
     LIST_PUSH(arena, &stages, "asm");
     LIST_PUSH(arena, &stages, "wat");
+    LIST_PUSH(arena, &stages, "glsl");
+    LIST_PUSH(arena, &stages, "wgsl");
     return stages;
 }
 
@@ -93,7 +96,7 @@ static bool choose_machine(Model *model)
         return false;
     bool is_known = model->machine.triple || describe_machine(model);
     model->machine.is_profiled = options->wants_profile;
-    model->machine.target.device = device ? device->target : NULL;
+    model->machine.target.device = device ? device->target : shaders_implied_device(options);
     model->machine.target.is_exact = options->is_exact;
     model->machine.target.halves_weights = options->halves_weights;
     return is_known;
@@ -115,7 +118,7 @@ bool model_check_options(Model *model)
         return true;
     }
     if (!device_check_options(options, model->diagnostic) || !source_check_options(model) ||
-        (options->dump && !check_stage(model)) || !web_prepare(model))
+        (options->dump && !check_stage(model)) || !shaders_prepare(model) || !web_prepare(model))
         return false;
     return !(options->triple || options->cpu) || choose_machine(model);
 }
@@ -246,6 +249,8 @@ static void dump_program(const Model *model)
     else if (dumps(model, "llvm") || dumps(model, "asm"))
         native_dump(&text, dumps(model, "llvm") ? NATIVE_LLVM_IR : NATIVE_ASSEMBLY, model->program,
                     &model->machine, model_prefix(model), model->arena, model->diagnostic);
+    else
+        shaders_dump(&text, model, model->program);
     print_dump(&text);
 }
 

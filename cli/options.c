@@ -63,7 +63,7 @@ static bool set_text(void *field, const char *value, Diagnostic *diagnostic)
 
 static const Option table[] = {
     {"-o", "OUT", COMPILE, set_text, FIELD(output),
-     "Write NAME.so, NAME.a, NAME.o or NAME.c with NAME.h, or NAME.wasm with NAME.mjs"},
+     "Write NAME.so, .a, .o, .c, .wasm or .spv, and the files that go with it"},
     {"--depfile", "FILE", COMPILE, set_text, FIELD(depfile),
      "Write dependencies for Make or Ninja"},
     {"--split-weights", "BYTES", COMPILE, parse_bytes, FIELD(most_file_bytes),

@@ -1,6 +1,7 @@
 #include "cli/source.h"
 
 #include "cli/made_up.h"
+#include "codegen/weight_file.h"
 #include "support/file.h"
 #include "support/suggest.h"
 
@@ -216,7 +217,8 @@ bool source_write(const Model *model, const char *path, Staging *staging)
                             "another name for -o",
                             weights);
         const char *staged = staging_add(staging, weights, model->diagnostic);
-        if (!staged || !source_write_weights(&model->source, staged, model->diagnostic))
+        if (!staged || !weight_file_write(staged, model->program, model->program->weight_bytes,
+                                          model->diagnostic))
             return false;
     }
     return stage_text(model, source_print_header, arena_format(model->arena, "%s.h", stem),

@@ -1,11 +1,8 @@
 /* Constant arrays: the weights, and the self-test's case. */
 #include "codegen/c/printer.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
 enum { FULL_LINE = 80 };
 
@@ -75,20 +72,4 @@ void c_print_weights(Unit *unit, Text *text)
         unit->weight_names[i] =
             c_print_array(unit, text, name, weights->element, weights->bytes, weights->byte_count);
     }
-}
-
-bool source_write_weights(const Source *source, const char *path, Diagnostic *diagnostic)
-{
-    FILE *file = fopen(path, "wbe");
-    bool is_whole = file;
-    for (int i = 0; is_whole && i < source->program->weights.count; i++) {
-        const Weights *weights = &source->program->weights.items[i];
-        size_t size = (size_t)weights->byte_count;
-        is_whole = fseeko(file, weights->offset, SEEK_SET) == 0 &&
-                   fwrite(weights->bytes, 1, size, file) == size;
-    }
-    if (file && fclose(file) != 0)
-        is_whole = false;
-    return is_whole ||
-           fail(diagnostic, STATUS_MISSING, "cannot write '%s': %s", path, strerror(errno));
 }

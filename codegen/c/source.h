@@ -39,5 +39,3 @@ const char *source_error_text(Arena *arena, const ProgramError *error);
 
 void source_print(Text *text, const Source *source);
 void source_print_header(Text *text, const Source *source);
-/* Writes STEM.bin straight to `path`. */
-bool source_write_weights(const Source *source, const char *path, Diagnostic *diagnostic);
