@@ -74,3 +74,10 @@ Value without_axes(Graph *g, Value x, AxisSet axes)
             shape_push(&shape, x->shape.dims[axis]);
     return t_reshape(g, x, shape);
 }
+
+Dim whole_quotient(Graph *g, Dim total, Dim part, const char *what)
+{
+    Dim quotient = dim_div(total, part);
+    t_require_equal(g, total, dim_mul(quotient, part), what);
+    return quotient;
+}

@@ -24,19 +24,37 @@ static void lower_into_outputs(OnnxNode *node, Scope *inner, Body body)
     node->g->origin = origin;
 }
 
+static Scope subgraph_scope(const OnnxNode *node, const GraphProto *graph)
+{
+    const Scope *outer = node->source->scope;
+    Scope inner = *outer;
+    inner.outer = outer;
+    inner.depth++;
+    inner.bindings = (Table){.arena = node->g->arena};
+    scope_bind_initializers(&inner, graph);
+    return inner;
+}
+
 void onnx_inline_graph(OnnxNode *node, const char *name)
 {
     const GraphProto *graph = graph_attribute(node, name);
     if (!graph)
         return;
-    const Scope *outer = node->source->scope;
-    Arena *arena = node->g->arena;
-    Scope inner = *outer;
-    inner.outer = outer;
-    inner.depth++;
-    inner.bindings = (Table){.arena = arena};
-    scope_bind_initializers(&inner, graph);
-    lower_into_outputs(node, &inner, graph_body(arena, graph));
+    Scope inner = subgraph_scope(node, graph);
+    lower_into_outputs(node, &inner, graph_body(node->g->arena, graph));
+}
+
+Value onnx_apply_graph(const OnnxNode *node, const char *name, Value input)
+{
+    const GraphProto *graph = graph_attribute(node, name);
+    if (!graph || graph->n_input != 1 || graph->n_output != 1)
+        return t_fail(node->g, "the subgraph '%s' must have one input and one output", name);
+    Scope inner = subgraph_scope(node, graph);
+    scope_bind(&inner, graph->input[0]->name, input);
+    Value output = input;
+    OnnxNode call = {.g = node->g, .output_count = 1, .out = &output};
+    lower_into_outputs(&call, &inner, graph_body(node->g->arena, graph));
+    return output;
 }
 
 static bool is_inside(const Scope *scope, const FunctionProto *function)

@@ -16,6 +16,24 @@ bool onnx_wants(const OnnxNode *node, int output)
     return output < node->output_count && *node->source->proto->output[output];
 }
 
+int64_t onnx_ordinal(const OnnxNode *node)
+{
+    return node->source->scope->importer->nodes_lowered;
+}
+
+Shape onnx_shape(const OnnxNode *node, const char *name)
+{
+    Integers extents = onnx_ints(node, name);
+    Shape shape = SCALAR_SHAPE;
+    if (extents.count > MAX_RANK)
+        t_fail(node->g, "'%s' describes %d axes, and the limit is %d", name, extents.count,
+               MAX_RANK);
+    for (int i = 0; i < extents.count && !onnx_failed(node); i++)
+        shape_push(&shape, dim(extents.items[i]));
+    return onnx_require(node, name) && check_extents(shape, node->g->diagnostic) ? shape
+                                                                                 : SCALAR_SHAPE;
+}
+
 /* The value with sample inputs in place of the graph's. */
 static Value specialize(Importer *importer, Value v, int depth)
 {
@@ -166,6 +184,17 @@ Shape onnx_input_shape(const OnnxNode *node, int input, Range range, const char 
     return shape;
 }
 
+Dim onnx_input_dim(const OnnxNode *node, int input, Dim fallback, Range range, const char *what)
+{
+    Dims list = onnx_input_dims(node, input, range, what);
+    Dim size =
+        list.items && onnx_check_length(node, list.count, 1, what) ? list.items[0] : fallback;
+    t_require_at_most(node->g, dim(range.min), size, what);
+    if (dim_is_constant(size) || range.max != DIM_LIMIT)
+        t_require_at_most(node->g, size, dim(range.max), what);
+    return onnx_failed(node) ? dim(range.min) : size;
+}
+
 int onnx_resolve_axis(const OnnxNode *node, int64_t axis, int rank)
 {
     if (axis >= -rank && axis < rank)
@@ -221,6 +250,16 @@ bool onnx_check_float(const OnnxNode *node, Value v, const char *what)
 {
     if (!type_is_float(v->type))
         t_fail(node->g, "%s must hold floats, not %s", what, type_name(v->type));
+    return !onnx_failed(node);
+}
+
+bool onnx_check_shape(const OnnxNode *node, Value v, Shape expected, const char *what)
+{
+    const char *subject =
+        arena_format(node->g->arena, "an extent of %s and what the other operands imply", what);
+    if (onnx_check_rank(node, v, expected.rank, expected.rank, what))
+        for (int axis = 0; axis < expected.rank; axis++)
+            t_require_equal(node->g, v->shape.dims[axis], expected.dims[axis], subject);
     return !onnx_failed(node);
 }
 

@@ -64,6 +64,8 @@ typedef struct OnnxNode {
 bool onnx_failed(const OnnxNode *node);
 /* Whether the model gives this output a name. */
 bool onnx_wants(const OnnxNode *node, int output);
+/* Differs for each node, and for each call of a function that holds it. */
+int64_t onnx_ordinal(const OnnxNode *node);
 
 /* Attributes. */
 
@@ -79,12 +81,16 @@ int onnx_choice(const OnnxNode *node, const char *name, const char *const *choic
 Integers onnx_ints(const OnnxNode *node, const char *name);
 Reals onnx_floats(const OnnxNode *node, const char *name);
 Strings onnx_strings(const OnnxNode *node, const char *name);
+/* A list of extents, which is required. */
+Shape onnx_shape(const OnnxNode *node, const char *name);
 /* A tensor, dense or sparse; NULL if absent. */
 Value onnx_tensor(const OnnxNode *node, const char *name);
 /* An attribute that holds a TensorProto.DataType. */
 Type onnx_type(const OnnxNode *node, const char *name, Type fallback);
 /* Lowers a subgraph without inputs in place. Its outputs become the node's. */
 void onnx_inline_graph(OnnxNode *node, const char *name);
+/* The same for a subgraph of one input and one output, which it returns. */
+Value onnx_apply_graph(const OnnxNode *node, const char *name, Value input);
 
 /* Inputs that act as sizes or as attributes. `what` is the input's name in the standard. */
 
@@ -94,6 +100,8 @@ Value onnx_input_specialized(const OnnxNode *node, int input);
 Dims onnx_input_dims(const OnnxNode *node, int input, Range range, const char *what);
 /* The same, for a list with an entry for each axis of some tensor. */
 Shape onnx_input_shape(const OnnxNode *node, int input, Range range, const char *what);
+/* The same, for a single size. It or the fallback is required to lie in the range. */
+Dim onnx_input_dim(const OnnxNode *node, int input, Dim fallback, Range range, const char *what);
 /* Whether the input is present and the next three functions can give its elements. */
 bool onnx_input_is_known(const OnnxNode *node, int input);
 Integers onnx_input_ints(const OnnxNode *node, int input, const char *what);
@@ -119,6 +127,7 @@ Axes onnx_axes_or_all(const OnnxNode *node, Integers list, int rank);
 /* `what` is a subject, such as "the input". */
 bool onnx_check_rank(const OnnxNode *node, Value v, int least, int most, const char *what);
 bool onnx_check_float(const OnnxNode *node, Value v, const char *what);
+bool onnx_check_shape(const OnnxNode *node, Value v, Shape expected, const char *what);
 bool onnx_check_length(const OnnxNode *node, int length, int expected, const char *what);
 
 /* Pieces that several operators share. */
@@ -145,3 +154,17 @@ Value softplus(Graph *g, Value x);
 Value positions_along(Graph *g, Shape shape, int axis);
 /* Drops axes of extent 1. */
 Value without_axes(Graph *g, Value x, AxisSet axes);
+/* The remainder with the sign of the divisor. */
+Value floored_remainder(Graph *g, Value x, Value y);
+Value log_softmax(Graph *g, Value x, int axis);
+/* total / part, which is required to be whole. `what` is as for t_require_equal. */
+Dim whole_quotient(Graph *g, Dim total, Dim part, const char *what);
+
+/* Indices as i64, counted from the front; the run fails if one is out of range. */
+Value checked_indices(Graph *g, Value indices, Dim extent);
+/* In these two, `positions` has an i64 tensor for each of the first `count` axes, and they
+ * broadcast together. */
+Value offsets_at(Graph *g, Shape shape, const Value *positions, int count);
+Value gather_at(Graph *g, Value x, const Value *positions, int count);
+/* The positions that GatherElements and ScatterElements visit. */
+bool read_element_positions(const OnnxNode *node, Value *positions);

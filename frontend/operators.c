@@ -59,14 +59,20 @@ const FunctionProto *find_function(const Importer *importer, const NodeProto *no
                      function_key(importer->arena, node->domain, node->op_type, node->overload));
 }
 
+static bool has_name(const NodeProto *node, const char *name)
+{
+    if (is_standard(node->domain))
+        return strcmp(name, node->op_type) == 0;
+    size_t length = strlen(node->domain);
+    return strncmp(name, node->domain, length) == 0 && name[length] == '.' &&
+           strcmp(name + length + 1, node->op_type) == 0;
+}
+
 const Operator *find_operator(const NodeProto *node, int opset)
 {
-    if (!is_standard(node->domain))
-        return NULL;
     const Operator *best = NULL;
     for (const Operator *row = operators; row < operators + COUNT_OF(operators); row++)
-        if (row->since <= opset && strcmp(row->name, node->op_type) == 0 &&
-            (!best || row->since > best->since))
+        if (row->since <= opset && has_name(node, row->name) && (!best || row->since > best->since))
             best = row;
     return best;
 }

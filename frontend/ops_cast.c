@@ -56,6 +56,18 @@ void lower_cast(Graph *g, OnnxNode *node)
     node->out[0] = cast(g, node, onnx_type(node, "to", TYPE_F32));
 }
 
+/* Before opset 6 the type goes by its name. */
+void lower_cast_by_name(Graph *g, OnnxNode *node)
+{
+    static const char *const names[] = {"FLOAT",  "UINT8",  "INT8", "UINT16",  "INT16",
+                                        "INT32",  "INT64",  "BOOL", "FLOAT16", "DOUBLE",
+                                        "UINT32", "UINT64", NULL};
+    static const Type types[] = {TYPE_F32, TYPE_U8,   TYPE_I8,  TYPE_U16, TYPE_I16, TYPE_I32,
+                                 TYPE_I64, TYPE_BOOL, TYPE_F16, TYPE_F64, TYPE_U32, TYPE_U64};
+    onnx_require(node, "to");
+    node->out[0] = t_cast(g, node->in[0], types[onnx_choice(node, "to", names)]);
+}
+
 void lower_cast_like(Graph *g, OnnxNode *node)
 {
     node->out[0] = cast(g, node, node->in[1]->type);

@@ -1,4 +1,4 @@
-/* Conv and ConvTranspose. */
+/* Conv, CausalConvWithState and ConvTranspose. */
 #include "frontend/window.h"
 
 #include <inttypes.h>
@@ -40,6 +40,39 @@ void lower_conv(Graph *g, OnnxNode *node)
     if (node->in[2])
         y = t_add(g, y, read_bias(node, filter->shape.dims[0]));
     node->out[0] = channels_first(g, t_cast(g, y, x->type));
+}
+
+/* A depthwise convolution along the past samples and the new ones. The last of them are kept. */
+void lower_causal_conv(Graph *g, OnnxNode *node)
+{
+    static const char *const activations[] = {"none", "silu", "swish", NULL};
+    Value x = node->in[0], filter = node->in[1], past = node->in[3];
+    int64_t dilation = onnx_int(node, "dilation", 1);
+    if (dilation < 1 || dilation > DIM_LIMIT)
+        t_fail(g, "attribute 'dilation' is %" PRId64 ", but must be at least 1", dilation);
+    if (!onnx_check_rank(node, x, 3, 3, "the input") ||
+        !onnx_check_rank(node, filter, 3, 3, "the filter"))
+        return;
+    Dim channels = filter->shape.dims[0], length = x->shape.dims[2];
+    if (!dim_is_constant(channels) || channels.constant > DIM_LIMIT)
+        t_fail(g, "the number of the filter's channels must be fixed; fix it with --dim");
+    t_require_at_most(g, dim(1), filter->shape.dims[2], "the size of the filter");
+    Window window = {1, {filter->shape.dims[2]}, {1}, {dilation}, {dim(0)}, {length}};
+    Shape history = shape_with(x->shape, 2, dim_offset(window_span(&window, 0), -1));
+    if (onnx_failed(node) || (past && !onnx_check_shape(node, past, history, "the past state")))
+        return;
+
+    Value parts[] = {past ? past : t_broadcast(g, number_like(g, x, 0), history), x};
+    Value samples = t_concat(g, parts, 2, 2);
+    Value weights = t_transpose(g, widened(g, filter), PERMUTATION(2, 1, 0));
+    Value y = t_conv(g, channels_last(g, widened(g, samples)), weights, &window,
+                     (int)dim_max(channels, dim(1)).constant);
+    if (node->in[2] && onnx_check_rank(node, node->in[2], 1, 1, "the bias"))
+        y = t_add(g, y, read_bias(node, channels));
+    if (onnx_choice(node, "activation", activations))
+        y = t_mul(g, y, t_unary(g, OP_SIGMOID, y));
+    node->out[0] = channels_first(g, t_cast(g, y, x->type));
+    node->out[1] = t_slice_axis(g, samples, 2, length, history.dims[2], 1);
 }
 
 /*

@@ -3,8 +3,7 @@
 
 #include <inttypes.h>
 
-/* Indices as i64, counted from the front; the run fails if one is out of range. */
-static Value checked(Graph *g, Value indices, Dim extent)
+Value checked_indices(Graph *g, Value indices, Dim extent)
 {
     return t_cast(g, t_check_index(g, indices, extent), TYPE_I64);
 }
@@ -16,31 +15,44 @@ void lower_gather(Graph *g, OnnxNode *node)
     node->out[0] = t_gather(g, x, t_check_index(g, node->in[1], x->shape.dims[axis]), axis);
 }
 
-/* `positions` has a tensor for each of x's first `count` axes, and they broadcast together. */
-static Value gather_at(Graph *g, Value x, const Value *positions, int count)
+Value offsets_at(Graph *g, Shape shape, const Value *positions, int count)
 {
     Value offsets = positions[0];
     for (int axis = 1; axis < count; axis++)
-        offsets = t_add(g, t_mul(g, offsets, t_dim(g, x->shape.dims[axis])), positions[axis]);
+        offsets = t_add(g, t_mul(g, offsets, t_dim(g, shape.dims[axis])), positions[axis]);
+    return offsets;
+}
+
+Value gather_at(Graph *g, Value x, const Value *positions, int count)
+{
+    Value offsets = offsets_at(g, x->shape, positions, count);
     Shape rows = shape_insert(shape_part(x->shape, count, x->shape.rank), 0,
                               shape_count(shape_part(x->shape, 0, count)));
     return t_gather(g, t_reshape(g, x, rows), offsets, 0);
 }
 
-void lower_gather_elements(Graph *g, OnnxNode *node)
+bool read_element_positions(const OnnxNode *node, Value *positions)
 {
-    Value x = node->in[0], indices = node->in[1], positions[MAX_RANK] = {0};
+    Graph *g = node->g;
+    Value x = node->in[0], indices = node->in[1];
     int rank = x->shape.rank, along = onnx_axis(node, "axis", 0, rank);
     if (!onnx_check_rank(node, indices, rank, rank, "the indices"))
-        return;
+        return false;
     for (int axis = 0; axis < rank; axis++) {
         if (axis != along)
             t_require_at_most(g, indices->shape.dims[axis], x->shape.dims[axis],
                               "an extent of the indices");
-        positions[axis] = axis == along ? checked(g, indices, x->shape.dims[axis])
+        positions[axis] = axis == along ? checked_indices(g, indices, x->shape.dims[axis])
                                         : positions_along(g, indices->shape, axis);
     }
-    node->out[0] = gather_at(g, x, positions, rank);
+    return !onnx_failed(node);
+}
+
+void lower_gather_elements(Graph *g, OnnxNode *node)
+{
+    Value positions[MAX_RANK] = {0};
+    if (read_element_positions(node, positions))
+        node->out[0] = gather_at(g, node->in[0], positions, node->in[0]->shape.rank);
 }
 
 void lower_gather_nd(Graph *g, OnnxNode *node)
@@ -68,7 +80,7 @@ void lower_gather_nd(Graph *g, OnnxNode *node)
     }
     for (int axis = (int)batch; axis < count; axis++)
         positions[axis] =
-            checked(g, t_pick(g, indices, last, dim(axis - batch)), x->shape.dims[axis]);
+            checked_indices(g, t_pick(g, indices, last, dim(axis - batch)), x->shape.dims[axis]);
     node->out[0] = gather_at(g, x, positions, count);
 }
 
@@ -83,7 +95,7 @@ void lower_reverse_sequence(Graph *g, OnnxNode *node)
         return;
     Shape plane = shape_part(x->shape, 0, 2);
     Value lengths = t_reshape(g, node->in[1], shape_with(plane, time, dim(1)));
-    lengths = checked(g, lengths, dim_offset(plane.dims[time], 1));
+    lengths = checked_indices(g, lengths, dim_offset(plane.dims[time], 1));
     Value steps = positions_along(g, plane, time);
     Value mirrored = t_sub(g, t_sub(g, lengths, t_dim(g, dim(1))), steps);
     positions[time] = t_select(g, t_binary(g, OP_LESS, steps, lengths), mirrored, steps);

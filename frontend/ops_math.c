@@ -89,8 +89,7 @@ void lower_bit_shift(Graph *g, OnnxNode *node)
     node->out[0] = t_binary(g, op, node->in[0], node->in[1]);
 }
 
-/* The remainder with the sign of the divisor. */
-static Value floored_remainder(Graph *g, Value x, Value y)
+Value floored_remainder(Graph *g, Value x, Value y)
 {
     Value rest = t_binary(g, OP_REM, x, y);
     if (type_class(x->type) == CLASS_UNSIGNED)

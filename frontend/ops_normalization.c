@@ -227,13 +227,3 @@ void lower_lrn(Graph *g, OnnxNode *node)
     base = plus(g, base, onnx_float(node, "bias", 1));
     set_output(node, t_div(g, x, t_binary(g, OP_POW, base, number_like(g, x, beta))));
 }
-
-void lower_dropout(Graph *g, OnnxNode *node)
-{
-    Value x = node->in[0];
-    if (onnx_input_real(node, 2, 0, "training_mode") != 0 &&
-        onnx_input_real(node, 1, 0.5, "ratio") != 0)
-        t_fail(g, "in training mode it drops elements at random; export the model for inference");
-    node->out[0] = x;
-    node->out[1] = t_broadcast(g, t_number(g, node->opset < 10 ? x->type : TYPE_BOOL, 1), x->shape);
-}

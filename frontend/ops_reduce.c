@@ -1,5 +1,6 @@
 /* Reductions and running sums. */
 #include "frontend/node.h"
+#include "ir/repeat.h"
 
 #include <math.h>
 
@@ -134,4 +135,32 @@ void lower_cumulate(Graph *g, OnnxNode *node)
         x = delayed(g, x, axis, t_scalar(g, x->type, scalar_identity(node->op, x->type)));
     x = t_cumulate(g, node->op, x, axis);
     node->out[0] = is_reverse ? reversed(g, x, axis) : x;
+}
+
+/* log(exp(x) + exp(y)). Two equal infinities differ by 0. */
+static Value log_add_exp(Graph *g, Value x, Value y)
+{
+    Value gap = t_select(g, t_binary(g, OP_EQUAL, x, y), number_like(g, x, 0),
+                         t_unary(g, OP_ABS, t_sub(g, x, y)));
+    Value rest = t_unary(g, OP_LOG1P, t_unary(g, OP_EXP, t_unary(g, OP_NEG, gap)));
+    return t_add(g, t_binary(g, OP_MAX, x, y), rest);
+}
+
+/* Pass k adds to each element the one 2^k before it. */
+void lower_log_cumulative_sum_exp(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    int axis = onnx_axis(node, "axis", 0, x->shape.rank);
+    if (!onnx_check_float(node, x, "the input"))
+        return;
+    Repeat passes = repeat_begin(g, doublings_to_reach(x->shape.dims[axis]));
+    Graph *body = passes.body;
+    Value y = repeat_carry(&passes, widened(g, x)), zero = t_dim(body, dim(0));
+    Value distance = t_binary(body, OP_SHIFT_LEFT, t_dim(body, dim(1)), t_dim(body, passes.trip));
+    Value sources =
+        t_binary(body, OP_MAX, t_sub(body, t_iota(body, x->shape.dims[axis]), distance), zero);
+    Value is_complete = t_binary(body, OP_LESS, positions_along(body, x->shape, axis), distance);
+    y = t_select(body, is_complete, y, log_add_exp(body, y, t_gather(body, y, sources, axis)));
+    repeat_end(&passes, &y, 1);
+    node->out[0] = t_cast(g, y, x->type);
 }

@@ -189,6 +189,30 @@ void lower_tile(Graph *g, OnnxNode *node)
     node->out[0] = x;
 }
 
+/* Before opset 6, Tile repeats one axis, and its operands have the type of the data. */
+void lower_tile_one_axis(Graph *g, OnnxNode *node)
+{
+    int rank = node->in[0]->shape.rank;
+    node->in[2] = t_cast(g, node->in[2], TYPE_I64);
+    Integers axes = onnx_input_ints(node, 2, "axis");
+    if (!onnx_check_length(node, axes.count, 1, "axis"))
+        return;
+    Value axis = t_dim(g, dim(onnx_resolve_axis(node, axes.items[0], rank)));
+    Value times = t_cast(g, onnx_input_scalar(node, 1, "tiles"), TYPE_I64);
+    node->in[1] =
+        t_select(g, t_binary(g, OP_EQUAL, t_iota(g, dim(rank)), axis), times, t_dim(g, dim(1)));
+    lower_tile(g, node);
+}
+
+void lower_reshape_by_attribute(Graph *g, OnnxNode *node)
+{
+    if (!onnx_require(node, "shape"))
+        return;
+    Integers entries = onnx_ints(node, "shape");
+    node->in[1] = t_constant(g, TYPE_I64, SHAPE(dim(entries.count)), entries.items);
+    lower_reshape(g, node);
+}
+
 /* DepthToSpace and SpaceToDepth go through [batch, channel, row, block row, column, block column].
  */
 typedef struct Blocks {

@@ -106,6 +106,8 @@ void lower_split(Graph *g, OnnxNode *node)
     Value x = node->in[0];
     int axis = onnx_axis(node, "axis", 0, x->shape.rank);
     Dim extent = x->shape.dims[axis], start = dim(0);
+    if (node->opset < 2 && node->in[1]) /* There the sizes have the type of the data. */
+        node->in[1] = t_cast(g, node->in[1], TYPE_I64);
     Dims sizes = input_or_attribute(g, node, 1, ANY_EXTENT, "split");
     if (sizes.count == 0)
         sizes = equal_parts(g, node, extent);
@@ -202,7 +204,7 @@ void lower_pad(Graph *g, OnnxNode *node)
     Value x = node->in[0];
     int rank = x->shape.rank;
     PadMode mode = (PadMode)onnx_choice(node, "mode", modes);
-    Dims pads = input_or_attribute(g, node, 1, ANY_OFFSET, "pads");
+    Dims pads = input_or_attribute(g, node, 1, ANY_OFFSET, node->opset < 2 ? "paddings" : "pads");
     Axes axes = onnx_axes_or_all(node, onnx_input_ints(node, 3, "axes"), rank);
     if (!onnx_check_length(node, pads.count, 2 * axes.count, "pads"))
         return;

@@ -10,7 +10,7 @@ static Value softmax(Graph *g, Value x, int axis)
 }
 
 /* A maximum adds exactly 1 to the sum. Kept apart, it cannot absorb the small terms. */
-static Value log_softmax(Graph *g, Value x, int axis)
+Value log_softmax(Graph *g, Value x, int axis)
 {
     AxisSet axes = axis_range(axis, axis + 1);
     Value shifted = t_sub(g, x, t_reduce(g, OP_MAX, x, axes));

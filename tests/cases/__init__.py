@@ -18,20 +18,33 @@ import onnx
 
 from tests.cases import files, reported
 from tests.harness import ROOT, Case, Tolerance, run_onnxruntime, run_reference, write_case
+from tests.harness.compare import ANY_VALUES
 from tests.harness.symbolic import free_axes
 
 CACHE = ROOT / ".cache"
 # Later releases no longer carry the models exported from PyTorch, the only ones at opset 6.
 PYTORCH_CASES_FROM = "onnx==1.19.1"
 ONNX_GROUPS = ("node", "simple", "pytorch")
-# These keep the operator's outputs, which their spelled-out graphs do not compute. Their truth is
-# an oracle on the graph itself, at the same tolerance.
-MISMATCHED_EXPANSIONS = {
+
+
+def run_reference_in_doubles(model, inputs):
+    wide = {name: x.astype("float64") if x.dtype == "float32" else x for name, x in inputs.items()}
+    return [y.astype("float32") for y in run_reference(model, wide)]
+
+
+# These ship with outputs that their graphs do not compute. Their truth is an oracle on the graph
+# itself, at the same tolerance.
+MISMATCHED_OUTPUTS = {
     # log(1 + 3e-8) is 0 in f32.
     r"logsoftmax_small_log_probability.*_expanded": run_reference,
     # The shipped outputs round to f16 at each step inside the softmax.
     r"attention_4d_causal_fp16_expanded": run_onnxruntime,
+    # Where the result is 0, numpy's single-precision FFT left 1.9e-7, which is more than the atol.
+    r"dft_inverse": run_reference_in_doubles,
 }
+# Their outputs are samples from numpy's generator, so only types and shapes can be compared.
+# tests/operators/test_random.py checks the values by their distributions.
+SAMPLED = r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)"
 
 
 @dataclass(frozen=True)
@@ -68,7 +81,7 @@ def write_node_cases(root):
     for test in tests:
         folder = root / "node" / test.name.removeprefix("test_")
         data_sets = test.data_sets
-        for pattern, oracle in MISMATCHED_EXPANSIONS.items():
+        for pattern, oracle in MISMATCHED_OUTPUTS.items():
             if not re.search(pattern, test.name):
                 continue
             names = [value.name for value in test.model.graph.input]
@@ -76,7 +89,9 @@ def write_node_cases(root):
                 (inputs, oracle(test.model, dict(zip(names, inputs, strict=True))))
                 for inputs, _ in data_sets
             ]
-        yield write_case(folder, test.model, data_sets, Tolerance(test.rtol, test.atol))
+        is_sampled = re.fullmatch(SAMPLED, test.name)
+        tolerance = ANY_VALUES if is_sampled else Tolerance(test.rtol, test.atol)
+        yield write_case(folder, test.model, data_sets, tolerance)
 
 
 def copy_cases(source, group):

@@ -15,6 +15,7 @@ class Tolerance:
 
 
 EXACT = Tolerance()
+ANY_VALUES = Tolerance(atol=np.inf)  # Of any type; for random operators.
 CLOSE = Tolerance(rtol=1e-4, of_largest=1e-5)
 ONNX_DEFAULT = Tolerance(rtol=1e-3, atol=1e-7)
 BFLOAT16_RTOL = 2**-6  # What ONNX's own runner allows this type in place of a finer rtol.
@@ -27,6 +28,8 @@ def is_float(dtype):
 
 def wrong_elements(got, want, tolerance):
     """A mask of the elements that differ. NaN matches NaN, and an infinity only itself."""
+    if tolerance.atol == ANY_VALUES.atol:
+        return np.zeros(want.shape, bool)
     if not is_float(want.dtype):
         return np.asarray(got != want)
     rtol = tolerance.rtol

@@ -49,6 +49,7 @@ ATTRIBUTE_OPERANDS = {
 # Operands that stay inputs but keep their shape, which stands for attributes: a filter's size, a
 # hidden size, the depth of an index. A longer list of scatter indices would also repeat some.
 FIXED_SHAPE_OPERANDS = {
+    "CausalConvWithState": [1],
     "Conv": [1, 2],
     "ConvInteger": [1, 3],
     "ConvTranspose": [1, 2],
@@ -100,11 +101,15 @@ def free_axes(graph):
     # Stored slopes fix the channels. The reference evaluator would match them to any other axis.
     stored = {tensor.name for tensor in graph.initializer}
     has_slopes = any(node.op_type == "PRelu" and node.input[1] in stored for node in graph.node)
+    # The last extent of a signal says whether it is real or complex.
+    has_parts = graph.node and graph.node[0].op_type in ("DFT", "STFT")
     axes = []
     for value in fed_inputs(graph):
         dims = [] if value.name in kept else value.type.tensor_type.shape.dim
         for axis, dim in enumerate(dims):
             if has_slopes and axis == 1:
+                continue
+            if has_parts and axis == len(dims) - 1 and value.name == graph.node[0].input[0]:
                 continue
             if dim.dim_value != 1 or (batched and axis == 0 and len(dims) > 2):
                 axes.append((value.name, axis))

@@ -1,0 +1,266 @@
+/*
+ * Fourier transforms, windows and the mel filter bank. Inside a transform, signals are
+ * [batch, parts, length], where the parts are the real and, if there are two, the imaginary one.
+ */
+#include "frontend/node.h"
+
+#include <math.h>
+
+/* A length up to MAX_DIRECT is one product with a table. Longer ones lose a factor at a time. */
+enum { MAX_DIRECT = 64, RADIX = 32, SYMBOLIC_STAGES = 3 };
+
+/* cos(2 pi j / n) for integers j >= 0, exact where it is 0 or 1, as a sine of at most pi / 2. */
+static Value cosine_of_turn(Graph *g, Value j, Dim n, Type type)
+{
+    Value whole = t_dim(g, n);
+    j = t_binary(g, OP_REM, j, whole);
+    j = t_binary(g, OP_MIN, j, t_sub(g, whole, j));
+    Value quarters = t_cast(g, t_sub(g, whole, scaled(g, j, 4)), type);
+    return t_unary(g, OP_SIN, scaled(g, t_div(g, quarters, t_cast(g, whole, type)), M_PI / 2));
+}
+
+/* The real and the imaginary part of exp(-2 pi i j k / n), or its conjugate, for j and k in
+ * `shape`. */
+static void roots_of_unity(Graph *g, Shape shape, Dim n, bool is_inverse, Type type, Value *parts)
+{
+    Value turns = t_mul(g, positions_along(g, shape, 0), positions_along(g, shape, 1));
+    Value quarter_on = t_add(g, scaled(g, turns, 4), t_dim(g, dim_scale(n, is_inverse ? 3 : 1)));
+    parts[0] = cosine_of_turn(g, turns, n, type);
+    parts[1] = cosine_of_turn(g, quarter_on, dim_scale(n, 4), type);
+}
+
+/* The first `count` frequencies, as one product. */
+static Value direct_transform(Graph *g, Value x, Dim count, bool is_inverse)
+{
+    Dim batch = x->shape.dims[0], parts = x->shape.dims[1], length = x->shape.dims[2];
+    Value roots[2], rows[2];
+    roots_of_unity(g, SHAPE(length, count), length, is_inverse, x->type, roots);
+    rows[0] = t_concat(g, roots, 2, 1);
+    rows[1] = t_concat(g, (Value[]){t_unary(g, OP_NEG, roots[1]), roots[0]}, 2, 1);
+    Value table = t_concat(g, rows, (int)parts.constant, 0);
+    Value y = t_matmul(g, t_reshape(g, x, SHAPE(batch, dim_mul(parts, length))), table);
+    return t_reshape(g, y, SHAPE(batch, dim(2), count));
+}
+
+/* A factor of the length, which may be 1. One of a symbolic length is decided as the model runs. */
+static Dim choose_factor(Dim length, int stage)
+{
+    if (dim_range(length).max <= MAX_DIRECT)
+        return dim(1);
+    if (!dim_is_constant(length)) {
+        Dim divides = dim_test_less(dim_mod(length, dim(RADIX)), dim(1));
+        return stage < SYMBOLIC_STAGES ? dim_select(divides, dim(RADIX), dim(1)) : dim(1);
+    }
+    int64_t best = 1;
+    for (int64_t factor = 2; factor <= length.constant / factor && (factor <= RADIX || best == 1);
+         factor++)
+        best = length.constant % factor ? best : factor;
+    return dim(best);
+}
+
+/*
+ * Cooley and Tukey. With n = r m, y[c + r d] is the transform over b, at d, of
+ * exp(-2 pi i b c / n) times the transform over a, at c, of x[a m + b].
+ */
+static Value transform(Graph *g, Value x, Dim count, bool is_inverse, int stage)
+{
+    if (failed(g->diagnostic))
+        return x;
+    Dim batch = x->shape.dims[0], parts = x->shape.dims[1], n = x->shape.dims[2];
+    Dim r = choose_factor(n, stage), m = dim_div(n, r);
+    if (dim_is(r, 1))
+        return direct_transform(g, x, count, is_inverse);
+    x = t_move_axis(g, t_reshape(g, x, SHAPE(batch, parts, r, m)), 3, 1);
+    x = transform(g, t_reshape(g, x, SHAPE(dim_mul(batch, m), parts, r)), r, is_inverse,
+                  SYMBOLIC_STAGES);
+    x = t_reshape(g, x, SHAPE(batch, m, dim(2), r));
+
+    Value roots[2], real = t_pick(g, x, 2, dim(0)), imaginary = t_pick(g, x, 2, dim(1)), turned[2];
+    roots_of_unity(g, SHAPE(m, r), n, is_inverse, x->type, roots);
+    turned[0] = t_sub(g, t_mul(g, real, roots[0]), t_mul(g, imaginary, roots[1]));
+    turned[1] = t_add(g, t_mul(g, real, roots[1]), t_mul(g, imaginary, roots[0]));
+    x = t_move_axis(g, t_concat(g, turned, 2, 1), 2, 1);
+    x = transform(g, t_reshape(g, x, SHAPE(dim_mul(batch, r), dim(2), m)), m, is_inverse,
+                  stage + 1);
+    x = t_move_axis(g, t_reshape(g, x, SHAPE(batch, r, dim(2), m)), 1, 3);
+    return t_slice_axis(g, t_reshape(g, x, SHAPE(batch, dim(2), n)), 2, dim(0), count, 1);
+}
+
+/* Cuts the signals, or extends them with zeros. */
+static Value with_length(Graph *g, Value x, Dim length)
+{
+    Dim kept = dim_min(x->shape.dims[2], length);
+    Shape none = shape_filled(3, dim(0));
+    return t_pad(g, t_slice_axis(g, x, 2, dim(0), kept, 1), none,
+                 shape_with(none, 2, dim_sub(length, kept)), number_like(g, x, 0));
+}
+
+/* The whole spectrum of a real signal, whose upper half mirrors the conjugate of the lower. */
+static Value mirrored(Graph *g, Value half, Dim length)
+{
+    static const int8_t signs[] = {1, -1};
+    Dim lower = dim_offset(dim_div(length, dim(2)), 1), upper = dim_sub(length, lower);
+    half = with_length(g, half, lower);
+    Value conjugate =
+        t_cast(g, t_constant(g, TYPE_I8, SHAPE(half->shape.dims[1], dim(1)), signs), half->type);
+    Value halves[] = {half, t_mul(g, t_slice_axis(g, half, 2, upper, upper, -1), conjugate)};
+    return t_concat(g, halves, 2, 2);
+}
+
+static bool check_signal(const OnnxNode *node, Value x, int least_rank, int most_rank)
+{
+    if (!onnx_check_rank(node, x, least_rank, most_rank, "the signal") ||
+        !onnx_check_float(node, x, "the signal"))
+        return false;
+    if (!dim_is(shape_last(x->shape), 1) && !dim_is(shape_last(x->shape), 2))
+        t_fail(
+            node->g,
+            "the last extent of the signal is %s, but must be fixed: 1 if it is real, 2 if complex",
+            dim_string(node->g->arena, shape_last(x->shape)));
+    return !onnx_failed(node);
+}
+
+static Dim one_sided_if(bool is_one_sided, Dim length)
+{
+    return is_one_sided ? dim_offset(dim_div(length, dim(2)), 1) : length;
+}
+
+#define ANY_LENGTH ((Range){1, DIM_LIMIT})
+
+void lower_dft(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0];
+    int rank = x->shape.rank;
+    bool is_inverse = onnx_flag(node, "inverse", false),
+         is_one_sided = onnx_flag(node, "onesided", false);
+    Integers given = onnx_input_ints(node, 2, "axis");
+    int axis = given.count ? onnx_resolve_axis(node, given.items[0], rank)
+                           : onnx_axis(node, "axis", node->opset < 20 ? 1 : -2, rank);
+    if (axis == rank - 1)
+        t_fail(g, "the axis must not be the last one, which holds the real and imaginary parts");
+    if (!check_signal(node, x, 2, MAX_RANK))
+        return;
+    bool gives_real = is_inverse && is_one_sided;
+    Dim extent = x->shape.dims[axis];
+    Dim length = onnx_input_dim(node, 1, gives_real ? dim_offset(dim_scale(extent, 2), -2) : extent,
+                                ANY_LENGTH, "dft_length");
+    Shape outer = shape_part(shape_remove(x->shape, axis), 0, rank - 2);
+    Value y = t_reshape(g, t_move_axis(g, widened(g, x), axis, rank - 1),
+                        SHAPE(shape_count(outer), shape_last(x->shape), extent));
+    if (onnx_failed(node))
+        return;
+
+    Dim count = one_sided_if(is_one_sided && !is_inverse, length);
+    y = transform(g, gives_real ? mirrored(g, y, length) : with_length(g, y, length), count,
+                  is_inverse, 0);
+    if (is_inverse)
+        y = t_div(g, y, dim_like(g, y, length));
+    Dim parts = dim(gives_real ? 1 : 2);
+    y = t_reshape(g, t_slice_axis(g, y, 1, dim(0), parts, 1),
+                  shape_join(outer, SHAPE(parts, count)));
+    node->out[0] = t_cast(g, t_move_axis(g, y, rank - 1, axis), x->type);
+}
+
+void lower_stft(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], window = node->in[2];
+    /* PyTorch's exporter leaves out the axis of the parts. */
+    x = x->shape.rank == 2 ? t_insert_axis(g, x, 2) : x;
+    if (!check_signal(node, x, 3, 3) ||
+        (window && !onnx_check_rank(node, window, 1, 1, "the window")))
+        return;
+    Dim batch = x->shape.dims[0], extent = x->shape.dims[1], parts = x->shape.dims[2];
+    Dim step = onnx_input_dim(node, 1, dim(1), ANY_LENGTH, "frame_step");
+    Dim length = onnx_input_dim(node, 3, window ? window->shape.dims[0] : extent, ANY_LENGTH,
+                                "frame_length");
+    t_require_at_most(g, length, extent, "the length of a frame");
+    if (onnx_failed(node))
+        return;
+    Shape frames = SHAPE(dim_offset(dim_div(dim_sub(extent, length), step), 1), length);
+    Value times = t_add(g, t_mul(g, positions_along(g, frames, 0), t_dim(g, step)),
+                        positions_along(g, frames, 1));
+    Value y = t_move_axis(g, t_gather(g, widened(g, x), times, 1), 3, 2);
+    if (window && onnx_check_shape(node, window, SHAPE(length), "the window"))
+        y = t_mul(g, y, widened(g, window));
+
+    Dim count = one_sided_if(onnx_flag(node, "onesided", true), length);
+    y = transform(g, t_reshape(g, y, SHAPE(dim_mul(batch, frames.dims[0]), parts, length)), count,
+                  false, 0);
+    y = t_move_axis(g, t_reshape(g, y, SHAPE(batch, frames.dims[0], dim(2), count)), 2, 3);
+    node->out[0] = t_cast(g, y, x->type);
+}
+
+/* a - b cos(2 pi i / period) + c cos(4 pi i / period) */
+static void lower_cosine_window(Graph *g, OnnxNode *node, double a, double b, double c)
+{
+    Type type = onnx_type(node, "output_datatype", TYPE_F32);
+    Type real = type == TYPE_F64 ? type : TYPE_F32;
+    Dim size = onnx_input_dim(node, 0, dim(0), ANY_EXTENT, "size");
+    Dim period = onnx_flag(node, "periodic", true) ? size : dim_offset(size, -1);
+    Value i = t_iota(g, size);
+    Value y = t_sub(g, t_number(g, real, a), scaled(g, cosine_of_turn(g, i, period, real), b));
+    if (c != 0)
+        y = t_add(g, y, scaled(g, cosine_of_turn(g, scaled(g, i, 2), period, real), c));
+    node->out[0] = t_cast(g, y, type);
+}
+
+void lower_hann_window(Graph *g, OnnxNode *node)
+{
+    lower_cosine_window(g, node, 0.5, 0.5, 0);
+}
+
+void lower_hamming_window(Graph *g, OnnxNode *node)
+{
+    double alpha = node->opset < 29 ? 25.0 / 46 : 0.54;
+    lower_cosine_window(g, node, onnx_float(node, "alpha", alpha),
+                        onnx_float(node, "beta", 1 - alpha), 0);
+}
+
+void lower_blackman_window(Graph *g, OnnxNode *node)
+{
+    lower_cosine_window(g, node, 0.42, 0.5, 0.08);
+}
+
+/* The frequency bins at which the triangles begin, peak and end: evenly spaced in log(1 + f / 700).
+ */
+static Value mel_corners(Graph *g, OnnxNode *node, Dim count, Dim length)
+{
+    static const char *const names[] = {"sample_rate", "lower_edge_hertz", "upper_edge_hertz"};
+    const double knee = 700;
+    /* Doubles keep the rounding down from going astray, but not every GPU has them. */
+    Type type = TYPE_F64;
+    Value given[3];
+    for (int i = 0; i < 3; i++) {
+        node->in[2 + i] = onnx_input_specialized(node, 2 + i);
+        given[i] = onnx_input_scalar(node, 2 + i, names[i]);
+        type = given[i]->is_known && dim_is_constant(dim_add(count, length)) ? type : TYPE_F32;
+    }
+    Value low = t_unary(g, OP_LOG1P, scaled(g, t_cast(g, given[1], type), 1 / knee));
+    Value high = t_unary(g, OP_LOG1P, scaled(g, t_cast(g, given[2], type), 1 / knee));
+    Value step = t_div(g, t_sub(g, high, low), dim_like(g, low, count));
+    Value pitches = t_add(g, t_mul(g, t_cast(g, t_iota(g, count), type), step), low);
+    Value hertz = scaled(g, t_unary(g, OP_EXPM1, pitches), knee);
+    Value bins = t_div(g, t_mul(g, hertz, dim_like(g, low, dim_offset(length, 1))),
+                       t_cast(g, given[0], type));
+    return t_unary(g, OP_FLOOR, bins);
+}
+
+void lower_mel_weight_matrix(Graph *g, OnnxNode *node)
+{
+    Type type = onnx_type(node, "output_datatype", TYPE_F32),
+         real = type == TYPE_F64 ? type : TYPE_F32;
+    Dim bands = onnx_input_dim(node, 0, dim(0), ANY_EXTENT, "num_mel_bins");
+    Dim length = onnx_input_dim(node, 1, dim(0), ANY_EXTENT, "dft_length");
+    Value corners = t_cast(g, mel_corners(g, node, dim_offset(bands, 2), length), real);
+    Value left = t_slice_axis(g, corners, 0, dim(0), bands, 1),
+          peak = t_slice_axis(g, corners, 0, dim(1), bands, 1);
+    Value right = t_slice_axis(g, corners, 0, dim(2), bands, 1);
+    Value bin = t_insert_axis(g, t_cast(g, t_iota(g, one_sided_if(true, length)), real), 1);
+    Value foot = t_select(g, t_binary(g, OP_LESS, bin, peak), left, right);
+    Value slope = t_div(g, t_sub(g, bin, foot), t_sub(g, peak, foot)), zero = t_number(g, real, 0);
+    Value is_inside =
+        t_binary(g, OP_AND, t_binary(g, OP_LESS, left, bin), t_binary(g, OP_LESS, bin, right));
+    Value y = t_select(g, t_binary(g, OP_EQUAL, bin, peak), t_number(g, real, 1),
+                       t_select(g, is_inside, slope, zero));
+    node->out[0] = t_cast(g, y, type);
+}
