@@ -301,9 +301,17 @@ bool k_fuses(const Builder *b, Type type)
     return may_fuse(b->target, type) && !b->target->is_gpu;
 }
 
+/* A GPU's driver may turn x * y + (x * u + v) into x * (y + u) + v, which loses the low digits. */
+static bool invites_factoring(const Target *target, Expr x, Expr y, Expr z)
+{
+    return target->is_gpu && z->op == K_FMA &&
+           (z->operands[0] == x || z->operands[0] == y || z->operands[1] == x ||
+            z->operands[1] == y);
+}
+
 Expr k_madd(Builder *b, Expr x, Expr y, Expr z)
 {
-    if (!may_fuse(b->target, x->type.element))
+    if (!may_fuse(b->target, x->type.element) || invites_factoring(b->target, x, y, z))
         return k_add(b, k_mul(b, x, y), z);
     require_alike(K_FMA, x, y);
     require_alike(K_FMA, x, z);

@@ -91,7 +91,7 @@ def test_help_and_version():
         ("", "no model given"),
         ("pair.onnx", "-o pair.so"),
         ("pair.onnx -o", "-o needs a value"),
-        ("pair.onnx -o pair.dll", ".so, .a or .o"),
+        ("pair.onnx -o pair.dll", ".so, .a, .o, .c, .wasm or .spv"),
         ("pair.onnx x.npy -o m.so", "expected one model"),
         ("pair.onnx -o m.so --dmi batch=1", "did you mean '--dim'"),
         ("pair.onnx -o m.so --json", "only for 'onnxcc inspect' or 'onnxcc bench'"),
@@ -277,11 +277,13 @@ def test_depfile_drives_ninja(folder):
 def test_every_stage_can_be_dumped(folder):
     line = next(line for line in run_onnxcc("--help").stdout.split("\n") if "STAGE is" in line)
     stages = line.partition(":")[2].split()
-    assert (stages[0], stages[-3:]) == ("import", ["kernels", "llvm", "asm"])
+    code = ["kernels", "llvm", "asm", "wat", "glsl", "wgsl"]
+    assert (stages[0], stages[-len(code) :]) == ("import", code)
     before = contents(folder)
     dumps = {stage: run_onnxcc("pair.onnx", "--dump", stage).stdout for stage in stages}
-    assert all("positive" in dumps[stage] for stage in stages[:-3])
+    assert all("positive" in dumps[stage] for stage in stages[: -len(code)])
     assert ("define " in dumps["llvm"], ".text" in dumps["asm"]) == (True, True)
+    assert ("#version" in dumps["glsl"], "@compute" in dumps["wgsl"]) == (True, True)
     assert contents(folder) == before
 
     assert (

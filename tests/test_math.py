@@ -160,10 +160,21 @@ def test_functions(run, count, dtype, options):
         assert_within(name, got, function(x.astype(WIDER[dtype])), [x], least_scale)
 
 
-def test_a_gpu_keeps_the_steps_of_exp_apart(run, count):
-    x = singles(np.float32, count)
-    [got] = run("y = Exp(x)", {"x": x}, VULKAN)
-    assert_within("Exp", got, np.exp(x.astype(np.float64)), [x])
+def test_a_gpu_keeps_multiply_adds_apart(run):
+    x, y = np.linspace([-80, 0.5], [80, 2], 4096, dtype=np.float32).T.copy()
+    exp, power = run("exp = Exp(x) pow = Pow(y, x)", {"x": x, "y": y}, VULKAN)
+    assert_within("Exp", exp, np.exp(x.astype(np.float64)), [x])
+    assert_within("Pow", power, np.power(y.astype(np.float64), x), [y, x])
+
+
+def test_a_gpu_keeps_nan_and_the_sign_of_zero(run):
+    x, zero = edges(np.float32), np.float32(0)
+    x = x[(x == 0) | ~(np.abs(x) < np.finfo(np.float32).smallest_normal)]
+    nodes = "a = Sub(z, x) b = Mul(x, z) c = Div(x, z) d = Div(z, x) e = Round(wide)"
+    results = run(nodes, {"x": x, "wide": edges(np.float64)}, VULKAN, {"z": zero})
+    want = [zero - x, x * zero, x / zero, zero / x, np.rint(edges(np.float64))]
+    for got, truth in zip(results, want, strict=True):
+        assert_same(got, truth)
 
 
 @each_machine

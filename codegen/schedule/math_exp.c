@@ -28,10 +28,7 @@ static Reduced reduce(Builder *b, Expr x, int offset)
     Wide log_two = split_log_two(b, x);
     Expr shifted = k_madd(b, x, k_like(b, x, M_LOG2E), rounder(b, x, offset));
     Expr n = k_sub(b, shifted, rounder(b, x, offset));
-    /* This step is exact either way, but a GPU's driver may merge two multiply-adds by n. */
-    Expr minus_high = k_unary(b, K_NEG, log_two.high);
-    Expr rest =
-        k_target(b)->is_gpu ? k_add(b, k_mul(b, n, minus_high), x) : k_madd(b, n, minus_high, x);
+    Expr rest = k_madd(b, n, k_unary(b, K_NEG, log_two.high), x);
     return (Reduced){k_madd(b, n, k_unary(b, K_NEG, log_two.low), rest), bits_of(b, shifted)};
 }
 

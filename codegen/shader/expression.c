@@ -3,17 +3,23 @@
 
 #include "support/diagnostic.h"
 
+#include <math.h>
+
 static bool is_pair(Type type)
 {
     return type == TYPE_I64 || type == TYPE_U64;
 }
 
-/* Whether a compiler could fuse or reorder a step of x. Only K_FMA leaves it that choice. */
+/* K_FMA does not count, since a compiler is free to treat that as it likes. */
+static bool is_float_arithmetic(Expr x)
+{
+    return type_is_float(x->type.element) && (x->op == K_NEG || (x->op >= K_ADD && x->op <= K_DIV));
+}
+
+/* Whether a compiler could fuse or reorder a step of x. */
 static bool rounds(Expr x)
 {
-    bool is_arithmetic =
-        x->op == K_NEG || x->op == K_ADD || x->op == K_SUB || x->op == K_MUL || x->op == K_DIV;
-    if (is_arithmetic && type_is_float(x->type.element))
+    if (is_float_arithmetic(x))
         return true;
     for (int i = 0; i < x->operand_count; i++)
         if (rounds(x->operands[i]))
@@ -233,6 +239,8 @@ static bool needs_helper(const Shader *shader, Expr x)
     Type element = x->operands[0]->type.element;
     if (is_pair(element))
         return x->op == K_NEG || (x->op >= K_ADD && x->op <= K_LESS_EQUAL);
+    if (x->op == K_ROUND)
+        return element == TYPE_F64;
     if (x->op == K_MIN || x->op == K_MAX)
         return type_is_float(element);
     return x->op == K_REM && element == TYPE_I32 && !shader->dialect->has_signed_remainder;
@@ -254,6 +262,29 @@ static bool is_literal(Expr x)
            ((x->op == K_VECTOR || x->op == K_SPLAT) && has_literal_operands(x));
 }
 
+/*
+ * Drivers turn x * 0 into 0, x + 0 into x and x / 0 into anything, `precise` or not. The sign of
+ * the group's number is a zero that they cannot know.
+ */
+static Phrase print_hidden_zero(const Shader *shader, Expr zero)
+{
+    Phrase value = construct(shader, (KType){zero->type.element, 1}, (Phrase){"group >> 31u"});
+    if (zero->type.lanes > 1)
+        value = construct(shader, zero->type, value);
+    return signbit(zero->constant.real) ? phrase_prefix(shader, "-", value) : value;
+}
+
+static Phrase print_operand(Shader *shader, Expr x, int number)
+{
+    Expr operand = x->operands[number];
+    if (is_float_arithmetic(x) && operand->op == K_CONSTANT && operand->constant.real == 0)
+        return print_hidden_zero(shader, operand);
+    /* A compiler would fold x in a wider type, and WGSL refuses a result that does not fit. */
+    if (number == 0 && !is_literal(x) && has_literal_operands(x))
+        return declare_temporary(shader, operand);
+    return shader_expression(shader, operand);
+}
+
 Phrase shader_expression(Shader *shader, Expr x)
 {
     if (x->op == K_CONSTANT)
@@ -265,13 +296,9 @@ Phrase shader_expression(Shader *shader, Expr x)
     if (x->op == K_SHUFFLE)
         return print_shuffle(shader, x);
 
-    /* A compiler would fold it in a wider type, and WGSL refuses a result that then does not fit.
-     */
-    bool would_fold = !is_literal(x) && has_literal_operands(x);
     Phrase operands[4] = {0};
     for (int i = 0; i < x->operand_count; i++)
-        operands[i] = would_fold && i == 0 ? declare_temporary(shader, x->operands[i])
-                                           : shader_expression(shader, x->operands[i]);
+        operands[i] = print_operand(shader, x, i);
     if (needs_helper(shader, x))
         return phrase_helper(shader, kernel_op_name(x->op), x->operands[0]->type, operands,
                              x->operand_count);

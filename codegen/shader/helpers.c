@@ -28,6 +28,14 @@ static const Definition DEFINITIONS[] = {
     {"min_", "T", "T a, T b", "return mix(b, a, less(a, b));"},
     {"max_", "T", "T a, T b", "return mix(b, a, less(b, a));"},
     {"rem_", "T", "T a, T b", "return a - a / b * b;"},
+    /* lavapipe's roundEven of a double does not round to nearest. */
+    {"round_f64", "double", "double a",
+     "double whole = floor(abs(a));\n"
+     "double rest = abs(a) - whole;\n"
+     "bool is_odd = floor(whole * 0.5lf) != whole * 0.5lf;\n"
+     "double size = whole + double(mix(0.5lf < rest, 0.5lf <= rest, is_odd));\n"
+     "uint sign_bit = unpackDouble2x32(a).y & 0x80000000u;\n"
+     "return packDouble2x32(unpackDouble2x32(size) | uvec2(0u, sign_bit));"},
     {"from_bits_f32", "float", "uint a", "return uintBitsToFloat(a);"},
     {"from_bits_f64", "double", "uvec2 a", "return packDouble2x32(a);"},
 
