@@ -3,7 +3,7 @@
 # longer than a small model does.
 clang = find_program('clang-19', 'clang')
 runtime_flags = [
-  '-std=c11', '-O2', '-ffreestanding', '-fPIC', '-fasynchronous-unwind-tables',
+  '-std=c11', '-ffreestanding', '-fPIC', '-fasynchronous-unwind-tables',
   '-fno-stack-protector', '-fno-ident', '-fno-addrsig', '-fno-verbose-asm',
   '-Wall', '-Wextra', '-Wconversion', '-Wno-missing-field-initializers',
   '-I' + meson.project_source_root(),
@@ -43,6 +43,8 @@ foreach suffix, sources : executor_sources
       depfile: architecture + suffix + '.d',
       command: [
         clang, f'--target=@architecture@-linux-gnu', runtime_flags, flags, inclusions,
+        # The driver does a GPU's work, and each compile has to assemble this code.
+        suffix == '' ? '-O2' : '-Oz',
         '-MD', '-MF', '@DEPFILE@', '-S', '@INPUT@', '-o', '@OUTPUT@',
       ],
     )

@@ -7,7 +7,8 @@
 
 static const ShaderDialect GLSL = {
     .language = SHADER_GLSL,
-    .preamble = "#version 450\n",
+    /* For 450, glslang would take 80 ms longer to declare built-ins that no kernel uses. */
+    .preamble = "#version 440\n#extension GL_EXT_shader_integer_mix : require\n",
     .read_buffer = "layout(binding = $1) restrict readonly buffer Binding$1 { $3 $2[]; };\n",
     .written_buffer = "layout(binding = $1) restrict buffer Binding$1 { $3 $2[]; };\n",
     .atomic_buffer = "layout(binding = $1) restrict coherent buffer Binding$1 { $3 $2[]; };\n",
