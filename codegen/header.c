@@ -110,6 +110,11 @@ const char *header_missing_bound(Arena *arena, const Program *program)
     int axis;
     const ProgramTensor *tensor =
         find_unbounded(program->inputs.items, program->inputs.count, &axis);
+    if (!tensor && program->unbounded)
+        return arena_format(arena,
+                            "the size '%s', which the model works out as it runs, has no bound; "
+                            "give it one with --dim '%s=0..MAX'",
+                            program->unbounded, program->unbounded);
     if (!tensor)
         tensor = find_unbounded(program->outputs.items, program->outputs.count, &axis);
     if (!tensor)

@@ -147,7 +147,7 @@ Value onnx_tensor(const OnnxNode *node, const char *name)
         refuse_type(node, name, ATTRIBUTE_TENSOR);
         return NULL;
     }
-    return import_constant(node->source->scope->importer, attribute->t, attribute->sparse_tensor);
+    return import_constant(node->source->scope, attribute->t, attribute->sparse_tensor);
 }
 
 Type onnx_type(const OnnxNode *node, const char *name, Type fallback)

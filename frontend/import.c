@@ -1,5 +1,31 @@
 #include "frontend/importer.h"
 
+#include <string.h>
+
+/* A size that is defined at run time is named TENSOR#LABEL, and exists only once it is lowered. */
+static const Table *bounds_of_sizes(const ImportOptions *options, Arena *arena)
+{
+    Table *bounds = ARENA_COPY(arena, Table, &(Table){.arena = arena}, 1);
+    for (int i = 0; i < options->dims.count; i++) {
+        SizeBound bound = {options->dims.items[i].extent.range};
+        if (strchr(options->dims.items[i].name, '#'))
+            names_put(bounds, options->dims.items[i].name, ARENA_COPY(arena, SizeBound, &bound, 1));
+    }
+    return bounds;
+}
+
+static bool check_bounds_used(const Importer *importer)
+{
+    for (int i = 0; i < importer->options->dims.count; i++) {
+        const char *name = importer->options->dims.items[i].name;
+        const SizeBound *bound = names_get(importer->g->bounds, name);
+        if (bound && !bound->is_used)
+            return fail(importer->diagnostic, STATUS_USAGE, "the model has no dimension '%s'",
+                        name);
+    }
+    return true;
+}
+
 static bool import_graph(Scope *scope, const GraphProto *graph)
 {
     Importer *importer = scope->importer;
@@ -12,13 +38,19 @@ static bool import_graph(Scope *scope, const GraphProto *graph)
     if (!order_nodes(scope, body, &nodes) || !check_operators(scope, nodes) ||
         !import_inputs(scope, graph, body.outputs))
         return false;
-    Value *results = ARENA_ARRAY(importer->arena, Value, body.outputs.count);
+    Item *results = ARENA_ARRAY(importer->arena, Item, body.outputs.count);
     if (!lower_body(scope, body, results))
         return false;
-    for (int i = 0; i < body.outputs.count; i++)
-        import_output(importer, body.outputs.items[i], results[i]);
+    for (int i = 0; i < body.outputs.count; i++) {
+        if (results[i].kind != ITEM_TENSOR || results[i].is_present)
+            return fail(importer->diagnostic, STATUS_REFUSED,
+                        "the output '%s' is %s, and outputs must be tensors; choose others with "
+                        "--outputs",
+                        body.outputs.items[i], item_noun(results[i]));
+        import_output(importer, body.outputs.items[i], results[i].parts.items[0]);
+    }
     const Graph *g = importer->g;
-    return !failed(importer->diagnostic) &&
+    return !failed(importer->diagnostic) && check_bounds_used(importer) &&
            image_check_names(importer->options->image_outputs, g->outputs.items, g->outputs.count,
                              false, importer->diagnostic);
 }
@@ -51,9 +83,13 @@ bool import_model(Imported *imported, const char *path, const ImportOptions *opt
         .functions = {.arena = arena},
         .specialized = {.arena = arena},
     };
+    importer.g->bounds = bounds_of_sizes(options, arena);
     declare_functions(&importer, model);
     imported->opset = standard_opset(&importer, model->opset_import, model->n_opset_import, 0);
-    Scope scope = {.importer = &importer, .opset = imported->opset, .bindings = {.arena = arena}};
+    Scope scope = {.importer = &importer,
+                   .g = importer.g,
+                   .opset = imported->opset,
+                   .bindings = {.arena = arena}};
     if (failed(diagnostic) || !import_graph(&scope, model->graph))
         return false;
 

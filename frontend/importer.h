@@ -1,6 +1,7 @@
 /* What the parts of the importer share. Lowerings see only frontend/node.h. */
 #pragma once
 
+#include "frontend/item.h"
 #include "frontend/node.h"
 #include "frontend/tensors.h"
 
@@ -8,6 +9,12 @@ enum { NEWEST_OPSET = 29 };
 
 typedef LIST(const char *) Names;
 typedef LIST(const NodeProto *) Nodes;
+typedef struct Nest Nest;
+
+typedef struct Items {
+    Item *items;
+    int count;
+} Items;
 
 typedef struct Importer {
     Arena *arena;
@@ -24,6 +31,8 @@ typedef struct Importer {
 typedef struct Scope Scope;
 struct Scope {
     Importer *importer;
+    Graph *g;                      /* The importer's, or the body of a loop */
+    Nest *nest;                    /* If `g` is not the outer scope's (frontend/nest.h) */
     const Scope *outer;            /* The graph around a subgraph */
     const FunctionProto *function; /* The function that these nodes are part of, */
     const NodeSource *call;        /* and the node that called it */
@@ -35,6 +44,7 @@ struct Scope {
 struct NodeSource {
     Scope *scope;
     const NodeProto *proto;
+    Item *in, *out; /* As the node's, for a lowering that deals in more than tensors */
 };
 
 /* The nodes of a graph or a function, and the names that are wanted of them. */
@@ -48,15 +58,27 @@ typedef struct Body {
 
 Body graph_body(Arena *arena, const GraphProto *graph);
 Body function_body(Arena *arena, const FunctionProto *function);
-void scope_bind(Scope *scope, const char *name, Value value);
+/* A scope without bindings of its own, for the same graph. */
+Scope scope_inside(const Scope *outer);
+void scope_bind(Scope *scope, const char *name, Item item);
 void scope_bind_initializers(Scope *scope, const GraphProto *graph);
 /* Whether this scope itself binds the name. */
 bool scope_binds(const Scope *scope, const char *name);
 /* Poison if the name is unknown, or its initializer is bad. */
-Value scope_lookup(const Scope *scope, const char *name);
+Item scope_lookup(const Scope *scope, const char *name);
 /* Exactly one of the two is given. */
-Value import_constant(Importer *importer, const TensorProto *dense,
+Value import_constant(const Scope *scope, const TensorProto *dense,
                       const SparseTensorProto *sparse);
+
+/* nest.c. What is of the graph around the scope, as the scope's own graph has it. */
+
+Value scope_capture(const Scope *scope, Value v);
+Item scope_capture_item(const Scope *scope, Item item);
+
+/* node.c */
+
+/* The value with sample inputs in place of the graph's. */
+Value specialize(const Scope *scope, Value v);
 
 /* order.c */
 
@@ -73,6 +95,7 @@ typedef struct Operator {
     int since, least_inputs, most_inputs;
     void (*lower)(Graph *g, OnnxNode *node);
     ScalarOp op;
+    bool takes_items;
 } Operator;
 
 /* The version of the standard domain among these imports, or `fallback`. */
@@ -87,8 +110,13 @@ bool check_operators(const Scope *scope, Nodes nodes);
 
 /* lower.c */
 
-/* `results` receives a value for each of the body's outputs. */
-bool lower_body(Scope *scope, Body body, Value *results);
+/* `results` receives an item for each of the body's outputs. */
+bool lower_body(Scope *scope, Body body, Item *results);
+/* Lowers an attribute of the node in the graph of `around`, as far as its first outputs. */
+void lower_subgraph(const OnnxNode *node, const char *name, const Scope *around, Items inputs,
+                    Items results);
+/* Refuses a subgraph that could not be lowered whatever its inputs. */
+bool check_subgraph(const OnnxNode *node, const char *name);
 
 /* attributes.c */
 

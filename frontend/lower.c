@@ -1,60 +1,57 @@
-/* Lowers nodes one by one. Functions and the subgraphs that a lowering picks are inlined. */
+/* Lowers nodes one by one. Functions are inlined, and so are subgraphs, where a lowering says. */
 #include "frontend/importer.h"
 
 /* A small file can hold functions whose calls multiply without end. */
 enum { MAX_DEPTH = 100, MAX_NODES = 1 << 20 };
 
-static bool check_depth(const Scope *scope)
+static void lower_into(const OnnxNode *node, Scope *inner, Body body, Items results)
 {
-    if (scope->depth > MAX_DEPTH)
-        t_fail(scope->importer->g, "functions and subgraphs are nested more than %d deep",
-               MAX_DEPTH);
-    return !failed(scope->importer->diagnostic);
-}
-
-static void lower_into_outputs(OnnxNode *node, Scope *inner, Body body)
-{
-    if (node->output_count > body.outputs.count)
-        t_fail(node->g, "it has %d outputs, but its body has only %d", node->output_count,
+    if (results.count > body.outputs.count)
+        t_fail(node->g, "it needs %d outputs of its body, which has only %d", results.count,
                body.outputs.count);
-    body.outputs.count = node->output_count;
-    const Origin *origin = node->g->origin;
-    if (check_depth(inner))
-        lower_body(inner, body, node->out);
-    node->g->origin = origin;
+    if (inner->depth > MAX_DEPTH)
+        t_fail(node->g, "functions and subgraphs are nested more than %d deep", MAX_DEPTH);
+    body.outputs.count = results.count;
+    const Origin *origin = inner->g->origin;
+    if (!onnx_failed(node))
+        lower_body(inner, body, results.items);
+    inner->g->origin = origin;
 }
 
-static Scope subgraph_scope(const OnnxNode *node, const GraphProto *graph)
-{
-    const Scope *outer = node->source->scope;
-    Scope inner = *outer;
-    inner.outer = outer;
-    inner.depth++;
-    inner.bindings = (Table){.arena = node->g->arena};
-    scope_bind_initializers(&inner, graph);
-    return inner;
-}
-
-void onnx_inline_graph(OnnxNode *node, const char *name)
+void lower_subgraph(const OnnxNode *node, const char *name, const Scope *around, Items inputs,
+                    Items results)
 {
     const GraphProto *graph = graph_attribute(node, name);
     if (!graph)
         return;
-    Scope inner = subgraph_scope(node, graph);
-    lower_into_outputs(node, &inner, graph_body(node->g->arena, graph));
+    if (graph->n_input != (size_t)inputs.count)
+        t_fail(node->g, "the subgraph '%s' must have %d inputs, but has %zu", name, inputs.count,
+               graph->n_input);
+    Scope inner = scope_inside(around);
+    inner.depth++;
+    scope_bind_initializers(&inner, graph);
+    for (int i = 0; i < inputs.count && !onnx_failed(node); i++)
+        scope_bind(&inner, graph->input[i]->name, inputs.items[i]);
+    lower_into(node, &inner, graph_body(node->g->arena, graph), results);
+}
+
+bool check_subgraph(const OnnxNode *node, const char *name)
+{
+    const GraphProto *graph = graph_attribute(node, name);
+    if (!graph)
+        return false;
+    Scope inner = scope_inside(node->source->scope);
+    Nodes nodes = {0};
+    return order_nodes(&inner, graph_body(node->g->arena, graph), &nodes) &&
+           check_operators(&inner, nodes);
 }
 
 Value onnx_apply_graph(const OnnxNode *node, const char *name, Value input)
 {
-    const GraphProto *graph = graph_attribute(node, name);
-    if (!graph || graph->n_input != 1 || graph->n_output != 1)
-        return t_fail(node->g, "the subgraph '%s' must have one input and one output", name);
-    Scope inner = subgraph_scope(node, graph);
-    scope_bind(&inner, graph->input[0]->name, input);
-    Value output = input;
-    OnnxNode call = {.g = node->g, .output_count = 1, .out = &output};
-    lower_into_outputs(&call, &inner, graph_body(node->g->arena, graph));
-    return output;
+    Item in = item_of_tensor(node->g, input), out = in;
+    lower_subgraph(node, name, node->source->scope, (Items){&in, 1}, (Items){&out, 1});
+    return out.kind == ITEM_TENSOR ? out.parts.items[0]
+                                   : t_fail(node->g, "the subgraph '%s' must give a tensor", name);
 }
 
 static bool is_inside(const Scope *scope, const FunctionProto *function)
@@ -76,6 +73,7 @@ static void inline_call(OnnxNode *node, const FunctionProto *function)
                function->n_input);
     Scope inner = {
         .importer = importer,
+        .g = caller->g,
         .function = function,
         .call = node->source,
         .opset = standard_opset(importer, function->opset_import, function->n_opset_import,
@@ -84,8 +82,10 @@ static void inline_call(OnnxNode *node, const FunctionProto *function)
         .bindings = {.arena = importer->arena},
     };
     for (size_t i = 0; i < function->n_input; i++)
-        scope_bind(&inner, function->input[i], i < (size_t)node->input_count ? node->in[i] : NULL);
-    lower_into_outputs(node, &inner, function_body(importer->arena, function));
+        scope_bind(&inner, function->input[i],
+                   i < (size_t)node->input_count ? node->source->in[i] : (Item){0});
+    lower_into(node, &inner, function_body(importer->arena, function),
+               (Items){node->source->out, node->output_count});
 }
 
 static void apply_operator(OnnxNode *node, const Operator *row)
@@ -96,8 +96,12 @@ static void apply_operator(OnnxNode *node, const Operator *row)
     if (node->input_count > row->most_inputs)
         t_fail(node->g, "it has %d inputs, but takes at most %d in opset %d", node->input_count,
                row->most_inputs, node->opset);
-    for (int i = 0; i < required; i++)
-        if (!node->in[i])
+    for (int i = 0; i < node->input_count && !row->takes_items; i++)
+        if (!node->in[i] && node->source->in[i].kind != ITEM_NONE)
+            t_fail(node->g, "input %d must be a tensor, but is %s", i,
+                   item_noun(node->source->in[i]));
+    for (int i = 0; i < (row->takes_items ? row->least_inputs : required); i++)
+        if (node->source->in[i].kind == ITEM_NONE)
             t_fail(node->g, "input %d is missing, and opset %d requires it", i, node->opset);
     node->op = row->op;
     if (!onnx_failed(node))
@@ -108,22 +112,28 @@ static void read_inputs(OnnxNode *node)
 {
     const NodeProto *proto = node->source->proto;
     for (size_t i = 0; i < proto->n_input; i++) {
-        node->in[i] = *proto->input[i] ? scope_lookup(node->source->scope, proto->input[i]) : NULL;
-        if (node->in[i])
+        if (!*proto->input[i])
+            continue;
+        Item item = node->source->in[i] = scope_lookup(node->source->scope, proto->input[i]);
+        if (item.kind == ITEM_TENSOR && !item.is_present)
+            node->in[i] = item.parts.items[0];
+        if (item.kind != ITEM_NONE)
             node->input_count = (int)i + 1;
     }
 }
 
-static void bind_outputs(const OnnxNode *node)
+/* Where no item can be an output, one that is missing is not supported. */
+static void bind_outputs(const OnnxNode *node, bool gives_items)
 {
     for (int i = 0; i < node->output_count && !onnx_failed(node); i++) {
         const char *name = node->source->proto->output[i];
+        Item item = node->out[i] ? item_of_tensor(node->g, node->out[i]) : node->source->out[i];
         if (!onnx_wants(node, i))
             continue;
-        if (!node->out[i])
+        if (item.kind == ITEM_NONE && !gives_items)
             t_fail(node->g, "its output %d, '%s', is not supported; leave it out", i, name);
         else
-            scope_bind(node->source->scope, name, node->out[i]);
+            scope_bind(node->source->scope, name, item);
     }
 }
 
@@ -131,8 +141,9 @@ static bool lower_node(Scope *scope, const NodeProto *proto)
 {
     Importer *importer = scope->importer;
     Arena *arena = importer->arena;
-    Graph *g = importer->g;
-    NodeSource source = {scope, proto};
+    Graph *g = scope->g;
+    NodeSource source = {scope, proto, ARENA_ARRAY(arena, Item, proto->n_input + NODE_SLOTS),
+                         ARENA_ARRAY(arena, Item, proto->n_output + NODE_SLOTS)};
     OnnxNode node = {
         .g = g,
         .opset = scope->opset,
@@ -149,18 +160,19 @@ static bool lower_node(Scope *scope, const NodeProto *proto)
         t_fail(g, "the model is too large: it expands to more than %d nodes", MAX_NODES);
 
     const FunctionProto *function = find_function(importer, proto);
+    const Operator *row = function ? NULL : find_operator(proto, scope->opset);
     if (function)
         inline_call(&node, function);
     else
-        apply_operator(&node, find_operator(proto, scope->opset));
-    bind_outputs(&node);
+        apply_operator(&node, row);
+    bind_outputs(&node, function || row->takes_items);
     g->origin = NULL;
     if (onnx_failed(&node))
         fail_context(importer->diagnostic, "%s", node_string(arena, proto));
     return !onnx_failed(&node);
 }
 
-bool lower_body(Scope *scope, Body body, Value *results)
+bool lower_body(Scope *scope, Body body, Item *results)
 {
     Nodes nodes = {0};
     if (!order_nodes(scope, body, &nodes) || !check_operators(scope, nodes))

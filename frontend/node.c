@@ -34,9 +34,9 @@ Shape onnx_shape(const OnnxNode *node, const char *name)
                                                                                  : SCALAR_SHAPE;
 }
 
-/* The value with sample inputs in place of the graph's. */
-static Value specialize(Importer *importer, Value v, int depth)
+static Value specialize_from(const Scope *scope, Value v, int depth)
 {
+    Importer *importer = scope->importer;
     Value found = map_get(&importer->specialized, v);
     if (found)
         return found;
@@ -46,18 +46,23 @@ static Value specialize(Importer *importer, Value v, int depth)
     Value *operands = ARENA_ARRAY(importer->arena, Value, v->operand_count);
     bool are_known = true;
     for (int i = 0; i < v->operand_count && are_known; i++) {
-        operands[i] = specialize(importer, v->operands[i], depth + 1);
+        operands[i] = specialize_from(scope, v->operands[i], depth + 1);
         are_known = operands[i]->is_known;
     }
-    Value result = are_known ? t_rebuild(importer->g, v, operands) : v;
+    Value result = are_known ? t_rebuild(scope->g, v, operands) : v;
     map_put(&importer->specialized, v, result);
     return result;
+}
+
+Value specialize(const Scope *scope, Value v)
+{
+    return specialize_from(scope, v, 0);
 }
 
 Value onnx_input_specialized(const OnnxNode *node, int input)
 {
     Value v = node->in[input];
-    return v ? specialize(node->source->scope->importer, v, 0) : NULL;
+    return v ? specialize(node->source->scope, v) : NULL;
 }
 
 bool onnx_input_is_known(const OnnxNode *node, int input)

@@ -87,8 +87,6 @@ Shape onnx_shape(const OnnxNode *node, const char *name);
 Value onnx_tensor(const OnnxNode *node, const char *name);
 /* An attribute that holds a TensorProto.DataType. */
 Type onnx_type(const OnnxNode *node, const char *name, Type fallback);
-/* Lowers a subgraph without inputs in place. Its outputs become the node's. */
-void onnx_inline_graph(OnnxNode *node, const char *name);
 /* The same for a subgraph of one input and one output, which it returns. */
 Value onnx_apply_graph(const OnnxNode *node, const char *name, Value input);
 

@@ -11,6 +11,8 @@ static const Operator operators[] = {
 #define ONNX_OP(name, since, least, most, lowering) {name, since, least, most, lowering, OP_CAST},
 #define ONNX_OP_WITH(name, since, least, most, lowering, op) \
     {name, since, least, most, lowering, op},
+#define ONNX_OP_ITEMS(name, since, least, most, lowering) \
+    {name, since, least, most, lowering, OP_CAST, true},
 #include "frontend/operators.def"
 };
 

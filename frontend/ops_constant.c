@@ -87,13 +87,3 @@ void lower_range(Graph *g, OnnxNode *node)
         y = t_add(g, y, start);
     node->out[0] = t_cast(g, y, node->in[0]->type);
 }
-
-void lower_if(Graph *g, OnnxNode *node)
-{
-    if (!onnx_input_is_known(node, 0))
-        t_fail(g, "a condition that is known only at run time is not supported; fix the sizes that "
-                  "it depends on with --dim, or the values with --bind");
-    bool holds = onnx_input_real(node, 0, 0, "cond") != 0;
-    if (!onnx_failed(node))
-        onnx_inline_graph(node, holds ? "then_branch" : "else_branch");
-}

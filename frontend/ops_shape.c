@@ -3,12 +3,6 @@
 
 #include <inttypes.h>
 
-void lower_identity(Graph *g, OnnxNode *node)
-{
-    (void)g;
-    node->out[0] = node->in[0];
-}
-
 static int clamped_axis(int64_t axis, int rank)
 {
     if (axis < 0)

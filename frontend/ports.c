@@ -231,6 +231,9 @@ static bool apply_dim(Inputs *inputs, const DimOption *option, Names outputs)
     Arena *arena = inputs->importer->arena;
     Suggestion suggestion = {.arena = arena, .typed = option->name};
     Table offered = {.arena = arena};
+    SizeBound *bound = names_get(inputs->importer->g->bounds, option->name);
+    if (bound)
+        bound->is_used = true;
     for (int i = 0; i < inputs->list.count; i++) {
         const Input *input = &inputs->list.items[i];
         for (int axis = 0; axis < input->rank; axis++) {
@@ -246,6 +249,10 @@ static bool apply_dim(Inputs *inputs, const DimOption *option, Names outputs)
     for (int i = 0, axis; i < outputs.count; i++)
         if (names_axis_of(arena, option->name, outputs.items[i], &axis))
             return true;
+    if (bound) {
+        bound->is_used = false;
+        return true;
+    }
     return fail(inputs->importer->diagnostic, STATUS_USAGE, "the model has no dimension '%s'%s",
                 option->name, suggestion_hint(&suggestion));
 }
@@ -397,7 +404,8 @@ bool import_inputs(Scope *scope, const GraphProto *graph, Names outputs)
         return false;
     for (int i = 0; i < inputs.list.count && !failed(importer->diagnostic); i++) {
         const Input *input = &inputs.list.items[i];
-        scope_bind(scope, input->info->name, add_input(importer, input));
+        scope_bind(scope, input->info->name,
+                   item_of_tensor(importer->g, add_input(importer, input)));
         fail_context(importer->diagnostic, "the input '%s'", input->info->name);
     }
     const Graph *g = importer->g;

@@ -2,7 +2,7 @@
 
 /* An initializer is read when it is first used, so one that no output needs does no harm. */
 typedef struct Binding {
-    Value value;
+    Item item;
     const TensorProto *dense;
     const SparseTensorProto *sparse;
 } Binding;
@@ -28,9 +28,18 @@ static void add_binding(Scope *scope, const char *name, Binding binding)
     names_put(&scope->bindings, name, ARENA_COPY(scope->importer->arena, Binding, &binding, 1));
 }
 
-void scope_bind(Scope *scope, const char *name, Value value)
+Scope scope_inside(const Scope *outer)
 {
-    add_binding(scope, name, (Binding){.value = value});
+    Scope inner = *outer;
+    inner.outer = outer;
+    inner.nest = NULL;
+    inner.bindings = (Table){.arena = outer->importer->arena};
+    return inner;
+}
+
+void scope_bind(Scope *scope, const char *name, Item item)
+{
+    add_binding(scope, name, (Binding){.item = item});
 }
 
 void scope_bind_initializers(Scope *scope, const GraphProto *graph)
@@ -49,30 +58,34 @@ bool scope_binds(const Scope *scope, const char *name)
     return names_get(&scope->bindings, name) != NULL;
 }
 
-Value import_constant(Importer *importer, const TensorProto *dense, const SparseTensorProto *sparse)
+Value import_constant(const Scope *scope, const TensorProto *dense, const SparseTensorProto *sparse)
 {
+    TensorReader *reader = &scope->importer->tensors;
     Tensor tensor;
-    bool is_read = dense ? read_tensor(&importer->tensors, dense, &tensor)
-                         : read_sparse_tensor(&importer->tensors, sparse, &tensor);
-    if (!is_read)
-        return t_fail(importer->g, "a tensor cannot be read");
-    return t_constant(importer->g, tensor.type, tensor.shape, tensor.elements);
+    if (!(dense ? read_tensor(reader, dense, &tensor)
+                : read_sparse_tensor(reader, sparse, &tensor)))
+        return t_fail(scope->g, "a tensor cannot be read");
+    return t_constant(scope->g, tensor.type, tensor.shape, tensor.elements);
 }
 
-Value scope_lookup(const Scope *scope, const char *name)
+Item scope_lookup(const Scope *scope, const char *name)
 {
-    Importer *importer = scope->importer;
-    Binding *binding = NULL;
-    for (; scope && !binding; scope = scope->outer)
-        binding = names_get(&scope->bindings, name);
-    if (!binding || failed(importer->diagnostic))
-        return t_fail(importer->g, "no input, initializer or node defines the tensor '%s'", name);
+    Graph *g = scope->g;
+    Binding *binding = names_get(&scope->bindings, name);
+    if (!binding && scope->outer && !failed(g->diagnostic))
+        return scope_capture_item(scope, scope_lookup(scope->outer, name));
+    if (!binding || failed(g->diagnostic))
+        return item_of_tensor(
+            g, t_fail(g, "no input, initializer or node defines the tensor '%s'", name));
     if (binding->dense || binding->sparse) {
-        const Origin *user = importer->g->origin, own = {"initializer", "", name};
-        importer->g->origin = ARENA_COPY(importer->arena, Origin, &own, 1);
-        *binding = (Binding){.value = import_constant(importer, binding->dense, binding->sparse)};
-        importer->g->origin = user;
-        fail_context(importer->diagnostic, "the initializer '%s'", name);
+        const Origin *user = g->origin, own = {"initializer", "", name};
+        g->origin = ARENA_COPY(g->arena, Origin, &own, 1);
+        Value value = import_constant(scope, binding->dense, binding->sparse);
+        g->origin = user;
+        fail_context(g->diagnostic, "the initializer '%s'", name);
+        if (failed(g->diagnostic))
+            return item_of_tensor(g, value);
+        *binding = (Binding){.item = item_of_tensor(g, value)};
     }
-    return binding->value;
+    return binding->item;
 }

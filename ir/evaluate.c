@@ -91,7 +91,7 @@ static Plan *plan_graph(const Graph *g, Arena *arena)
     for (int i = 0; i < g->effects.count; i++) {
         Step *step = ARENA_NEW(arena, Step);
         step->effect = &g->effects.items[i];
-        if (step->effect->kind == EFFECT_DEFINE) {
+        if (step->effect->value) {
             step->operands = ARENA_NEW(arena, Step *);
             step->operands[step->operand_count++] = plan_value(plan, step->effect->value);
         }
@@ -172,54 +172,80 @@ static void copy_elements(void *to, size_t slot, const Array *array)
 
 static bool run_plan(Bindings *bindings, Plan *plan, const Array *inputs);
 
-static bool allocate_results(const Bindings *bindings, const Loop *loop, Array *results)
+static bool allocate_stacks(const Bindings *bindings, const Loop *loop, Array *results)
 {
-    for (int i = 0; i < loop->body->outputs.count; i++) {
+    for (int i = loop->carried_count; i < loop->body->outputs.count; i++) {
         Value output = loop->body->outputs.items[i].value;
-        Shape shape = output->shape;
-        if (i >= loop->carried_count)
-            shape = shape_insert(shape, 0, loop->trips);
-        if (!describe(bindings, &results[i], output->type, shape))
+        if (!describe(bindings, &results[i], output->type,
+                      shape_insert(output->shape, 0, loop->trips)))
             return false;
         allocate(&results[i]);
     }
     return true;
 }
 
-/* The results hold the carried values. An output may be another's input, so a trip reads copies. */
+static Array duplicate(Array array)
+{
+    Array copy = array;
+    allocate(&copy);
+    copy_elements(copy.elements, 0, &array);
+    return copy;
+}
+
+/* All at once, as each may depend on the others. */
+static void set_sizes(Bindings *bindings, const Loop *loop, bool is_next)
+{
+    int64_t *values = allocate_elements(loop->sizes.count, sizeof *values);
+    for (int i = 0; i < loop->sizes.count; i++) {
+        const LoopSize *size = &loop->sizes.items[i];
+        values[i] = bindings_value(bindings, is_next ? size->next : size->first);
+    }
+    for (int i = 0; i < loop->sizes.count; i++)
+        bindings_set(bindings, loop->sizes.items[i].symbol, values[i]);
+    free(values);
+}
+
+/* The results hold the carried values. An output may be another's input, so all are copied first.
+ */
 static bool run_trip(Bindings *bindings, Step *step, Array *inputs, int64_t trip)
 {
     const Loop *loop = step->value->attributes.loop;
     for (int i = 0; i < loop->carried_count; i++)
-        copy_elements(inputs[i].elements, 0, &step->results[i]);
-    bindings_set(bindings, loop->iteration, trip);
+        inputs[i] = step->results[i];
+    if (loop->iteration)
+        bindings_set(bindings, loop->iteration, trip);
     bool ok = run_plan(bindings, step->body, inputs);
-    for (int i = 0; ok && i < step->body->outputs.count; i++)
-        copy_elements(step->results[i].elements, i < loop->carried_count ? 0 : (size_t)trip,
-                      &step->body->outputs.items[i]->array);
+    for (int i = 0; ok && i < step->body->outputs.count; i++) {
+        const Array *output = &step->body->outputs.items[i]->array;
+        if (i < loop->carried_count)
+            step->results[i] = duplicate(*output);
+        else
+            copy_elements(step->results[i].elements, (size_t)trip, output);
+    }
+    for (int i = 0; ok && i < loop->carried_count; i++)
+        free(inputs[i].elements);
     plan_clear(step->body);
+    if (ok)
+        set_sizes(bindings, loop, true);
     return ok;
 }
 
 static bool run_loop(Bindings *bindings, Step *step)
 {
     const Loop *loop = step->value->attributes.loop;
-    if (!allocate_results(bindings, loop, step->results))
+    set_sizes(bindings, loop, false);
+    if (!allocate_stacks(bindings, loop, step->results))
         return false;
-    Arena *arena = arena_create();
-    Array *inputs = ARENA_ARRAY(arena, Array, step->operand_count);
+    Array *inputs = allocate_elements(step->operand_count, sizeof *inputs);
     for (int i = 0; i < step->operand_count; i++) {
         inputs[i] = step->operands[i]->array;
-        if (i < loop->carried_count) {
-            copy_elements(step->results[i].elements, 0, &inputs[i]);
-            inputs[i].elements = arena_allocate(arena, array_bytes(&inputs[i]), 1);
-        }
+        if (i < loop->carried_count)
+            step->results[i] = duplicate(inputs[i]);
     }
     bool ok = true;
-    int64_t trips = bindings_value(bindings, loop->trips);
-    for (int64_t trip = 0; ok && trip < trips; trip++)
+    for (int64_t trip = 0; ok && trip < bindings_value(bindings, loop->trips); trip++)
         ok = run_trip(bindings, step, inputs, trip);
-    arena_destroy(arena);
+    free(inputs);
     return ok;
 }
 
@@ -364,7 +390,7 @@ static bool run_step(Bindings *bindings, Step *step, const Array *inputs)
                                scalar_load(scalar->type, scalar->elements, 0).integer);
     }
     if (step->effect)
-        return bindings_check(bindings, step->effect);
+        return step->effect->kind == EFFECT_LOOP || bindings_check(bindings, step->effect);
     if (step->body)
         return run_loop(bindings, step);
 

@@ -43,6 +43,7 @@ Graph *graph_create_like(const Graph *g)
 {
     Graph *like = graph_create(g->arena, g->symbols, g->diagnostic);
     like->origin = g->origin;
+    like->bounds = g->bounds;
     return like;
 }
 
@@ -277,7 +278,7 @@ Values graph_order(const Graph *g, Arena *arena)
 {
     Values roots = {0};
     for (int i = 0; i < g->effects.count; i++)
-        if (g->effects.items[i].kind == EFFECT_DEFINE)
+        if (g->effects.items[i].value)
             LIST_PUSH(arena, &roots, g->effects.items[i].value);
     for (int i = 0; i < g->outputs.count; i++)
         LIST_PUSH(arena, &roots, g->outputs.items[i].value);

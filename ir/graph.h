@@ -94,17 +94,36 @@ typedef struct Window {
     Dim output[MAX_SPATIAL_RANK];
 } Window;
 
+/* A symbol that is `first` before a loop, becomes `next` after each trip, and outlives the loop. */
+typedef struct LoopSize {
+    const Atom *symbol;
+    Dim first, next; /* `next` is a Dim of the body. */
+} LoopSize;
+
 /*
- * Runs `body` for iteration = 0 .. trips - 1. The loop's operands are the body's inputs. The first
- * `carried_count` of them are initial values, which the body's first outputs replace after each
- * trip. The body's other outputs are stacked along a new first axis.
+ * Runs `body` for iteration = 0, 1, ... while iteration < trips. The loop's operands are the body's
+ * inputs. The first `carried_count` of them are initial values, which the body's first outputs
+ * replace after each trip. The body's other outputs are stacked along a new first axis, and neither
+ * their shapes nor, if there are any, the trips may change from one trip to the next.
+ *
+ * An extent of a carried value may be one of the `sizes`, so that it can change. The trips may
+ * mention one, which makes a while loop. An if is a loop of 0 or 1 trips for each branch.
  */
 typedef struct Loop {
     Graph *body;
     Dim trips;
     const Atom *iteration; /* A symbol that the body may use in its Dims. */
     int carried_count;
+    LIST(LoopSize) sizes;
+    /* Sizes must be worked out or checked on each trip, so the loop is an effect of its graph, and
+     * only then may its body have effects. t_loop decides. */
+    bool is_effect;
 } Loop;
+
+/* Whether `a` has the same value before the loop, on each trip, and after it. */
+bool loop_keeps(const Loop *loop, Dim a);
+/* A carried value's shape as the loop begins or, with `is_next`, as a trip ends. */
+Shape loop_resize(const Loop *loop, Shape carried, bool is_next);
 
 /* Each primitive uses the fields named beside them; the others stay zero. */
 typedef struct Attributes {
@@ -151,22 +170,30 @@ typedef enum EffectKind {
     EFFECT_EQUAL,   /* left == right, or the run fails */
     EFFECT_AT_MOST, /* left <= right, or the run fails */
     EFFECT_DEFINE, /* The symbol `left` takes the i64 scalar `value`, which must be in its range. */
+    EFFECT_LOOP,   /* The loop `value` runs. */
 } EffectKind;
 
 /* What must happen at run time, in order, before the values that follow have a meaning. */
 typedef struct Effect {
     EffectKind kind;
     Dim left, right;
-    Value value;
+    Value value;      /* NULL in a check. */
     const char *what; /* The subject of the message: "the channels of the input and the filter". */
     const Origin *origin;
 } Effect;
+
+/* What the user says of a size that is defined at run time. */
+typedef struct SizeBound {
+    Range range;
+    bool is_used;
+} SizeBound;
 
 struct Graph {
     Arena *arena;
     Symbols *symbols;
     Diagnostic *diagnostic;
     const Origin *origin; /* Given to new nodes and effects. */
+    const Table *bounds;  /* From such a size's name to its SizeBound; may be NULL. */
     LIST(Port) inputs, outputs;
     LIST(Effect) effects;
     int node_count;
@@ -184,7 +211,7 @@ void graph_add_output(Graph *g, const char *name, Value value);
 Value graph_intern(Graph *g, const Node *node);
 
 /*
- * The live values, operands first: those of each definition in turn, then those of the outputs.
+ * The live values, operands first: those of each effect in turn, then those of the outputs.
  * So a symbol's definition precedes every value that mentions it.
  */
 Values graph_order(const Graph *g, Arena *arena);

@@ -115,6 +115,11 @@ static void print_loop(Printer *p, const Loop *loop)
     print_dim(p, " trips=", loop->trips);
     if (loop->iteration)
         print_dim(p, " iteration=", dim_of_atom(loop->iteration));
+    for (int i = 0; i < loop->sizes.count; i++) {
+        const LoopSize *size = &loop->sizes.items[i];
+        print_dim(p, " ", dim_of_atom(size->symbol));
+        print_dims(p, "=", (Dim[]){size->first, size->next}, 2);
+    }
     text_printf(p->text, " carried=%d {\n", loop->carried_count);
     print_graph(p->text, loop->body, p->indent + 4, p->scratch);
     text_printf(p->text, "%*s}", p->indent, "");
@@ -206,9 +211,11 @@ static void print_value(Printer *p, const Graph *g, Value v)
 static void print_effect(Printer *p, const Effect *effect)
 {
     text_printf(p->text, "%*s", p->indent, "");
-    if (effect->kind == EFFECT_DEFINE) {
+    if (effect->value && effect->kind == EFFECT_DEFINE) {
         print_dim(p, "define ", effect->left);
         print_use(p, " = ", effect->value);
+    } else if (effect->value) {
+        print_use(p, "run ", effect->value);
     } else {
         print_dim(p, "check ", effect->left);
         print_dim(p, effect->kind == EFFECT_EQUAL ? " == " : " <= ", effect->right);
@@ -221,7 +228,7 @@ static int print_ready_effects(Printer *p, const Graph *g, int next, const bool 
 {
     for (; next < g->effects.count; next++) {
         const Effect *effect = &g->effects.items[next];
-        if (effect->kind == EFFECT_DEFINE && !printed[effect->value->id])
+        if (effect->value && !printed[effect->value->id])
             break;
         print_effect(p, effect);
     }

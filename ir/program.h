@@ -19,7 +19,8 @@
  * workspace bytes + t * scratch bytes. Both are multiples of the target's alignment.
  *
  * Segments alternate. An even one launches nothing: it checks and computes sizes. An odd one
- * launches kernels, and is one submission on a GPU. Most models have one such pair.
+ * launches kernels, and is one submission on a GPU. Most models have one such pair. A loop that
+ * needs sizes on each trip goes back to an even segment, which in the end skips ahead to another.
  *
  * With a device, the segments run on the host and all memory but the frame lies on the device.
  * There is no scratch, and the workspace is a list of arenas, each with its own size in the frame.
@@ -110,6 +111,7 @@ typedef struct Program {
     bool is_fixed;
     /* Upper bounds, exact if is_fixed, and -1 if there is none. */
     int64_t max_workspace_bytes, max_scratch_bytes;
+    const char *unbounded; /* Then a dimension that needs one; text from the model */
 } Program;
 
 void program_print(Text *text, const Program *program);

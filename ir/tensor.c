@@ -145,6 +145,20 @@ static Dim require_in_range(Graph *g, Dim value, Range range, const char *what)
     return poisoned(g) ? dim(0) : value;
 }
 
+Dim t_size_symbol(Graph *g, const char *label, Range range)
+{
+    const char *name =
+        arena_format(g->arena, "%s#%s", g->origin ? g->origin->tensor_name : "", label);
+    SizeBound *bound = g->bounds ? names_get(g->bounds, name) : NULL;
+    if (bound) {
+        bound->is_used = true;
+        int64_t most = bound->range.max < range.max ? bound->range.max : range.max;
+        range.min = range.min < -most ? -most : range.min;
+        range.max = most > range.min ? most : range.min + 1;
+    }
+    return dim_symbol(g->symbols, name, range);
+}
+
 Dim t_define(Graph *g, Value scalar, Range range, const char *what)
 {
     if (!poisoned(g) && !type_is_integer(scalar->type))
@@ -165,8 +179,10 @@ Dim t_define(Graph *g, Value scalar, Range range, const char *what)
 
     /* A range of one value would give a constant, and leave nothing to check the scalar against. */
     Range wide = {range.min, range.max > range.min ? range.max : INT64_MAX};
-    const char *name = arena_format(g->arena, "size%d", symbols_count(g->symbols));
-    Dim symbol = dim_symbol(g->symbols, name, wide);
+    int number = 0;
+    for (int i = 0; i < g->effects.count; i++)
+        number += g->effects.items[i].value && g->effects.items[i].origin == g->origin;
+    Dim symbol = t_size_symbol(g, arena_format(g->arena, "%d", number), wide);
     Effect definition = {EFFECT_DEFINE, symbol, dim(0), scalar, arena_string(g->arena, what),
                          g->origin};
     LIST_PUSH(g->arena, &g->effects, definition);

@@ -16,6 +16,8 @@ Value t_fail(Graph *g, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Returns the simpler of the two. */
 Dim t_require_equal(Graph *g, Dim a, Dim b, const char *what);
 void t_require_at_most(Graph *g, Dim a, Dim b, const char *what);
+/* A symbol named after the current node, and narrowed by the graph's `bounds`: TENSOR#LABEL. */
+Dim t_size_symbol(Graph *g, const char *label, Range range);
 /* The value of a one-element integer tensor: a new symbol, if it is known only at run time. */
 Dim t_define(Graph *g, Value scalar, Range range, const char *what);
 
@@ -113,6 +115,9 @@ Value t_attention(Graph *g, Value query, Value key, Value value, Value bias, boo
 
 /* Control flow. See Loop; `results` receives one value for each output of the body. */
 void t_loop(Graph *g, const Loop *loop, const Value *operands, Value *results);
+
+/* If v, a value of `from`, follows from constants and Dims alone: the same in g. Otherwise NULL. */
+Value t_transplant(Graph *g, const Graph *from, Value v);
 
 /* The same primitive, attributes and origin as `like`, which may be of another graph, on new
  * operands. */

@@ -21,72 +21,145 @@ static Value copy_value(Graph *to, const Graph *from, Value root, Value *copies,
     return copies[root->id];
 }
 
-static bool varies(const Loop *loop, Dim a)
+Value t_transplant(Graph *g, const Graph *from, Value v)
 {
-    return loop->iteration && dim_mentions(a, loop->iteration);
+    if (!v->is_known && v->primitive != T_DIMS)
+        return NULL;
+    const Origin *origin = g->origin;
+    Arena *scratch = arena_create();
+    v = copy_value(g, from, v, ARENA_ARRAY(scratch, Value, from->node_count), scratch);
+    arena_destroy(scratch);
+    g->origin = origin;
+    return v;
 }
 
-/* The checks of a body hold on every trip or on none, so they are made once, before the loop. */
-static void hoist_checks(Graph *g, const Loop *loop, const Graph *body)
+static bool body_defines(const Graph *body, Dim a)
 {
     for (int i = 0; i < body->effects.count; i++) {
         const Effect *effect = &body->effects.items[i];
-        if (effect->kind == EFFECT_DEFINE || varies(loop, effect->left) ||
-            varies(loop, effect->right))
-            t_fail(g, "%s may change from one trip of a loop to the next, which is not supported",
-                   effect->what);
-        else if (effect->kind == EFFECT_EQUAL)
+        if (effect->kind == EFFECT_DEFINE && dim_mentions(a, dim_as_symbol(effect->left)))
+            return true;
+        if (effect->value && effect->kind == EFFECT_LOOP &&
+            !loop_keeps(effect->value->attributes.loop, a))
+            return true;
+    }
+    return false;
+}
+
+bool loop_keeps(const Loop *loop, Dim a)
+{
+    for (int i = 0; i < loop->sizes.count; i++)
+        if (dim_mentions(a, loop->sizes.items[i].symbol))
+            return false;
+    return !(loop->iteration && dim_mentions(a, loop->iteration)) && !body_defines(loop->body, a);
+}
+
+Shape loop_resize(const Loop *loop, Shape carried, bool is_next)
+{
+    Shape shape = carried;
+    for (int axis = 0; axis < carried.rank; axis++)
+        for (int i = 0; i < loop->sizes.count; i++)
+            if (dim_as_symbol(carried.dims[axis]) == loop->sizes.items[i].symbol)
+                shape.dims[axis] = is_next ? loop->sizes.items[i].next : loop->sizes.items[i].first;
+    return shape;
+}
+
+static bool needs_sizes_each_trip(const Loop *loop)
+{
+    const Graph *body = loop->body;
+    /* The checks of a branch that is not taken must not be made. */
+    bool needs = loop->sizes.count || (body->effects.count && dim_range(loop->trips).max <= 1);
+    for (int i = 0; i < body->effects.count; i++) {
+        const Effect *effect = &body->effects.items[i];
+        needs |=
+            effect->value || !loop_keeps(loop, effect->left) || !loop_keeps(loop, effect->right);
+    }
+    Arena *scratch = arena_create();
+    Values order = graph_order(body, scratch);
+    for (int i = 0; i < order.count && !needs; i++)
+        for (int axis = 0; axis < order.items[i]->shape.rank; axis++)
+            needs |= !loop_keeps(loop, order.items[i]->shape.dims[axis]);
+    arena_destroy(scratch);
+    return needs;
+}
+
+/* Checks that hold on every trip or on none are made once, before the loop. */
+static void hoist_checks(Graph *g, const Graph *body)
+{
+    const Origin *origin = g->origin;
+    for (int i = 0; i < body->effects.count; i++) {
+        const Effect *effect = &body->effects.items[i];
+        g->origin = effect->origin;
+        if (effect->kind == EFFECT_EQUAL)
             t_require_equal(g, effect->left, effect->right, effect->what);
         else
             t_require_at_most(g, effect->left, effect->right, effect->what);
     }
+    g->origin = origin;
 }
 
-/* Gives x the type and the very shape of the body's input. */
-static Value fit_to_input(Graph *g, Value x, Value input, const char *what)
+/* Gives x this very shape, which must be its own in another form. */
+static Value fit(Graph *g, Value x, Type type, Shape shape, const char *what)
 {
-    if (!poisoned(g) && (x->type != input->type || x->shape.rank != input->shape.rank))
-        t_fail(g, "a loop expects %s%s, but %s is %s%s", type_name(input->type),
-               shape_string(g->arena, input->shape), what, type_name(x->type),
+    if (!poisoned(g) && (x->type != type || x->shape.rank != shape.rank))
+        t_fail(g, "a loop expects %s%s, but %s is %s%s", type_name(type),
+               shape_string(g->arena, shape), what, type_name(x->type),
                shape_string(g->arena, x->shape));
-    for (int axis = 0; axis < input->shape.rank && !poisoned(g); axis++)
-        t_require_equal(g, x->shape.dims[axis], input->shape.dims[axis],
+    for (int axis = 0; axis < shape.rank && !poisoned(g); axis++)
+        t_require_equal(g, x->shape.dims[axis], shape.dims[axis],
                         "the extents of a value on each trip of a loop");
-    return relabel(g, x, input->shape);
+    return relabel(g, x, shape);
 }
 
-/* Fills in `body`, and returns the operands that remain. */
-static Values copy_body(Graph *g, const Loop *loop, const Value *operands, Graph *body,
-                        Arena *scratch)
+/* Adds the body's inputs, leaving out those that it never reads, and returns their operands. */
+static Values copy_inputs(Graph *g, const Loop *loop, const Value *operands, Graph *body,
+                          Value *copies, Arena *scratch)
 {
     const Graph *source = loop->body;
-    Value *inner = ARENA_ARRAY(scratch, Value, source->node_count);
-    Values kept = {0};
+    bool *is_read = ARENA_ARRAY(scratch, bool, source->node_count);
+    Values order = graph_order(source, scratch), kept = {0};
+    for (int i = 0; i < order.count; i++)
+        is_read[order.items[i]->id] = true;
     for (int i = 0; i < source->inputs.count && !poisoned(g); i++) {
-        Port port = source->inputs.items[i];
-        Value operand = fit_to_input(g, operands[i], port.value, "its operand");
-        if (i >= loop->carried_count && operand->is_known) {
-            Value *outer = ARENA_ARRAY(scratch, Value, g->node_count);
-            inner[port.value->id] = copy_value(body, g, operand, outer, scratch);
-        } else {
-            inner[port.value->id] = graph_add_input(body, port.name, operand->type, operand->shape);
-            LIST_PUSH(scratch, &kept, operand);
-        }
-    }
-    for (int i = 0; i < source->outputs.count && !poisoned(g); i++) {
-        Port port = source->outputs.items[i];
-        Value output = copy_value(body, source, port.value, inner, scratch);
-        if (i < loop->carried_count)
-            output = fit_to_input(body, output, body->inputs.items[i].value, "the next value");
-        for (int axis = 0; axis < output->shape.rank; axis++)
-            if (varies(loop, output->shape.dims[axis]))
-                t_fail(g, "the results of a loop must have the same shape on every trip");
-        graph_add_output(body, port.name, output);
+        Value input = source->inputs.items[i].value;
+        bool is_carried = i < loop->carried_count;
+        if (!is_carried && !is_read[input->id])
+            continue;
+        Value operand =
+            fit(g, operands[i], input->type, loop_resize(loop, input->shape, false), "its operand");
+        copies[input->id] = is_carried ? NULL : t_transplant(body, g, operand);
+        if (copies[input->id])
+            continue;
+        copies[input->id] =
+            graph_add_input(body, source->inputs.items[i].name, input->type, input->shape);
+        LIST_PUSH(scratch, &kept, operand);
     }
     return kept;
 }
 
-Value build_loop(Graph *g, const Loop *loop, const Value *operands)
+static void copy_effects_and_outputs(const Loop *loop, Graph *body, Value *copies, Arena *scratch)
+{
+    const Graph *source = loop->body;
+    for (int i = 0; i < source->effects.count; i++) {
+        Effect effect = source->effects.items[i];
+        if (effect.value)
+            effect.value = copy_value(body, source, effect.value, copies, scratch);
+        LIST_PUSH(body->arena, &body->effects, effect);
+    }
+    for (int i = 0; i < source->outputs.count && !poisoned(body); i++) {
+        Port port = source->outputs.items[i];
+        Value output = copy_value(body, source, port.value, copies, scratch);
+        if (i < loop->carried_count) {
+            Value input = body->inputs.items[i].value;
+            output = fit(body, output, input->type, loop_resize(loop, input->shape, true),
+                         "the next value");
+        }
+        graph_add_output(body, port.name, output);
+    }
+}
+
+/* With `decides`, this is a new loop, not a pass's copy of one. */
+static Value make_loop(Graph *g, const Loop *loop, const Value *operands, bool decides)
 {
     if (poisoned(g))
         return poison(g);
@@ -95,16 +168,27 @@ Value build_loop(Graph *g, const Loop *loop, const Value *operands)
     Arena *scratch = arena_create();
     Loop own = *loop;
     own.body = graph_create_like(g);
-    hoist_checks(g, loop, loop->body);
-    Values kept = copy_body(g, loop, operands, own.body, scratch);
-    hoist_checks(g, loop, own.body);
-    own.body->effects.count = 0;
+    Value *copies = ARENA_ARRAY(scratch, Value, loop->body->node_count);
+    Values kept = copy_inputs(g, loop, operands, own.body, copies, scratch);
+    if (!poisoned(g))
+        copy_effects_and_outputs(loop, own.body, copies, scratch);
+    if (decides && !poisoned(g))
+        own.is_effect = needs_sizes_each_trip(&own);
+    if (!own.is_effect) {
+        hoist_checks(g, own.body);
+        own.body->effects.count = 0;
+    }
 
     /* The node stands for all the results, so its own type and shape mean nothing. */
     Node node = {T_LOOP, TYPE_BOOL, SCALAR_SHAPE, kept.count, kept.items, .attributes.loop = &own};
     Value result = poisoned(g) ? poison(g) : graph_intern(g, &node);
     arena_destroy(scratch);
     return result;
+}
+
+Value build_loop(Graph *g, const Loop *loop, const Value *operands)
+{
+    return make_loop(g, loop, operands, false);
 }
 
 Value build_result(Graph *g, Value loop, int number)
@@ -114,15 +198,19 @@ Value build_result(Graph *g, Value loop, int number)
     const Loop *attributes = loop->attributes.loop;
     Value output = attributes->body->outputs.items[number].value;
     bool is_carried = number < attributes->carried_count;
-    if (is_carried && dim_is(attributes->trips, 0))
+    if (is_carried && dim_is(attributes->trips, 0) && !attributes->is_effect)
         return loop->operands[number];
-    Shape shape = is_carried ? output->shape : shape_insert(output->shape, 0, attributes->trips);
+    Shape shape = is_carried ? attributes->body->inputs.items[number].value->shape
+                             : shape_insert(output->shape, 0, attributes->trips);
     return build(g, (Node){T_RESULT, output->type, shape, 1, &loop, .attributes.number = number});
 }
 
 void t_loop(Graph *g, const Loop *loop, const Value *operands, Value *results)
 {
-    Value node = build_loop(g, loop, operands);
+    Value node = make_loop(g, loop, operands, true);
+    if (!poisoned(g) && node->attributes.loop->is_effect)
+        LIST_PUSH(g->arena, &g->effects,
+                  (Effect){EFFECT_LOOP, .value = node, .what = "", .origin = g->origin});
     for (int i = 0; i < loop->body->outputs.count; i++)
         results[i] = build_result(g, node, i);
 }

@@ -65,8 +65,6 @@ static void verify_symbols(Verifier *verifier, Value v)
     }
     if (a->dims)
         verify_dims(verifier, a->dims, shape_count(v->shape).constant);
-    if (a->loop)
-        verify_dims(verifier, &a->loop->trips, 1);
 }
 
 static bool same_type_and_shape(Value a, Value b)
@@ -74,19 +72,33 @@ static bool same_type_and_shape(Value a, Value b)
     return a->type == b->type && shape_equal(a->shape, b->shape);
 }
 
+static bool has_type_and_shape(Value v, Type type, Shape shape)
+{
+    return v->type == type && shape_equal(v->shape, shape);
+}
+
 static void verify_loop(Verifier *verifier, Value v)
 {
     const Loop *loop = v->attributes.loop;
     const Graph *body = loop->body;
-    expect(body->effects.count == 0, verifier, v, "the body has effects");
+    expect(loop->is_effect || !(body->effects.count || loop->sizes.count), verifier, v,
+           "the body has effects");
     expect(body->inputs.count == v->operand_count, verifier, v, "the body has other inputs");
     for (int i = 0; i < v->operand_count; i++) {
         Value input = body->inputs.items[i].value;
-        expect(same_type_and_shape(input, v->operands[i]), verifier, v, "an operand does not fit");
+        expect(
+            has_type_and_shape(v->operands[i], input->type, loop_resize(loop, input->shape, false)),
+            verifier, v, "an operand does not fit");
         if (i < loop->carried_count)
-            expect(same_type_and_shape(input, body->outputs.items[i].value), verifier, v,
-                   "a carried value changes its type or shape");
+            expect(has_type_and_shape(body->outputs.items[i].value, input->type,
+                                      loop_resize(loop, input->shape, true)),
+                   verifier, v, "a carried value changes its type or shape");
     }
+    for (int i = 0; i < loop->sizes.count; i++) {
+        verify_dims(verifier, &loop->sizes.items[i].first, 1);
+        verifier->defined[loop->sizes.items[i].symbol->id] = true;
+    }
+    verify_dims(verifier, &loop->trips, 1);
     if (loop->iteration)
         verifier->defined[loop->iteration->id] = true;
     verify_graph(body, verifier->defined, verifier->scratch);
@@ -143,9 +155,10 @@ static int verify_ready_effects(Verifier *verifier, int next, const Value *seen)
     for (; next < verifier->g->effects.count; next++) {
         const Effect *effect = &verifier->g->effects.items[next];
         Value v = effect->value;
+        if (v && !seen[v->id])
+            break;
         if (effect->kind == EFFECT_DEFINE) {
-            if (!seen[v->id])
-                break;
+            ASSERT(v);
             expect(v->type == TYPE_I64 && v->shape.rank == 0 && dim_as_symbol(effect->left),
                    verifier, v, "a definition needs a symbol and an i64 scalar");
         }

@@ -38,7 +38,7 @@ static void count_source_uses(Walk *walk, Values order)
         for (int j = 0; j < order.items[i]->operand_count; j++)
             walk->source_uses[order.items[i]->operands[j]->id]++;
     for (int i = 0; i < source->effects.count; i++)
-        if (source->effects.items[i].kind == EFFECT_DEFINE)
+        if (source->effects.items[i].value)
             walk->source_uses[source->effects.items[i].value->id]++;
     for (int i = 0; i < source->outputs.count; i++)
         walk->source_uses[source->outputs.items[i].value->id]++;
@@ -50,7 +50,7 @@ static void copy_ready_effects(Walk *walk)
     Graph *g = walk->rewriter.g;
     for (; walk->next_effect < walk->source->effects.count; walk->next_effect++) {
         Effect effect = walk->source->effects.items[walk->next_effect];
-        if (effect.kind == EFFECT_DEFINE && !(effect.value = walk->rewritten[effect.value->id]))
+        if (effect.value && !(effect.value = walk->rewritten[effect.value->id]))
             return;
         LIST_PUSH(g->arena, &g->effects, effect);
     }
@@ -65,6 +65,8 @@ static Value rebuild(Walk *walk, Value old, const Value *operands)
         return t_rebuild(g, old, operands);
     Loop loop = *old->attributes.loop;
     loop.body = rewrite(loop.body, walk->rule);
+    if (!loop.body)
+        return old;
     Node like = *old;
     like.attributes.loop = &loop;
     return t_rebuild(g, &like, operands);

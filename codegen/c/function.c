@@ -142,7 +142,8 @@ static void print_return(Printer *printer, Expr status)
     ASSERT(status->op == K_CONSTANT);
     int64_t number = status->constant.integer;
     if (number < 0) {
-        ASSERT(unit->program->segments.items[-number - 1] == printer->function);
+        if (unit->program->segments.items[-number - 1] != printer->function)
+            c_print_line(printer, "goto %s;", unit->program->segments.items[-number]->name);
     } else if (number == 0) {
         c_print_line(printer, "return 0;");
     } else {

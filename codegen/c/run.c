@@ -143,6 +143,26 @@ static void print_input_shape(Printer *printer, const Parameter *input)
     }
 }
 
+static bool returns(const Block *block, int64_t status)
+{
+    for (int i = 0; block && i < block->count; i++) {
+        const Statement *s = &block->items[i];
+        if ((s->kind == S_RETURN && s->value->constant.integer == status) ||
+            returns(s->body, status))
+            return true;
+    }
+    return false;
+}
+
+/* From any segment but the one before it, which falls through. */
+static bool is_jumped_to(const Program *program, int number)
+{
+    for (int i = 0; number && i < program->segments.count; i++)
+        if (i != number - 1 && returns(&program->segments.items[i]->body, -number))
+            return true;
+    return false;
+}
+
 static void print_bounded_body(Printer *printer)
 {
     Unit *unit = printer->unit;
@@ -153,6 +173,8 @@ static void print_bounded_body(Printer *printer)
     for (int i = 0; i < program->inputs.count; i++)
         print_input_shape(printer, &parameters[i]);
     for (int i = 0; i < program->segments.count; i++) {
+        if (is_jumped_to(program, i))
+            c_print_line(printer, "%s:", program->segments.items[i]->name);
         c_print_line(printer, "{ /* %s */", i % 2 ? "The kernels" : "Checks and sizes");
         printer->indent++;
         c_print_segment(printer, program->segments.items[i]);

@@ -20,7 +20,8 @@ typedef struct Entry {
     const Call *calls;
     Arena *arena; /* The graph's. */
     LIST(Saved) saved;
-    int phase, next_step, next_effect;
+    Table counters; /* From a Loop that is an effect to the symbol that counts its trips. */
+    int phase, next_step;
     Builder *b;
     Buffer *frame;
 } Entry;
@@ -31,7 +32,7 @@ static bool is_bounded(Dim a)
         for (int j = 0; j < a.sum->terms[i].factor_count; j++) {
             const Atom *atom = a.sum->terms[i].factors[j];
             bool left = is_bounded(atom->left), right = is_bounded(atom->right);
-            if (!(atom->kind == ATOM_SYMBOL ? atom->range.max < DIM_LIMIT
+            if (!(atom->kind == ATOM_SYMBOL ? atom->range.max < DIM_LIMIT - atom->is_index
                   : atom->kind == ATOM_MIN  ? left || right
                   : atom->kind == ATOM_MAX  ? left && right
                                             : left))
@@ -126,12 +127,13 @@ static void save(Entry *entry, const Atom *symbol, const char *source, Expr valu
     set_slot(entry, saved.slot, dim_of_atom(symbol));
 }
 
-static bool is_saved(const Entry *entry, const Atom *symbol)
+/* The symbol's slot, or 0. */
+static int slot_of(const Entry *entry, const Atom *symbol)
 {
     for (int i = 0; i < entry->saved.count; i++)
         if (entry->saved.items[i].symbol == symbol)
-            return true;
-    return false;
+            return entry->saved.items[i].slot;
+    return 0;
 }
 
 static Expr is_outside(Builder *b, Expr value, Range range)
@@ -149,7 +151,7 @@ static void read_axis(Entry *entry, Dim extent, int slot, const char *axis)
         return;
     const Term *term = extent.sum->terms;
     const Atom *symbol = term->factors[0];
-    if (term->factor_count > 1 || symbol->kind != ATOM_SYMBOL || is_saved(entry, symbol))
+    if (term->factor_count > 1 || symbol->kind != ATOM_SYMBOL || slot_of(entry, symbol))
         return;
     Range range = dim_range(extent);
     Expr given = frame_slot(entry, slot), step = k_dim(b, dim(term->coefficient));
@@ -212,10 +214,10 @@ static Binding bind_storage(Entry *entry, const Storage *storage, Dim first)
     return (Binding){storage->region, storage->number, k_dim(entry->b, offset)};
 }
 
-static void define(Entry *entry, const Effect *effect)
+static void define(Entry *entry, const Graph *g, const Effect *effect)
 {
     Builder *b = entry->b;
-    const Place *place = lowering_place(entry->lowering, entry->graph, effect->value);
+    const Place *place = lowering_place(entry->lowering, g, effect->value);
     Range range = dim_range(effect->left);
     Expr value;
     k_fetch(b, &value, bind_storage(entry, storage_owner(place->storage), place->start));
@@ -291,11 +293,12 @@ static void begin_segment(Entry *entry, int last_phase)
     bind_offsets(entry, 0, last_phase);
 }
 
-static void end_segment(Entry *entry, bool goes_on)
+/* Goes on at segment `next`, unless that is 0. */
+static void end_segment(Entry *entry, int next)
 {
     Program *program = entry->program;
-    if (goes_on)
-        k_return(entry->b, -(program->segments.count + 1));
+    if (next)
+        k_return(entry->b, -next);
     const char *name =
         arena_format(entry->lowering->arena, "%s_%d",
                      program->segments.count % 2 ? "launch" : "prepare", entry->phase);
@@ -307,8 +310,8 @@ static void report_scratch(Entry *entry)
 {
     const Grouping *grouping = &entry->lowering->grouping;
     Dim most = dim(0);
-    for (int i = entry->next_step;
-         i < grouping->steps.count && grouping->steps.items[i].kind != STEP_DEFINE; i++) {
+    for (int i = entry->next_step; i < grouping->steps.count && !grouping->steps.items[i].graph;
+         i++) {
         Dim bytes = dim_round_up(entry->calls[i].scratch_bytes, entry->program->target.alignment);
         k_let_dim(entry->b, &most, "scratch", dim_max(most, bytes));
     }
@@ -317,14 +320,25 @@ static void report_scratch(Entry *entry)
         entry->program->max_scratch_bytes = dim_range(most).max;
 }
 
+/* What earlier phases and trips have stored must stay, so memory never shrinks within a run. */
+static void grow_slot(Entry *entry, int slot, Dim bytes)
+{
+    Expr wanted = k_dim(entry->b, bytes);
+    if (entry->phase && dim_is(bytes, 0))
+        return;
+    if (entry->phase)
+        wanted = k_binary(entry->b, K_MAX, frame_slot(entry, slot), wanted);
+    k_store(entry->b, entry->frame, dim(slot), wanted);
+}
+
 static void report_sizes(Entry *entry)
 {
     const Storages *outputs = &entry->lowering->grouping.outputs;
-    set_slot(entry, FRAME_WORKSPACE_BYTES, entry->memory->workspace_bytes.items[entry->phase]);
+    grow_slot(entry, FRAME_WORKSPACE_BYTES, entry->memory->workspace_bytes.items[entry->phase]);
     report_scratch(entry);
     for (int i = 0; i < entry->memory->arenas.count; i++)
-        set_slot(entry, entry->program->arenas.items[i].bytes_slot,
-                 entry->memory->arenas.items[i].bytes[entry->phase]);
+        grow_slot(entry, entry->program->arenas.items[i].bytes_slot,
+                  entry->memory->arenas.items[i].bytes[entry->phase]);
     for (int i = 0; i < outputs->count; i++) {
         const Storage *storage = outputs->items[i];
         const ProgramTensor *tensor = &entry->program->outputs.items[i];
@@ -336,27 +350,61 @@ static void report_sizes(Entry *entry)
     }
 }
 
-static void build_preparation(Entry *entry)
+/* The ends of a loop that is an effect. Its counter and its sizes live in the frame. */
+
+static void enter_loop(Entry *entry, const Loop *loop)
 {
-    const Graph *g = entry->graph;
+    const Atom *counter = loop->iteration;
+    if (!counter)
+        counter = dim_as_symbol(dim_symbol(entry->graph->symbols, "trip", (Range){0, 1}));
+    map_put(&entry->counters, loop, counter);
+    save(entry, counter, "the number of the trip", k_dim(entry->b, dim(0)));
+    for (int i = 0; i < loop->sizes.count; i++) {
+        const LoopSize *size = &loop->sizes.items[i];
+        save(entry, size->symbol, size->symbol->name, k_dim(entry->b, size->first));
+    }
+}
+
+static void test_loop(Entry *entry, const Step *begin)
+{
+    Builder *b = entry->b;
+    Expr trip = frame_slot(entry, slot_of(entry, map_get(&entry->counters, begin->loop)));
+    K_IF(b, k_binary(b, K_LESS_EQUAL, k_dim(b, begin->loop->trips), trip))
+        k_return(b, -2 * begin->jump);
+}
+
+static void repeat_loop(Entry *entry, const Loop *loop)
+{
+    const Atom *counter = map_get(&entry->counters, loop);
+    set_slot(entry, slot_of(entry, counter), dim_offset(dim_of_atom(counter), 1));
+    for (int i = 0; i < loop->sizes.count; i++)
+        set_slot(entry, slot_of(entry, loop->sizes.items[i].symbol), loop->sizes.items[i].next);
+}
+
+/* `opener` is the step that ended the last phase, or NULL. */
+static void build_preparation(Entry *entry, const Step *opener)
+{
+    const Graph *g = opener ? opener->graph : entry->graph;
     const Grouping *grouping = &entry->lowering->grouping;
+    int next = opener ? opener->next_effect : 0;
     begin_segment(entry, entry->phase - 1);
-    if (entry->phase) {
-        define(entry, &g->effects.items[entry->next_effect++]);
-    } else {
+    if (!opener) {
         visit_input_axes(entry, read_axis);
         visit_input_axes(entry, check_axis);
+    } else if (opener->kind == STEP_DEFINE) {
+        define(entry, g, &g->effects.items[next - 1]);
+    } else if (opener->kind == STEP_LOOP_BEGIN) {
+        test_loop(entry, opener);
     }
-    while (entry->next_effect < g->effects.count &&
-           g->effects.items[entry->next_effect].kind != EFFECT_DEFINE)
-        check_effect(entry, &g->effects.items[entry->next_effect++]);
+    for (; next < g->effects.count && !g->effects.items[next].value; next++)
+        check_effect(entry, &g->effects.items[next]);
     Table checked = {.arena = entry->arena};
     check_overflow(entry, &grouping->outputs, &checked);
     check_overflow(entry, &grouping->workspace, &checked);
     bind_offsets(entry, entry->phase, entry->phase);
     check_offsets(entry);
     report_sizes(entry);
-    end_segment(entry, true);
+    end_segment(entry, 2 * entry->phase + 1);
 }
 
 static void launch(Entry *entry, const Call *call)
@@ -379,13 +427,13 @@ static void launch(Entry *entry, const Call *call)
     k_launch(b, launch);
 }
 
-/* Stops at a definition, at the end of the enclosing loop, or after the last step. */
+/* Stops at the end of the phase, at the end of the enclosing loop, or after the last step. */
 static void launch_steps(Entry *entry)
 {
     const Grouping *grouping = &entry->lowering->grouping;
     for (; entry->next_step < grouping->steps.count; entry->next_step++) {
         const Step *step = &grouping->steps.items[entry->next_step];
-        if (step->kind == STEP_DEFINE || step->kind == STEP_LOOP_END)
+        if (step->graph || step->kind == STEP_LOOP_END)
             return;
         if (entry->calls[entry->next_step].kernel)
             launch(entry, &entry->calls[entry->next_step]);
@@ -402,46 +450,87 @@ static void launch_steps(Entry *entry)
     }
 }
 
+/* Returns the step that ends the phase, or NULL after the last. */
+static const Step *build_launches(Entry *entry)
+{
+    const Grouping *grouping = &entry->lowering->grouping;
+    begin_segment(entry, entry->phase);
+    launch_steps(entry);
+    if (entry->next_step == grouping->steps.count) {
+        end_segment(entry, 0);
+        return NULL;
+    }
+    const Step *closer = &grouping->steps.items[entry->next_step++];
+    if (closer->kind == STEP_LOOP_BEGIN)
+        enter_loop(entry, closer->loop);
+    if (closer->kind == STEP_LOOP_END)
+        repeat_loop(entry, closer->loop);
+    end_segment(entry, 2 * (closer->kind == STEP_LOOP_END ? closer->jump : entry->phase + 1));
+    return closer;
+}
+
+static void note_unbounded(const Entry *entry, Dim bytes)
+{
+    for (int i = 0; i < entry->saved.count && !entry->program->unbounded && !is_bounded(bytes);
+         i++) {
+        const Atom *symbol = entry->saved.items[i].symbol;
+        if (!dim_mentions(bytes, symbol) || is_bounded(dim_of_atom(symbol)))
+            continue;
+        if (symbol->is_index)
+            note_unbounded(entry, symbol->right);
+        if (!entry->program->unbounded)
+            entry->program->unbounded = arena_string(entry->lowering->arena, symbol->name);
+    }
+}
+
+static int64_t most_of(const Dim *bytes, int phases)
+{
+    int64_t most = 0;
+    for (int i = 0; i < phases; i++)
+        most = dim_range(bytes[i]).max > most ? dim_range(bytes[i]).max : most;
+    return most;
+}
+
 static void bound_memory(const Entry *entry)
 {
     Program *program = entry->program;
-    bool has_bounds = true;
-    for (int i = 0; i < entry->saved.count; i++)
-        has_bounds &= entry->saved.items[i].symbol->range.max < DIM_LIMIT;
-    Dim total = entry->memory->workspace_bytes.items[entry->memory->workspace_bytes.count - 1];
+    const Grouping *grouping = &entry->lowering->grouping;
+    for (int i = 0; i < grouping->outputs.count; i++)
+        note_unbounded(entry, storage_bytes(grouping->outputs.items[i]));
+    for (int i = 0; i < grouping->workspace.count; i++)
+        note_unbounded(entry, storage_bytes(grouping->workspace.items[i]));
+    for (int i = 0; i < grouping->steps.count; i++)
+        note_unbounded(entry, entry->calls[i].scratch_bytes);
+
+    int phases = entry->memory->workspace_bytes.count;
+    program->max_workspace_bytes = most_of(entry->memory->workspace_bytes.items, phases);
     for (int i = 0; i < program->arenas.count; i++) {
-        ProgramArena *arena = &program->arenas.items[i];
-        total = dim_offset(total, arena->max_bytes < DIM_LIMIT ? arena->max_bytes : DIM_LIMIT);
-        arena->max_bytes = has_bounds ? arena->max_bytes : -1;
+        int64_t most = most_of(entry->memory->arenas.items[i].bytes, phases);
+        program->arenas.items[i].max_bytes = program->unbounded ? -1 : most;
+        program->max_workspace_bytes += most < DIM_LIMIT ? most : DIM_LIMIT;
     }
-    program->max_workspace_bytes = has_bounds ? dim_range(total).max : -1;
-    program->max_scratch_bytes = has_bounds ? program->max_scratch_bytes : -1;
+    if (program->unbounded)
+        program->max_workspace_bytes = program->max_scratch_bytes = -1;
 }
 
 void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, const Call *calls)
 {
     Program *program = lowering->program;
-    Entry entry = {lowering, program, g, memory, calls, .arena = g->arena};
+    Entry entry = {
+        lowering, program, g, memory, calls, .arena = g->arena, .counters = {.arena = g->arena}};
     program->frame_slots = FRAME_FIRST_FREE;
     for (int i = 0; i < g->inputs.count; i++)
         LIST_PUSH(lowering->arena, &program->inputs, describe_port(&entry, &g->inputs.items[i]));
     for (int i = 0; i < g->outputs.count; i++)
         LIST_PUSH(lowering->arena, &program->outputs, describe_port(&entry, &g->outputs.items[i]));
 
-    int phases = memory->workspace_bytes.count;
-    for (int i = 0; i < memory->arenas.count; i++) {
-        ProgramArena planned = {take_slots(&entry, 1),
-                                dim_range(memory->arenas.items[i].bytes[phases - 1]).max};
-        LIST_PUSH(lowering->arena, &program->arenas, planned);
+    for (int i = 0; i < memory->arenas.count; i++)
+        LIST_PUSH(lowering->arena, &program->arenas, (ProgramArena){take_slots(&entry, 1)});
+    for (const Step *opener = NULL; entry.phase < memory->workspace_bytes.count; entry.phase++) {
+        build_preparation(&entry, opener);
+        opener = build_launches(&entry);
     }
-    for (; entry.phase < phases; entry.phase++, entry.next_step++) {
-        build_preparation(&entry);
-        begin_segment(&entry, entry.phase);
-        launch_steps(&entry);
-        end_segment(&entry, entry.phase + 1 < phases);
-    }
-
-    program->is_fixed = phases == 1 && !entry.saved.count;
+    program->is_fixed = entry.phase == 1 && !entry.saved.count;
     bound_memory(&entry);
 }
 

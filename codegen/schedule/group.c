@@ -1,27 +1,12 @@
 /* Visits each value after all its users, so that their wishes are known when its turn comes. */
-#include "codegen/schedule/group.h"
+#include "codegen/schedule/grouper.h"
 
 #include "ir/tensor.h"
 
 /* These bound the size of a kernel, and the depth of the recursion that generates it. */
 enum { MAX_MEMBERS = 48, MAX_VIEW_DEPTH = 6 };
 
-typedef struct Plan {
-    const Place *place;
-    Group *group; /* That computes it. */
-
-    /* What its users ask for. */
-    Group *reader;  /* Reads each element once, at the position that it is working on... */
-    Value through;  /* ...as seen through this view, if any. */
-    bool is_shared; /* Read in any other way. */
-    bool must_store;
-    int view_depth;
-
-    int phase;
-    LIST(Step) steps; /* What runs at its turn. */
-} Plan;
-
-static Plan *plan_of(Grouping *grouping, Value v)
+Plan *plan_of(Grouping *grouping, Value v)
 {
     Plan *plan = map_get(&grouping->plans, v);
     if (!plan) {
@@ -72,7 +57,16 @@ Dim storage_bytes(const Storage *storage)
     return dim_scale(shape_count(storage->shape), type_bytes(storage->type));
 }
 
-static Storage *new_storage(Grouping *grouping, RegionKind region, int number, Value like)
+bool storage_is_carried(const Storage *storage)
+{
+    const Carriage *carriage = storage->carriage;
+    for (int i = 0; carriage && i < carriage->values.count; i++)
+        if (storage == carriage->values.items[i].staged)
+            return false;
+    return carriage && storage != carriage->block;
+}
+
+Storage *new_storage(Grouping *grouping, RegionKind region, int number, Value like)
 {
     Storage *storage = ARENA_NEW(grouping->arena, Storage);
     *storage = (Storage){.region = region,
@@ -86,15 +80,15 @@ static Storage *new_storage(Grouping *grouping, RegionKind region, int number, V
     return storage;
 }
 
-static void put(Grouping *grouping, Value v, Place place)
+void set_place(Grouping *grouping, Value v, Place place)
 {
     plan_of(grouping, v)->place = ARENA_COPY(grouping->arena, Place, &place, 1);
 }
 
-static const Place *ensure_place(Grouping *grouping, Value v)
+const Place *ensure_place(Grouping *grouping, Value v)
 {
     if (!plan_of(grouping, v)->place)
-        put(grouping, v, dense_place(new_storage(grouping, REGION_WORKSPACE, 0, v)));
+        set_place(grouping, v, dense_place(new_storage(grouping, REGION_WORKSPACE, 0, v)));
     return plan_of(grouping, v)->place;
 }
 
@@ -107,28 +101,27 @@ static Group *add_group(Grouping *grouping, Plan *when, Graph *g, Value root, Pl
     return group;
 }
 
-static void share(Grouping *grouping, Value v, int view_depth)
+void share_value(Grouping *grouping, Value v, int view_depth)
 {
     Plan *plan = plan_of(grouping, v);
     plan->is_shared = true;
     plan->view_depth = view_depth > plan->view_depth ? view_depth : plan->view_depth;
 }
 
-static void add_copy(Grouping *grouping, Plan *when, Graph *g, Value v, Place destination)
+void add_copy(Grouping *grouping, Plan *when, Graph *g, Value v, Place destination)
 {
-    share(grouping, v, 0);
+    share_value(grouping, v, 0);
     add_group(grouping, when, g, v, destination);
 }
 
-/* Has v written straight to `destination` if it can be, and otherwise copied there at `when`. */
-static void deliver(Grouping *grouping, Plan *when, Graph *g, Value v, Place destination)
+void deliver(Grouping *grouping, Plan *when, Graph *g, Value v, Place destination)
 {
     Plan *plan = plan_of(grouping, v);
     bool is_placed_by_others = v->primitive == T_INPUT || v->primitive == T_RESULT || v->is_known;
     if (plan->place || is_placed_by_others || plan->phase < destination.storage->phase)
         add_copy(grouping, when, g, v, destination);
     else
-        put(grouping, v, destination);
+        set_place(grouping, v, destination);
 }
 
 static bool is_multiple(Dim extent, int lanes)
@@ -184,7 +177,7 @@ static void set_anchor(Grouping *grouping, Group *group, Value anchor, Value thr
         through = through == group->root ? NULL : plan_of(grouping, through)->through;
     }
     for (int i = 0; i < anchor->operand_count; i++) {
-        share(grouping, anchor->operands[i], 0);
+        share_value(grouping, anchor->operands[i], 0);
         if (is_dear_operand(anchor, anchor->operands[i]))
             plan_of(grouping, anchor->operands[i])->must_store = true;
     }
@@ -205,7 +198,7 @@ static void add_member(Grouping *grouping, Group *group, Value v, Value through)
         if (is_elementwise ? shape_equal(operand->shape, v->shape) : keeps_vectors(grouping, v))
             read_in_step(grouping, operand, group, is_elementwise ? through : v);
         else
-            share(grouping, operand, 1);
+            share_value(grouping, operand, 1);
     }
 }
 
@@ -280,87 +273,6 @@ static void plan_concat(Grouping *grouping, Graph *g, Value concat)
     }
 }
 
-static void plan_graph(Grouping *grouping, Graph *g, Values order, Plan *when);
-static Values order_with_phases(Grouping *grouping, const Graph *g, int phase);
-
-static void append_steps(Grouping *grouping, Plan *to, const Plan *from)
-{
-    for (int i = 0; i < from->steps.count; i++)
-        LIST_PUSH(grouping->arena, &to->steps, from->steps.items[i]);
-}
-
-/* The results of a loop come before the loop itself in the reverse order; it finds them here. */
-typedef struct Results {
-    Value *values;
-} Results;
-
-static void plan_result(Grouping *grouping, Value result)
-{
-    const Loop *loop = result->operands[0]->attributes.loop;
-    Results *results = map_get(&grouping->plans, loop);
-    if (!results) {
-        results = ARENA_NEW(grouping->arena, Results);
-        results->values = ARENA_ARRAY(grouping->arena, Value, loop->body->outputs.count);
-        map_put(&grouping->plans, loop, results);
-    }
-    results->values[result->attributes.number] = result;
-    plan_of(grouping, result)->phase = plan_of(grouping, result->operands[0])->phase;
-    ensure_place(grouping, result);
-    share(grouping, result->operands[0], 0);
-}
-
-/* A carried value is updated only once the next values of all of them are complete. */
-static void plan_carried(Grouping *grouping, Graph *g, Value v, int number, Plan *ends)
-{
-    Graph *body = v->attributes.loop->body;
-    const Results *results = map_get(&grouping->plans, v->attributes.loop);
-    Value current = body->inputs.items[number].value, next = body->outputs.items[number].value;
-    if (results->values[number])
-        put(grouping, current, *grouping_place(grouping, results->values[number]));
-    Place place = *ensure_place(grouping, current);
-    add_copy(grouping, plan_of(grouping, v), g, v->operands[number], place);
-
-    if (next->primitive == T_INPUT) {
-        Value snapshot = ARENA_COPY(grouping->arena, Node, next, 1);
-        plan_of(grouping, snapshot)->phase = plan_of(grouping, v)->phase;
-        add_copy(grouping, &ends[0], body, next, *ensure_place(grouping, snapshot));
-        next = snapshot;
-    }
-    plan_of(grouping, next)->must_store = true;
-    add_copy(grouping, &ends[1], body, next, place);
-}
-
-static void plan_loop(Grouping *grouping, Graph *g, Value v)
-{
-    const Loop *loop = v->attributes.loop;
-    const Results *results = map_get(&grouping->plans, loop);
-    Graph *body = loop->body;
-    Plan *plan = plan_of(grouping, v), ends[2] = {0};
-    Values order = order_with_phases(grouping, body, plan->phase);
-    for (int i = 0; i < v->operand_count; i++) {
-        plan_of(grouping, body->inputs.items[i].value)->phase = plan->phase;
-        if (i < loop->carried_count)
-            plan_carried(grouping, g, v, i, ends);
-        else
-            put(grouping, body->inputs.items[i].value, *ensure_place(grouping, v->operands[i]));
-    }
-    for (int i = loop->carried_count; i < body->outputs.count; i++) {
-        if (!results->values[i])
-            continue;
-        Place place = *grouping_place(grouping, results->values[i]);
-        if (loop->iteration)
-            place.start =
-                dim_madd(dim_of_atom(loop->iteration), place.strides.dims[0], place.start);
-        place.strides = shape_remove(place.strides, 0);
-        deliver(grouping, &ends[0], body, body->outputs.items[i].value, place);
-    }
-    LIST_PUSH(grouping->arena, &plan->steps, (Step){STEP_LOOP_BEGIN, .loop = loop});
-    plan_graph(grouping, body, order, plan);
-    append_steps(grouping, plan, &ends[0]);
-    append_steps(grouping, plan, &ends[1]);
-    LIST_PUSH(grouping->arena, &plan->steps, (Step){STEP_LOOP_END, .loop = loop});
-}
-
 static void plan_value(Grouping *grouping, Graph *g, Value v)
 {
     Plan *plan = plan_of(grouping, v);
@@ -381,51 +293,73 @@ static void plan_value(Grouping *grouping, Graph *g, Value v)
         add_member(grouping, plan->reader, v, plan->through);
     } else if (!is_stored && is_addressable && plan->view_depth < MAX_VIEW_DEPTH) {
         for (int i = 0; i < v->operand_count; i++)
-            share(grouping, v->operands[i], plan->view_depth + 1);
+            share_value(grouping, v->operands[i], plan->view_depth + 1);
     } else {
         add_member(grouping, add_group(grouping, plan, g, v, *ensure_place(grouping, v)), v, NULL);
     }
 }
 
-/* The first definition at or after effect `from`, or the count of effects. */
-static int next_definition(const Graph *g, int from)
+/* The first effect with a value at or after `from`, or the count of effects. */
+static int next_cut(const Graph *g, int from)
 {
-    while (from < g->effects.count && g->effects.items[from].kind != EFFECT_DEFINE)
+    while (from < g->effects.count && !g->effects.items[from].value)
         from++;
     return from;
 }
 
-/* A phase ends with the value that defines the next symbol. */
-static Values order_with_phases(Grouping *grouping, const Graph *g, int phase)
+/* A loop has a phase at its head, those that its body begins, and one after it. */
+int phases_begun(const Effect *effect)
+{
+    if (effect->kind != EFFECT_LOOP)
+        return effect->kind == EFFECT_DEFINE;
+    const Graph *body = effect->value->attributes.loop->body;
+    int count = 2;
+    for (int i = 0; i < body->effects.count; i++)
+        count += phases_begun(&body->effects.items[i]);
+    return count;
+}
+
+/* A phase ends with the value of the next effect. */
+Values order_with_phases(Grouping *grouping, const Graph *g, int phase)
 {
     Values order = graph_order(g, grouping->arena);
     Table seen = {.arena = grouping->arena};
-    int effect = next_definition(g, 0);
+    int next = next_cut(g, 0);
     for (int i = 0; i < order.count; i++) {
-        plan_of(grouping, order.items[i])->phase = phase;
-        map_put(&seen, order.items[i], order.items[i]);
-        while (effect < g->effects.count && map_get(&seen, g->effects.items[effect].value)) {
-            plan_of(grouping, g->effects.items[effect].value)->must_store = true;
-            effect = next_definition(g, effect + 1);
-            phase++;
+        Value v = order.items[i];
+        plan_of(grouping, v)->phase = phase;
+        if (v->primitive == T_RESULT && !result_is_resized(v))
+            plan_of(grouping, v)->phase = plan_of(grouping, v->operands[0])->phase;
+        map_put(&seen, v, v);
+        for (; next < g->effects.count && map_get(&seen, g->effects.items[next].value);
+             next = next_cut(g, next + 1)) {
+            plan_of(grouping, g->effects.items[next].value)->must_store = true;
+            phase += phases_begun(&g->effects.items[next]);
         }
     }
     return order;
 }
 
-/* Adds the graph's steps to those of `when`. */
-static void plan_graph(Grouping *grouping, Graph *g, Values order, Plan *when)
+void append_steps(Grouping *grouping, Plan *to, const Plan *from)
+{
+    for (int i = 0; i < from->steps.count; i++)
+        LIST_PUSH(grouping->arena, &to->steps, from->steps.items[i]);
+}
+
+void plan_graph(Grouping *grouping, Graph *g, Values order, int phase, Plan *when)
 {
     for (int i = order.count - 1; i >= 0; i--)
         plan_value(grouping, g, order.items[i]);
 
-    int effect = next_definition(g, 0), phase = when->phase;
+    int next = next_cut(g, 0);
     for (int i = 0; i <= order.count; i++) {
         const Plan *plan = i < order.count ? plan_of(grouping, order.items[i]) : NULL;
-        for (; effect < g->effects.count && (!plan || phase < plan->phase); phase++) {
-            LIST_PUSH(grouping->arena, &when->steps,
-                      (Step){STEP_DEFINE, .effect = &g->effects.items[effect]});
-            effect = next_definition(g, effect + 1);
+        for (; next < g->effects.count && (!plan || phase < plan->phase);
+             next = next_cut(g, next + 1)) {
+            if (g->effects.items[next].kind == EFFECT_DEFINE)
+                LIST_PUSH(grouping->arena, &when->steps,
+                          (Step){STEP_DEFINE, .graph = g, .next_effect = next + 1});
+            phase += phases_begun(&g->effects.items[next]);
         }
         if (plan)
             append_steps(grouping, when, plan);
@@ -438,7 +372,7 @@ void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *aren
     Values order = order_with_phases(grouping, g, 0);
     for (int i = 0; i < g->inputs.count; i++) {
         Value input = g->inputs.items[i].value;
-        put(grouping, input, dense_place(new_storage(grouping, REGION_INPUT, i, input)));
+        set_place(grouping, input, dense_place(new_storage(grouping, REGION_INPUT, i, input)));
     }
     Plan whole = {0}, end = {0};
     for (int i = 0; i < g->outputs.count; i++) {
@@ -447,7 +381,7 @@ void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *aren
         LIST_PUSH(arena, &grouping->outputs, storage);
         deliver(grouping, &end, g, output, dense_place(storage));
     }
-    plan_graph(grouping, g, order, &whole);
+    plan_graph(grouping, g, order, 0, &whole);
     append_steps(grouping, &whole, &end);
     for (int i = 0; i < whole.steps.count; i++)
         LIST_PUSH(arena, &grouping->steps, whole.steps.items[i]);

@@ -18,11 +18,28 @@ typedef struct Storage {
     Type type;
     Shape shape;
     const Origin *origin;      /* May be NULL. */
-    int phase;                 /* How many symbols are defined before it is first written. */
+    int phase;                 /* In which its size is known, and it is first written. */
     int first_step, last_step; /* Its lifetime, counting steps from 1; 0 if it is never used. */
     struct Storage *reuses;    /* The storage that this one overwrites in place, or NULL. */
     Dim offset;                /* In bytes, from the start of its region. */
+    struct Carriage *carriage; /* Of which it is the block, or holds a value; usually NULL. */
 } Storage;
+
+/* A carried value that changes its shape: before the loop, in and after it, and as a trip ends. */
+typedef struct Resized {
+    Storage *first, *current, *next;
+    Storage *staged; /* The next value, while the current one is still in use. */
+} Resized;
+
+/*
+ * Where a loop's resized values lie end to end, whatever their shapes. The block's start is fixed,
+ * and all that the body stores lies above its end, which moves from trip to trip.
+ */
+typedef struct Carriage {
+    const Loop *loop;
+    Storage *block;
+    LIST(Resized) values;
+} Carriage;
 
 typedef LIST(Storage *) Storages;
 
@@ -47,9 +64,13 @@ typedef enum StepKind { STEP_KERNEL, STEP_LOOP_BEGIN, STEP_LOOP_END, STEP_DEFINE
 
 typedef struct Step {
     StepKind kind;
-    Group *group;         /* kernel */
-    const Loop *loop;     /* loop begin and end */
-    const Effect *effect; /* define */
+    Group *group;     /* kernel */
+    const Loop *loop; /* loop begin and end */
+    /* A definition ends a phase, and so do both ends of a loop that is an effect. Only they have:
+     */
+    const Graph *graph; /* Whose effects the next phase goes on with... */
+    int next_effect;    /* ...from this one. A definition's own is just before it. */
+    int jump;           /* The phase after a loop, or the one at its head. */
 } Step;
 
 typedef struct Grouping {
@@ -58,6 +79,7 @@ typedef struct Grouping {
     LIST(Step) steps;
     Storages workspace;
     Storages outputs;
+    LIST(Carriage *) carriages;
     Table plans; /* From a Value to what is decided about it. */
 } Grouping;
 
@@ -72,3 +94,5 @@ Dim place_index(const Place *place, Shape position);
 /* Follows `reuses`. */
 Storage *storage_owner(Storage *storage);
 Dim storage_bytes(const Storage *storage);
+/* Whether it is one of the three shapes of a resized value, and so lies within a block. */
+bool storage_is_carried(const Storage *storage);

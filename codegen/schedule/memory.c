@@ -15,6 +15,15 @@ static void touch(Storage *storage, int step)
 {
     storage->first_step = storage->first_step ? storage->first_step : step;
     storage->last_step = step;
+    if (storage_is_carried(storage))
+        touch(storage->carriage->block, step);
+}
+
+static void touch_blocks(const Grouping *grouping, const Loop *loop, int step)
+{
+    for (int i = 0; i < grouping->carriages.count; i++)
+        if (grouping->carriages.items[i]->loop == loop)
+            touch(grouping->carriages.items[i]->block, step);
 }
 
 /* What a loop finds in memory must last through all its trips. */
@@ -47,15 +56,19 @@ static void find_lifetimes(const Grouping *grouping, Reads *reads)
         }
         case STEP_LOOP_BEGIN:
             LIST_PUSH(grouping->arena, &loops, number);
+            touch_blocks(grouping, step->loop, number);
             break;
         case STEP_LOOP_END:
             ASSERT(loops.count);
+            touch_blocks(grouping, step->loop, number);
             extend_through_loop(grouping, loops.items[--loops.count], number);
             break;
-        case STEP_DEFINE:
-            if (grouping_place(grouping, step->effect->value))
-                touch(grouping_place(grouping, step->effect->value)->storage, number);
+        case STEP_DEFINE: {
+            Value value = step->graph->effects.items[step->next_effect - 1].value;
+            if (grouping_place(grouping, value))
+                touch(grouping_place(grouping, value)->storage, number);
             break;
+        }
         }
     }
 }
@@ -63,7 +76,7 @@ static void find_lifetimes(const Grouping *grouping, Reads *reads)
 static bool can_overwrite(const Reads *reads, Storage *source, const Storage *written, int step)
 {
     if (source->region != REGION_WORKSPACE || source->last_step != step ||
-        source->type != written->type)
+        source->type != written->type || source->carriage || written->carriage)
         return false;
     for (int i = 0; i < reads->count; i++)
         if (storage_owner(reads->items[i].storage) == source && !reads->items[i].is_in_step)
@@ -90,12 +103,17 @@ static void work_in_place(const Group *group, const Reads *reads, int step)
 /* A storage, as the packing sees it. */
 typedef struct Box {
     Storage *storage;
-    int rank; /* Breaks ties, so that sorting has one result. */
-    Dim bytes;
+    int rank;             /* Breaks ties, so that sorting has one result. */
     int64_t size, bottom; /* Typical. */
     LIST(struct Box *) neighbours;
     bool is_packed;
 } Box;
+
+/* A storage lies above its neighbours of lower levels, which cannot know its size. */
+static int level_of(const Storage *storage)
+{
+    return 2 * storage->phase - (storage->carriage && storage->carriage->block == storage);
+}
 
 static int compare(int64_t a, int64_t b)
 {
@@ -109,10 +127,10 @@ static int by_first_step(const void *left, const void *right)
     return order ? order : compare(a->rank, b->rank);
 }
 
-static int by_phase_then_size(const void *left, const void *right)
+static int by_level_then_size(const void *left, const void *right)
 {
     const Box *a = *(Box *const *)left, *b = *(Box *const *)right;
-    int order = compare(a->storage->phase, b->storage->phase);
+    int order = compare(level_of(a->storage), level_of(b->storage));
     order = order ? order : compare(b->size, a->size);
     return order ? order : by_first_step(left, right);
 }
@@ -143,7 +161,7 @@ static void find_neighbours(Arena *arena, Box **boxes, int count)
     }
 }
 
-/* Takes the lowest gap, but none below an earlier phase, which cannot know this one's size. */
+/* Takes the lowest gap that its level allows. */
 static void pack(Box *box)
 {
     int64_t bottom = 0;
@@ -151,7 +169,7 @@ static void pack(Box *box)
     sort_boxes(neighbours, box->neighbours.count, by_bottom);
     for (int i = 0; i < box->neighbours.count; i++) {
         int64_t top = neighbours[i]->bottom + neighbours[i]->size;
-        if (neighbours[i]->storage->phase < box->storage->phase && top > bottom)
+        if (level_of(neighbours[i]->storage) < level_of(box->storage) && top > bottom)
             bottom = top;
     }
     for (int i = 0; i < box->neighbours.count; i++) {
@@ -163,34 +181,80 @@ static void pack(Box *box)
     box->is_packed = true;
 }
 
-static Dim name_offset(MemoryPlan *plan, Arena *arena, Symbols *symbols, Dim value, int phase)
+typedef struct Planner {
+    MemoryPlan *plan;
+    const Grouping *grouping;
+    Symbols *symbols;
+    LIST(Box *) boxes;
+} Planner;
+
+static Dim name_offset(const Planner *planner, Dim value, int phase)
 {
     if (dim_is_constant(value) || dim_as_symbol(value))
         return value;
-    Dim name = dim_symbol(symbols, "offset", (Range){0, dim_range(value).max});
+    Dim name = dim_symbol(planner->symbols, "offset", (Range){0, dim_range(value).max});
     if (!dim_is_constant(name))
-        LIST_PUSH(arena, &plan->offsets, (NamedOffset){dim_as_symbol(name), value, phase});
+        LIST_PUSH(planner->grouping->arena, &planner->plan->offsets,
+                  (NamedOffset){dim_as_symbol(name), value, phase});
     return name;
 }
 
-/* Each storage rests on the highest of its neighbours below it. */
-static void stack_boxes(MemoryPlan *plan, Arena *arena, Symbols *symbols, Box **boxes, int count)
+/* Makes room for a storage that has its offset, or its arena, and gives its end. */
+static Dim make_room(const Planner *planner, const Storage *storage)
 {
+    const Target *target = planner->grouping->target;
+    Dim bytes = dim_round_up(storage_bytes(storage), target->alignment);
+    Dim end = name_offset(planner, dim_add(storage->offset, bytes), storage->phase);
+    Dim *total = target->is_gpu ? planner->plan->arenas.items[storage->number].bytes
+                                : planner->plan->workspace_bytes.items;
+    total += storage->phase;
+    *total = name_offset(planner, dim_max(*total, end), storage->phase);
+    return end;
+}
+
+/* The staged values must be clear of the block as it is about to be. */
+static void fill_block(const Planner *planner, const Carriage *carriage)
+{
+    Dim start = carriage->block->offset, ends[] = {start, start, start};
+    for (int i = 0; i < carriage->values.count; i++) {
+        const Resized *value = &carriage->values.items[i];
+        Storage *shapes[] = {value->first, value->current, value->next};
+        for (int j = 0; j < COUNT_OF(shapes); j++) {
+            shapes[j]->number = carriage->block->number;
+            shapes[j]->offset = ends[j];
+            ends[j] = make_room(planner, shapes[j]);
+        }
+    }
+    for (int i = 0; i < carriage->values.count && !planner->grouping->target->is_gpu; i++)
+        carriage->values.items[i].staged->offset = ends[2];
+}
+
+static Dim settle(const Planner *planner, const Storage *storage)
+{
+    if (storage->carriage && storage->carriage->block == storage)
+        fill_block(planner, storage->carriage);
+    return make_room(planner, storage);
+}
+
+/* Each storage rests on the highest of its neighbours below it. */
+static void stack_boxes(const Planner *planner)
+{
+    Arena *arena = planner->grouping->arena;
+    Box **boxes = planner->boxes.items;
     Table tops = {.arena = arena};
-    sort_boxes(boxes, count, by_bottom);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < planner->boxes.count; i++)
+        pack(boxes[i]);
+    sort_boxes(boxes, planner->boxes.count, by_bottom);
+    for (int i = 0; i < planner->boxes.count; i++) {
         Storage *storage = boxes[i]->storage;
         for (int j = 0; j < boxes[i]->neighbours.count; j++) {
             const Dim *below = map_get(&tops, boxes[i]->neighbours.items[j]);
             if (below)
-                storage->offset = name_offset(plan, arena, symbols,
-                                              dim_max(storage->offset, *below), storage->phase);
+                storage->offset =
+                    name_offset(planner, dim_max(storage->offset, *below), level_of(storage) / 2);
         }
-        Dim top = name_offset(plan, arena, symbols, dim_add(storage->offset, boxes[i]->bytes),
-                              storage->phase);
+        Dim top = settle(planner, storage);
         map_put(&tops, boxes[i], ARENA_COPY(arena, Dim, &top, 1));
-        Dim *total = &plan->workspace_bytes.items[storage->phase];
-        *total = name_offset(plan, arena, symbols, dim_max(*total, top), storage->phase);
     }
 }
 
@@ -203,22 +267,25 @@ static bool is_taken(const Box *box, int number)
     return false;
 }
 
-static void share_arenas(MemoryPlan *plan, Arena *arena, Symbols *symbols, Box **boxes, int count)
+static void share_arenas(const Planner *planner)
 {
-    int phases = plan->workspace_bytes.count;
-    for (int i = 0; i < count; i++) {
-        Storage *storage = boxes[i]->storage;
-        while (is_taken(boxes[i], storage->number))
-            storage->number++;
-        boxes[i]->is_packed = true;
-        if (storage->number == plan->arenas.count)
-            LIST_PUSH(arena, &plan->arenas, (PlannedArena){ARENA_ARRAY(arena, Dim, phases)});
-        Dim *bytes = plan->arenas.items[storage->number].bytes;
-        Dim most = name_offset(plan, arena, symbols,
-                               dim_max(bytes[storage->phase], boxes[i]->bytes), storage->phase);
-        for (int phase = storage->phase; phase < phases; phase++)
-            bytes[phase] = most;
+    MemoryPlan *plan = planner->plan;
+    Arena *arena = planner->grouping->arena;
+    for (int i = 0; i < planner->boxes.count; i++) {
+        Box *box = planner->boxes.items[i];
+        while (is_taken(box, box->storage->number))
+            box->storage->number++;
+        box->is_packed = true;
+        if (box->storage->number == plan->arenas.count)
+            LIST_PUSH(arena, &plan->arenas,
+                      (PlannedArena){ARENA_ARRAY(arena, Dim, plan->workspace_bytes.count)});
+        settle(planner, box->storage);
     }
+}
+
+static bool takes_room(const Storage *storage)
+{
+    return !storage->reuses && storage->first_step && !storage_is_carried(storage);
 }
 
 void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols)
@@ -231,36 +298,24 @@ void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols)
     for (int i = 0; i < grouping->steps.count; i++) {
         if (grouping->steps.items[i].kind == STEP_KERNEL)
             work_in_place(grouping->steps.items[i].group, &reads[i + 1], i + 1);
-        if (grouping->steps.items[i].kind == STEP_DEFINE)
+        if (grouping->steps.items[i].graph)
             LIST_PUSH(arena, &plan->workspace_bytes, dim(0));
     }
 
-    LIST(Box *) boxes = {0};
+    Planner planner = {plan, grouping, symbols};
     for (int i = 0; i < grouping->workspace.count; i++) {
         Storage *storage = grouping->workspace.items[i];
-        if (storage->reuses || !storage->first_step)
+        if (!takes_room(storage))
             continue;
-        Box box = {.storage = storage, .rank = i};
-        box.bytes = dim_round_up(storage_bytes(storage), grouping->target->alignment);
         const int64_t largest = (int64_t)1 << 44;
-        box.size = dim_typical(box.bytes);
-        box.size = box.size < 1 ? 1 : box.size > largest ? largest : box.size;
-        LIST_PUSH(arena, &boxes, ARENA_COPY(arena, Box, &box, 1));
+        int64_t size =
+            dim_typical(dim_round_up(storage_bytes(storage), grouping->target->alignment));
+        Box box = {storage, i, .size = size < 1 ? 1 : size > largest ? largest : size};
+        LIST_PUSH(arena, &planner.boxes, ARENA_COPY(arena, Box, &box, 1));
     }
-    find_neighbours(arena, boxes.items, boxes.count);
-    sort_boxes(boxes.items, boxes.count, by_phase_then_size);
-    if (grouping->target->is_gpu) {
-        share_arenas(plan, arena, symbols, boxes.items, boxes.count);
-        return;
-    }
-    for (int i = 0; i < boxes.count; i++)
-        pack(boxes.items[i]);
-    stack_boxes(plan, arena, symbols, boxes.items, boxes.count);
-
-    Dim *totals = plan->workspace_bytes.items;
-    for (int phase = 1; phase < plan->workspace_bytes.count; phase++)
-        totals[phase] =
-            name_offset(plan, arena, symbols, dim_max(totals[phase - 1], totals[phase]), phase);
+    find_neighbours(arena, planner.boxes.items, planner.boxes.count);
+    sort_boxes(planner.boxes.items, planner.boxes.count, by_level_then_size);
+    (grouping->target->is_gpu ? share_arenas : stack_boxes)(&planner);
 }
 
 static int64_t most_bytes(const Storage *storage)
@@ -275,7 +330,7 @@ static int fullest_step(const Grouping *grouping)
     int64_t *growth = ARENA_ARRAY(grouping->arena, int64_t, grouping->steps.count + 2);
     for (int i = 0; i < grouping->workspace.count; i++) {
         const Storage *storage = grouping->workspace.items[i];
-        if (!storage->reuses && storage->first_step) {
+        if (takes_room(storage)) {
             growth[storage->first_step] += most_bytes(storage);
             growth[storage->last_step + 1] -= most_bytes(storage);
         }
@@ -293,7 +348,7 @@ void report_peak(Program *program, const Grouping *grouping, Arena *arena)
     int step = fullest_step(grouping);
     for (int i = 0; step && i < grouping->workspace.count; i++) {
         const Storage *storage = grouping->workspace.items[i];
-        if (storage->reuses || storage->first_step > step || storage->last_step < step)
+        if (!takes_room(storage) || storage->first_step > step || storage->last_step < step)
             continue;
         const char *name = arena_string(arena, storage->origin ? storage->origin->tensor_name : "");
         LIST_PUSH(arena, &program->peak, (ProgramUse){name, most_bytes(storage)});

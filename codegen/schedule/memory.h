@@ -18,7 +18,7 @@ typedef struct PlannedArena {
 
 typedef struct MemoryPlan {
     LIST(NamedOffset) offsets; /* Each mentions only earlier ones. */
-    LIST(Dim) workspace_bytes; /* For each phase. */
+    LIST(Dim) workspace_bytes; /* For each phase: where the storages that it adds end. */
     LIST(PlannedArena) arenas;
 } MemoryPlan;
 

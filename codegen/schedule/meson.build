@@ -8,6 +8,7 @@ compiler_sources += files(
   'gpu_product.c',
   'gpu_window.c',
   'group.c',
+  'group_loop.c',
   'kernel.c',
   'lanes.c',
   'lower.c',

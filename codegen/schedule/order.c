@@ -148,6 +148,13 @@ static bool is_kernel(const Grouping *grouping, int step)
     return step < grouping->steps.count && grouping->steps.items[step].kind == STEP_KERNEL;
 }
 
+/* The shapes of a resized value overlap, which no dependency shows. */
+static bool may_move(const Grouping *grouping, int step)
+{
+    return is_kernel(grouping, step) &&
+           !storage_is_carried(grouping->steps.items[step].group->destination.storage);
+}
+
 void order_for_memory(Grouping *grouping)
 {
     Table usages = {.arena = grouping->arena};
@@ -162,7 +169,7 @@ void order_for_memory(Grouping *grouping)
     }
     for (int step = 0; step < grouping->steps.count;) {
         Stretch stretch = {.begin = step};
-        while (stretch.count < STRETCH && is_kernel(grouping, step + stretch.count))
+        while (stretch.count < STRETCH && may_move(grouping, step + stretch.count))
             extend(grouping, &usages, &stretch);
         if (stretch.count > 1)
             reorder(grouping, &stretch);

@@ -1,0 +1,46 @@
+/*
+ * What a name in a model can stand for: a tensor, a sequence, or an optional one of either. Tensor
+ * IR has only tensors, so an item is a few of those.
+ */
+#pragma once
+
+#include "ir/tensor.h"
+
+typedef enum ItemKind {
+    ITEM_NONE,   /* An absent input, or an optional that is known to be empty. No parts. */
+    ITEM_TENSOR, /* One part. */
+    ITEM_LIST,   /* A sequence whose length is known, with a part for each element. */
+    ITEM_PACKED, /* Any other: its elements end to end, and their shapes as i64 [length, rank]. */
+} ItemKind;
+
+enum { PACKED_ELEMENTS, PACKED_SHAPES };
+
+typedef struct Item {
+    ItemKind kind;
+    Values parts;
+    Value is_present; /* A bool scalar, if this is an optional that may turn out to be empty. */
+} Item;
+
+Item item_of(Arena *arena, ItemKind kind, const Value *parts, int count);
+Item item_of_tensor(Graph *g, Value tensor);
+bool item_is_sequence(Item item);
+/* "a sequence", say. */
+const char *item_noun(Item item);
+
+/* Appends the item's values, `is_present` among them. */
+void item_flatten(Arena *arena, Item item, Values *values);
+/* An item of the same form, from the values at `*cursor`, which moves past them. */
+Item item_like(Arena *arena, Item form, const Value **cursor);
+/* Whether they flatten to values of the same types and ranks. */
+bool items_match(Item a, Item b);
+/* Recasts an item of g, so that `other`, which may be of another graph, can be recast to match. */
+Item item_widen(Graph *g, Item item, Item other);
+
+/* Sequences. The caller vouches for each position. */
+
+Dim sequence_length(Item sequence);
+Value sequence_at(Graph *g, Item sequence, Dim position);
+/* Without `removed` (0 or 1) elements at the position, and with `added` there unless it is NULL. */
+Item sequence_splice(Graph *g, Item sequence, Dim position, int removed, Value added);
+/* The extents of an element of a packed sequence. */
+Shape sequence_shape_at(Graph *g, Item packed, Dim position);

@@ -1,0 +1,242 @@
+/*
+ * What Loop, Scan and SequenceMap share. The body is first lowered on the very forms and shapes of
+ * the initial items. If it gives others back, a loop of few trips is unrolled. In any other, what
+ * changed is left open, and the body is lowered again until nothing more does.
+ */
+#include "frontend/nest.h"
+
+enum { MAX_UNROLLED_TRIPS = 128 };
+
+/* One lowering of the body as a loop. */
+typedef struct Draft {
+    const Iteration *iteration;
+    Nest *nest;
+    Item *initial;
+    AxisSet **open; /* For each value of each item: the extents that change. */
+    Item *carried;
+    Trip trip;
+} Draft;
+
+Dim define_truth(Graph *g, Value condition)
+{
+    Value truth = t_cast(g, t_cast(g, condition, TYPE_BOOL), TYPE_I64);
+    return t_define(g, truth, (Range){0, 1}, "the condition");
+}
+
+static Values values_of(Arena *arena, Item item)
+{
+    Values values = {0};
+    item_flatten(arena, item, &values);
+    return values;
+}
+
+static Trip lower_trip(const Iteration *iteration, const Scope *scope, Dim number,
+                       const Item *carried)
+{
+    Graph *g = scope->g;
+    int count = iteration->carried_count + iteration->stacked_count;
+    Trip trip = {scope, number, carried, ARENA_ARRAY(g->arena, Item, count + 1)};
+    iteration->lower_trip(iteration, &trip);
+    for (int i = iteration->carried_count; i < count; i++)
+        if (trip.results[i].kind != ITEM_TENSOR)
+            t_fail(g, "only tensors can be stacked, but the body gives %s",
+                   item_noun(trip.results[i]));
+    return trip;
+}
+
+/* Fails if whether to go on is not known after some trip. */
+static void unroll(const Iteration *iteration, Item *results)
+{
+    Graph *g = iteration->scope->g;
+    Scope scope = scope_inside(iteration->scope);
+    Values *rows = ARENA_ARRAY(g->arena, Values, iteration->stacked_count + 1);
+    const Item *carried = iteration->initial;
+    Dim goes_on = dim(1);
+    for (int64_t number = 0; number < iteration->trips.constant && dim_is(goes_on, 1); number++) {
+        Trip trip = lower_trip(iteration, &scope, dim(number), carried);
+        goes_on = trip.goes_on ? define_truth(g, trip.goes_on) : dim(1);
+        if (!dim_is_constant(goes_on))
+            t_fail(g, "the condition is not known");
+        if (failed(g->diagnostic))
+            return;
+        carried = trip.results;
+        for (int i = 0; i < iteration->stacked_count; i++)
+            LIST_PUSH(g->arena, &rows[i],
+                      t_insert_axis(g, carried[iteration->carried_count + i].parts.items[0], 0));
+    }
+    for (int i = 0; i < iteration->carried_count; i++)
+        results[i] = carried[i];
+    for (int i = 0; i < iteration->stacked_count; i++)
+        results[iteration->carried_count + i] =
+            item_of_tensor(g, t_concat(g, rows[i].items, rows[i].count, 0));
+}
+
+static Item carry(Draft *draft, int number)
+{
+    Arena *arena = draft->nest->scope.g->arena;
+    Values values = values_of(arena, draft->initial[number]);
+    for (int i = 0; i < values.count; i++) {
+        Shape shape = values.items[i]->shape;
+        for (int axis = 0; axis < shape.rank; axis++)
+            if (draft->open[number][i] >> axis & 1)
+                shape.dims[axis] = nest_add_size(
+                    draft->nest, arena_format(arena, "%d.%d", draft->nest->inputs.count, axis),
+                    shape.dims[axis], DIM_LIMIT);
+        values.items[i] = nest_carry(draft->nest, values.items[i], shape);
+    }
+    const Value *cursor = values.items;
+    return values.count ? item_like(arena, draft->initial[number], &cursor)
+                        : draft->initial[number];
+}
+
+static void set_initial(Draft *draft, int number, Item item)
+{
+    draft->initial[number] = item;
+    draft->open[number] =
+        ARENA_ARRAY(draft->iteration->scope->g->arena, AxisSet, item.parts.count + 1);
+}
+
+/* Returns whether the next item fits the carried one. If not, it will fit better next time. */
+static bool settle(Draft *draft, int number)
+{
+    Graph *g = draft->iteration->scope->g, *body = draft->nest->scope.g;
+    Item carried = draft->carried[number], *next = &draft->trip.results[number];
+    Item wider = item_widen(g, draft->initial[number], *next);
+    if (!items_match(wider, carried)) {
+        set_initial(draft, number, wider);
+        return false;
+    }
+    *next = item_widen(body, *next, carried);
+    if (!items_match(*next, carried)) {
+        t_fail(g, "carried value %d changes its type or rank from one trip to the next", number);
+        return false;
+    }
+    bool fits = true;
+    for (int i = 0; i < carried.parts.count; i++) {
+        Shape from = carried.parts.items[i]->shape, to = next->parts.items[i]->shape;
+        for (int axis = 0; axis < from.rank; axis++) {
+            if (draft->open[number][i] >> axis & 1) {
+                nest_resize(draft->nest, from.dims[axis], to.dims[axis]);
+            } else if (!dim_equal(from.dims[axis], to.dims[axis])) {
+                draft->open[number][i] |= 1U << axis;
+                fits = false;
+            }
+        }
+    }
+    return fits;
+}
+
+/* Returns whether the body gives back what it was given. */
+static bool lower_draft(Draft *draft)
+{
+    const Iteration *iteration = draft->iteration;
+    Graph *g = iteration->scope->g;
+    Dim number = dim_index(g->symbols, "trip", iteration->trips);
+    draft->nest = nest_open(iteration->scope);
+    draft->nest->loop.iteration = dim_as_symbol(number);
+    for (int i = 0; i < iteration->carried_count; i++)
+        draft->carried[i] = carry(draft, i);
+    draft->trip = lower_trip(iteration, &draft->nest->scope, number, draft->carried);
+    bool fits = true;
+    for (int i = 0; i < iteration->carried_count && !failed(g->diagnostic); i++)
+        fits &= settle(draft, i);
+    return fits && !failed(g->diagnostic);
+}
+
+static bool keeps_shape(const Nest *nest, Shape shape)
+{
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (!loop_keeps(&nest->loop, shape.dims[axis]))
+            return false;
+    return true;
+}
+
+/* Where a stack's shape is not known beforehand, it is carried flat, and grows by a row a trip. */
+static Shape gather_rows(Nest *nest, Value row, Dim count, Values *outputs)
+{
+    Graph *g = nest->scope.outer->g, *body = nest->scope.g;
+    int number = nest->inputs.count;
+    Shape shape = row->shape;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (loop_keeps(&nest->loop, shape.dims[axis]))
+            continue;
+        shape.dims[axis] = nest_add_size(nest, arena_format(g->arena, "%d.%d", number, axis),
+                                         dim(0), dim_range(shape.dims[axis]).max);
+        nest_resize(nest, shape.dims[axis], row->shape.dims[axis]);
+    }
+    shape = shape_insert(shape, 0, count);
+    Dim total = nest_add_size(nest, arena_format(g->arena, "%d.all", number), dim(0),
+                              dim_range(shape_count(shape)).max);
+    Value none = t_fill(g, row->type, scalar_of(row->type, 0), SHAPE(dim(0)));
+    Value parts[] = {nest_carry(nest, none, SHAPE(total)), NULL};
+    parts[1] = t_reshape(body, row, SHAPE(shape_count(row->shape)));
+    LIST_PUSH(g->arena, outputs, t_concat(body, parts, 2, 0));
+    nest_resize(nest, total, dim_add(total, shape_count(row->shape)));
+    return shape;
+}
+
+static void close_draft(const Draft *draft, Item *results)
+{
+    const Iteration *iteration = draft->iteration;
+    Graph *g = iteration->scope->g;
+    Nest *nest = draft->nest;
+    const Item *rows = draft->trip.results + iteration->carried_count;
+    Dim trips = iteration->trips, count = dim(0);
+    nest->scope.g->origin = g->origin;
+    Dim goes_on = draft->trip.goes_on ? define_truth(nest->scope.g, draft->trip.goes_on) : dim(1);
+    bool can_stack = dim_is(goes_on, 1);
+    if (!can_stack) {
+        Dim is_going = nest_add_size(nest, "going", dim(1), 1);
+        nest_resize(nest, is_going, goes_on);
+        trips = dim_mul(trips, is_going);
+    }
+    for (int i = 0; i < iteration->stacked_count; i++)
+        can_stack &= keeps_shape(nest, rows[i].parts.items[0]->shape);
+    if (!can_stack && iteration->stacked_count) {
+        count = nest_add_size(nest, "trips", dim(0), dim_range(iteration->trips).max);
+        nest_resize(nest, count, dim_offset(count, 1));
+    }
+
+    Values outputs = {0};
+    Shape *shapes = ARENA_ARRAY(g->arena, Shape, iteration->stacked_count + 1);
+    for (int i = 0; i < iteration->carried_count + (can_stack ? iteration->stacked_count : 0); i++)
+        item_flatten(g->arena, draft->trip.results[i], &outputs);
+    for (int i = 0; i < iteration->stacked_count && !can_stack; i++)
+        shapes[i] = gather_rows(nest, rows[i].parts.items[0], count, &outputs);
+    const Value *cursor = nest_close(nest, trips, outputs);
+    for (int i = 0; i < iteration->carried_count; i++)
+        results[i] = item_like(g->arena, draft->carried[i], &cursor);
+    for (int i = 0; i < iteration->stacked_count; i++)
+        results[iteration->carried_count + i] =
+            item_of_tensor(g, can_stack ? cursor[i] : t_reshape(g, cursor[i], shapes[i]));
+}
+
+void iterate(const Iteration *iteration, Item *results)
+{
+    Graph *g = iteration->scope->g;
+    if (failed(g->diagnostic))
+        return;
+    int slots = iteration->carried_count + 1;
+    Draft draft = {iteration, NULL, ARENA_ARRAY(g->arena, Item, slots),
+                   ARENA_ARRAY(g->arena, AxisSet *, slots), ARENA_ARRAY(g->arena, Item, slots)};
+    for (int i = 0; i < iteration->carried_count; i++)
+        set_initial(&draft, i, iteration->initial[i]);
+
+    Attempt attempt = attempt_begin(g);
+    bool fits = lower_draft(&draft);
+    Range trips = dim_range(iteration->trips);
+    if (!fits && dim_is_constant(iteration->trips) && trips.max <= MAX_UNROLLED_TRIPS &&
+        (trips.max > 0 || !iteration->stacked_count)) {
+        Diagnostic before = *g->diagnostic;
+        attempt_undo(attempt);
+        unroll(iteration, results);
+        if (!failed(g->diagnostic))
+            return;
+        attempt_undo(attempt);
+        *g->diagnostic = before;
+    }
+    while (!fits && !failed(g->diagnostic))
+        fits = lower_draft(&draft);
+    if (fits)
+        close_draft(&draft, results);
+}
