@@ -11,11 +11,15 @@ from onnx.helper import np_dtype_to_tensor_dtype
 from tests.harness import EXACT, make_model, write_case
 from tests.harness.targets import TARGETS, Setting, run_case
 
-GPUS = [target for target in TARGETS if target.name in ("vulkan", "webgpu")]
+# Chromium is slow to start.
+MARKS = {"vulkan": (), "webgpu": pytest.mark.full}
+GPUS = [
+    pytest.param(gpu, id=gpu.name, marks=MARKS[gpu.name]) for gpu in TARGETS if gpu.name in MARKS
+]
 NARROW = [np.int8, np.uint8, np.int16, np.uint16]
 
 
-@pytest.fixture(params=GPUS, ids=lambda target: target.name)
+@pytest.fixture(params=GPUS)
 def gpu(request):
     return request.param
 
