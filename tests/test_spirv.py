@@ -165,6 +165,26 @@ def test_sizes_that_depend_on_data_are_refused(tmp_path):
     assert re.search("Range 'y'.* depends on data.*--bind", compile_plan(model, tmp_path, status=3))
 
 
+def test_branches_that_depend_on_data_are_refused(tmp_path):
+    model = make_model(
+        """(bool c, float[3] x) => (float[3] y) {
+            y = If<then_branch = yes () => (float[3] a) { a = Exp(x) },
+                   else_branch = no () => (float[3] b) { b = Neg(x) }>(c) }"""
+    )
+    assert re.search("If 'y'.* depends on data", compile_plan(model, tmp_path, status=3))
+    np.save(tmp_path / "c.npy", np.array(True))
+    assert compile_plan(model, tmp_path, "--bind", f"c={tmp_path / 'c.npy'}")["dispatches"]
+
+
+def test_a_loop_too_long_to_list_is_refused(tmp_path):
+    weights = {"w": noise(1, 1, 1), "r": noise(1, 1, 1)}
+    model = make_model(
+        "(float[2000000,1,1] x) => (float[N,1,1,1] y) { y = RNN<hidden_size=1>(x, w, r) }",
+        constants=weights,
+    )
+    assert "more than 1000000" in compile_plan(model, tmp_path, status=3)
+
+
 def test_external_data_is_not_overwritten(tmp_path):
     model = make_model("y = Add(x, w)", {"x": noise(512)}, {"w": noise(512)})
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="m.bin")
