@@ -218,7 +218,7 @@ static Expr compute(Builder *b, ScalarOp op, Type type, Expr x, Expr y)
     case OP_MUL:
         return k_mul(b, x, y);
     case OP_DIV:
-        return is_float ? k_div(b, x, y) : divide_integers(b, K_DIV, type, x, y);
+        return is_float ? float_divide(b, x, y) : divide_integers(b, K_DIV, type, x, y);
     case OP_REM:
         return is_float ? float_remainder(b, x, y) : divide_integers(b, K_REM, type, x, y);
     case OP_POW:

@@ -153,7 +153,7 @@ Expr float_sqrt(Builder *b, Expr x)
     return k_select(b, is_ordinary, root, k_select(b, is_below(b, x, 0), k_like(b, x, NAN), x));
 }
 
-/* Remainder */
+/* Division */
 
 /* |x| = digits * 2^(field - bias - fraction_bits), in signed integers. */
 typedef struct Unpacked {
@@ -163,12 +163,72 @@ typedef struct Unpacked {
 static Unpacked unpack(Builder *b, Expr x)
 {
     const FloatFormat *format = float_format(x);
-    Expr bits = k_bitcast(b, k_unary(b, K_ABS, x), format->signed_bits);
+    Expr bits = with_integer(b, K_AND, k_bitcast(b, x, format->signed_bits),
+                             scalar_highest(format->signed_bits).integer);
     Expr field = at_least(b, with_integer(b, K_SHIFT_RIGHT, bits, format->fraction_bits), 1);
     Expr rest =
         with_integer(b, K_SHIFT_LEFT, with_integer(b, K_SUB, field, 1), format->fraction_bits);
     return (Unpacked){k_sub(b, bits, rest), field};
 }
+
+/* Of an f32. Converting a subnormal's digits shifts them up, so that there are always 24. */
+static Unpacked unpack_normal(Builder *b, Expr x)
+{
+    Unpacked given = unpack(b, x);
+    Unpacked shifted = unpack(b, k_convert(b, at_least(b, given.digits, 1), TYPE_F32));
+    return (Unpacked){shifted.digits,
+                      k_add(b, given.field, with_integer(b, K_SUB, shifted.field, 127 + 23))};
+}
+
+/*
+ * The 25 bits of x * 2^24 / y, for y <= x < 2 y, and after them one that tells of a remainder.
+ * Floats estimate the quotient. The integers wrap, but what is left of them is small.
+ */
+static Expr divide_digits(Builder *b, Expr x, Expr y)
+{
+    Expr real = k_convert(b, y, TYPE_F32), inverse = k_div(b, k_like(b, real, 1), real);
+    Expr estimate = k_mul(b, with_real(b, K_MUL, k_convert(b, x, TYPE_F32), 0x1p24), inverse);
+    Expr quotient = k_convert(b, estimate, TYPE_I32);
+    Expr rest = k_sub(b, with_integer(b, K_SHIFT_LEFT, x, 24), k_mul(b, quotient, y));
+    Expr error = float_round(b, k_mul(b, k_convert(b, rest, TYPE_F32), inverse));
+    error = k_convert(b, error, TYPE_I32);
+    rest = k_sub(b, rest, k_mul(b, error, y));
+    quotient = with_integer(b, K_SHIFT_LEFT, k_add(b, quotient, error), 1);
+    return k_add(b, quotient, at_least(b, at_most(b, rest, 1), -1));
+}
+
+static Expr is_finite_not_zero(Builder *b, Expr x)
+{
+    Expr size = with_integer(b, K_AND, bits_of(b, x), INT32_MAX);
+    return is_below(b, with_integer(b, K_SUB, size, 1), 0x7f800000 - 1);
+}
+
+Expr float_divide(Builder *b, Expr x, Expr y)
+{
+    Expr rough = k_div(b, x, y);
+    if (!k_target(b)->is_gpu || rough->op != K_DIV || x->type.element != TYPE_F32)
+        return rough;
+    Unpacked dividend = unpack_normal(b, x), divisor = unpack_normal(b, y);
+    Expr is_less = k_convert(b, k_binary(b, K_LESS, dividend.digits, divisor.digits), TYPE_I32);
+    Expr digits = divide_digits(b, k_binary(b, K_SHIFT_LEFT, dividend.digits, is_less),
+                                k_splat(b, divisor.digits, rough->type.lanes));
+    /* One below the result's field, since the leading digit carries into it. */
+    Expr field = k_sub(b, k_sub(b, dividend.field, divisor.field), is_less);
+    field = with_integer(b, K_ADD, field, 126);
+
+    Expr one = k_like(b, field, 1);
+    Expr spare = at_most(b, at_least(b, k_sub(b, k_like(b, field, 2), field), 2), 28);
+    Expr parity = k_binary(b, K_AND, k_binary(b, K_SHIFT_RIGHT, digits, spare), one);
+    Expr half = k_binary(b, K_SHIFT_LEFT, one, k_sub(b, spare, one));
+    digits = k_add(b, k_add(b, digits, parity), k_sub(b, half, one));
+    Expr bits = k_add(b, with_integer(b, K_SHIFT_LEFT, at_most(b, at_least(b, field, 0), 254), 23),
+                      k_binary(b, K_SHIFT_RIGHT, digits, spare));
+    Expr size = k_bitcast(b, at_most(b, k_bitcast(b, bits, TYPE_U32), 0x7f800000), TYPE_F32);
+    Expr is_ordinary = k_binary(b, K_AND, is_finite_not_zero(b, x), is_finite_not_zero(b, y));
+    return k_select(b, is_ordinary, float_flip_sign(b, float_flip_sign(b, size, x), y), rough);
+}
+
+/* Remainder */
 
 /*
  * Congruent to x * y, and hardly larger than the modulus. Floats estimate the quotient; the

@@ -99,6 +99,8 @@ Expr float_round(Builder *b, Expr x);
 Expr float_floor(Builder *b, Expr x);
 Expr float_ceil(Builder *b, Expr x);
 Expr float_sqrt(Builder *b, Expr x);
+/* Correctly rounded, on a GPU too. */
+Expr float_divide(Builder *b, Expr x, Expr y);
 Expr float_remainder(Builder *b, Expr x, Expr y);
 
 /* math_narrow.c: as narrow_float_decode and narrow_float_encode, but for the sign of a NaN. */
