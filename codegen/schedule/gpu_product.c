@@ -1,14 +1,16 @@
 /*
  * Matmul and convolution on a GPU. A workgroup computes a block of the result. It copies a slab of
  * each operand into shared memory, a few steps deep, and each thread multiplies these into its own
- * rows of one quad of columns. The rows of a convolution are its output pixels, and the copy finds
- * each one's window, so there is no im2col.
+ * rows of a quad or two of columns. The rows of a convolution are its output pixels, and the copy
+ * finds each one's window, so there is no im2col.
  */
 #include "codegen/schedule/reduction.h"
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/window.h"
 
-enum { QUAD = 4, MAX_DEPTH = 16, MAX_ROWS = 8 };
+#include <math.h>
+
+enum { QUAD = 4, MAX_DEPTH = 16, MAX_ROWS = 8, MAX_QUADS = 2 };
 
 /* The anchor as [outer..., groups] products of [rows, depth] by [depth, columns]. */
 typedef struct Matrices {
@@ -22,7 +24,7 @@ typedef struct Matrices {
 } Matrices;
 
 typedef struct Blocking {
-    int rows;         /* Of one thread. */
+    int rows, quads;  /* Of one thread. */
     int down, across; /* The threads of a workgroup. */
     int depth;        /* Of a slab. */
 } Blocking;
@@ -124,19 +126,13 @@ typedef struct Slab {
     bool keeps_quads; /* They lie wholly inside the operand or wholly outside. */
 } Slab;
 
-static Slab make_slab(Kernel *k, const Matrices *m, Slab slab, const char *name)
-{
-    slab.shared = kernel_share(k, name, m->type, slab.lines * slab.quads * QUAD);
-    return slab;
-}
-
 static void copy_slab(Kernel *k, const Matrices *m, const Slab *slab, Dim first_line,
                       Dim first_element, Dim thread, int threads)
 {
     Builder *b = k->b;
     int count = slab->lines * slab->quads, width = slab->keeps_quads ? QUAD : 1;
-    for (int done = 0; done < count; done += threads) {
-        Dim number = dim_offset(thread, done);
+    K_FOR(b, turn, dim_ceil_div(dim(count), dim(threads))) {
+        Dim number = dim_madd(turn, dim(threads), thread);
         Dim line = dim_add(first_line, dim_div(number, dim(slab->quads)));
         Dim element = dim_madd(dim_mod(number, dim(slab->quads)), dim(QUAD), first_element);
         K_IF(b, k_dim_less(b, number, dim(count))) {
@@ -150,24 +146,26 @@ static void copy_slab(Kernel *k, const Matrices *m, const Slab *slab, Dim first_
     }
 }
 
-/* A thread's rows are `down` apart, which puts those of its neighbours in other banks. */
+/* A thread's rows are `down` apart and its quads `across`, so its neighbours read other banks. */
 static void multiply_slabs(Kernel *k, const Slab *left, const Slab *right, Blocking block, Dim y,
-                           Dim x, const Variable *const *sums)
+                           Dim x, const Variable *(*sums)[MAX_QUADS])
 {
     Builder *b = k->b;
-    for (int quad = 0; quad < left->quads; quad++) {
-        Expr columns[QUAD], row;
-        for (int j = 0; j < QUAD; j++) {
-            Dim at = dim_offset(x, (int64_t)(quad * QUAD + j) * right->quads);
-            k_let(b, &columns[j], "columns", k_load(b, right->shared, dim_scale(at, QUAD), QUAD));
-        }
+    K_FOR(b, quad, dim(left->quads)) {
+        Expr rows[MAX_ROWS], columns;
         for (int i = 0; i < block.rows; i++) {
-            Dim at = dim_madd(dim_offset(y, (int64_t)i * block.down), dim(left->quads), dim(quad));
-            k_let(b, &row, "row", k_load(b, left->shared, dim_scale(at, QUAD), QUAD));
-            Expr sum = k_get(b, sums[i]);
-            for (int j = 0; j < QUAD; j++)
-                sum = add_product(b, sum, k_lane(b, row, j), columns[j]);
-            k_set(b, sums[i], sum);
+            Dim at = dim_madd(dim_offset(y, (int64_t)i * block.down), dim(left->quads), quad);
+            k_let(b, &rows[i], "row", k_load(b, left->shared, dim_scale(at, QUAD), QUAD));
+        }
+        for (int step = 0; step < QUAD; step++) {
+            Dim line = dim_madd(dim_offset(dim_scale(quad, QUAD), step), dim(right->quads), x);
+            for (int j = 0; j < block.quads; j++) {
+                Dim at = dim_scale(dim_offset(line, (int64_t)j * block.across), QUAD);
+                k_let(b, &columns, "columns", k_load(b, right->shared, at, QUAD));
+                for (int i = 0; i < block.rows; i++)
+                    k_set(b, sums[i][j],
+                          add_product(b, k_get(b, sums[i][j]), k_lane(b, rows[i], step), columns));
+            }
         }
     }
 }
@@ -187,11 +185,21 @@ static void write_columns(Kernel *k, const Matrices *m, Dim row, Dim column, Exp
     }
 }
 
+static int height_of(Blocking block)
+{
+    return block.rows * block.down;
+}
+
+static int width_of(Blocking block)
+{
+    return QUAD * block.quads * block.across;
+}
+
 static Shape grid_of(const Matrices *m, Blocking block)
 {
     return SHAPE(shape_count(m->outer), m->groups,
-                 dim_ceil_div(shape_count(m->rows), dim((int64_t)block.rows * block.down)),
-                 dim_ceil_div(m->columns, dim((int64_t)QUAD * block.across)));
+                 dim_ceil_div(shape_count(m->rows), dim(height_of(block))),
+                 dim_ceil_div(m->columns, dim(width_of(block))));
 }
 
 /*
@@ -200,28 +208,29 @@ static Shape grid_of(const Matrices *m, Blocking block)
  */
 static double cost_of(const Matrices *m, Blocking block)
 {
-    const double shared_load = 4, global_load = 48, barriers = 64, idle_threads = 2048;
+    const double shared_load = 16, global_load = 64, barriers = 64, idle_threads = 1024;
     int threads = block.down * block.across, quads = block.depth / QUAD;
-    int copies = (block.rows * block.down * quads + threads - 1) / threads +
-                 (block.depth * block.across + threads - 1) / threads;
-    double slab = block.rows * QUAD * block.depth +
-                  shared_load * (block.rows * quads + block.depth) + global_load * copies +
+    if ((height_of(block) + width_of(block)) * block.depth * type_bytes(m->type) > GPU_SHARED_BYTES)
+        return INFINITY;
+    int copies = (height_of(block) * quads + threads - 1) / threads +
+                 (width_of(block) * quads + threads - 1) / threads;
+    double slab = block.rows * block.quads * QUAD * block.depth +
+                  shared_load * quads * (block.rows + QUAD * block.quads) + global_load * copies +
                   barriers;
     return slab * ((double)dim_typical(shape_count(grid_of(m, block))) * threads + idle_threads);
 }
 
 static Blocking choose_blocking(const Matrices *m)
 {
+    static const Blocking tiles[] = {{4, 1}, {8, 1}, {8, 2}};
     int depth = lanes_for(m->depth, MAX_DEPTH);
-    Blocking best = {4, 16, 4, depth < QUAD ? QUAD : depth}, block = best;
-    for (block.rows = 4; block.rows <= MAX_ROWS; block.rows *= 2) {
-        for (block.across = 1; block.across <= 16; block.across *= 2) {
+    Blocking best = {4, 1, 16, 4, depth < QUAD ? QUAD : depth};
+    for (int i = 0; i < COUNT_OF(tiles); i++) {
+        for (int across = 1; across <= 16; across *= 2) {
             for (int threads = 32; threads <= GPU_THREADS; threads *= 2) {
-                block.down = threads / block.across;
-                int lines = block.rows * block.down + QUAD * block.across;
-                if (lines * block.depth * type_bytes(m->type) <= GPU_SHARED_BYTES &&
-                    cost_of(m, block) < cost_of(m, best))
-                    best = block;
+                Blocking block = {tiles[i].rows, tiles[i].quads, threads / across, across,
+                                  best.depth};
+                best = cost_of(m, block) < cost_of(m, best) ? block : best;
             }
         }
     }
@@ -237,27 +246,25 @@ static void multiply_blocks(Kernel *k, Matrices *m)
 {
     Builder *b = k->b;
     Blocking block = choose_blocking(m);
-    int height = block.rows * block.down, threads = block.down * block.across;
-    k->description =
-        arena_format(k_arena(b), "%s %dx%d on %d threads", primitive_name(k->anchor->primitive),
-                     height, QUAD * block.across, threads);
-    Slab left = make_slab(
-        k, m, (Slab){read_left, NULL, height, block.depth / QUAD, is_whole_quads(m->channels)},
-        "left");
-    Slab right = make_slab(
-        k, m, (Slab){read_right, NULL, block.depth, block.across, is_whole_quads(m->columns)},
-        "right");
+    int height = height_of(block), width = width_of(block), threads = block.down * block.across;
+    k->description = arena_format(k_arena(b), "%s %dx%d on %d threads",
+                                  primitive_name(k->anchor->primitive), height, width, threads);
+    Slab left = {read_left, NULL, height, block.depth / QUAD, is_whole_quads(m->channels)};
+    Slab right = {read_right, NULL, block.depth, width / QUAD, is_whole_quads(m->columns)};
+    left.shared = kernel_share(k, "left", m->type, height * block.depth);
+    right.shared = kernel_share(k, "right", m->type, width * block.depth);
 
     K_FOR_GROUPS(k, task, grid_of(m, block), thread, threads)
     {
         m->at = shape_delinearize(m->outer, task.dims[0]);
         m->group = task.dims[1];
         Dim row = dim_scale(task.dims[2], height);
-        Dim column = dim_scale(task.dims[3], (int64_t)QUAD * block.across);
+        Dim column = dim_scale(task.dims[3], width);
         Dim y = dim_div(thread, dim(block.across)), x = dim_mod(thread, dim(block.across));
-        const Variable *sums[MAX_ROWS];
+        const Variable *sums[MAX_ROWS][MAX_QUADS];
         for (int i = 0; i < block.rows; i++)
-            k_declare(b, &sums[i], "sum", k_splat(b, k_number(b, m->type, 0), QUAD));
+            for (int j = 0; j < block.quads; j++)
+                k_declare(b, &sums[i][j], "sum", k_splat(b, k_number(b, m->type, 0), QUAD));
         Dim slabs = dim_ceil_div(m->depth, dim(block.depth));
         K_FOR(b, slab, slabs) {
             Dim step = dim_scale(slab, block.depth);
@@ -269,8 +276,10 @@ static void multiply_blocks(Kernel *k, Matrices *m)
                 k_barrier(b);
         }
         for (int i = 0; i < block.rows; i++)
-            write_columns(k, m, dim_add(row, dim_offset(y, (int64_t)i * block.down)),
-                          dim_madd(x, dim(QUAD), column), k_get(b, sums[i]));
+            for (int j = 0; j < block.quads; j++)
+                write_columns(k, m, dim_add(row, dim_offset(y, (int64_t)i * block.down)),
+                              dim_madd(dim_offset(x, (int64_t)j * block.across), dim(QUAD), column),
+                              k_get(b, sums[i][j]));
     }
 }
 
