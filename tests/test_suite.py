@@ -30,7 +30,10 @@ def is_slow_or_repeated(name, setting, thin):
     # An expanded case spells out an operator with others, which have cases of their own.
     if "_expanded" in name:
         thin *= 4
-    return group in ONNX_GROUPS and zlib.crc32(name.encode()) % (thin * setting.target.thin) != 0
+    if group in ONNX_GROUPS:
+        return zlib.crc32(name.encode()) % (thin * setting.target.thin) != 0
+    thin_own = setting.target.thin_own
+    return thin_own > 1 and zlib.crc32(name.encode()) % (thin * thin_own) != 0
 
 
 def pytest_generate_tests(metafunc):

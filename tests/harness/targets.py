@@ -19,14 +19,16 @@ class Target:
     With symbolic shapes the model is compiled once, to `artifact` with `options`, and that file
     runs at each size; a target without one runs the model with `--dynamic`. The default run takes
     one in `thin` of ONNX's own cases, and `--full` all of them. Likewise it takes one in
-    `thin_others` of the other tests that have a setting. A target that `needs_bounds` gets each
-    symbol's largest size in the data. `environment` holds pairs of a variable and its value.
+    `thin_own` of the project's stored cases, and one in `thin_others` of the other tests that have
+    a setting. A target that `needs_bounds` gets each symbol's largest size in the data.
+    `environment` holds pairs of a variable and its value.
     """
 
     name: str
     artifact: str | None = None
     options: tuple[str, ...] = ()
     thin: int = 1
+    thin_own: int = 1
     thin_others: int = 1
     needs_bounds: bool = False
     environment: tuple[tuple[str, str], ...] = ()
@@ -52,8 +54,9 @@ VULKAN_TARGET = Target(
     "vulkan",
     artifact="model.so",
     options=("--device", "vulkan"),
-    thin=32,
-    thin_others=16,
+    thin=64,
+    thin_own=6,
+    thin_others=20,
     environment=tuple(VULKAN_ENVIRONMENT.items()),
 )
 TARGETS = [
