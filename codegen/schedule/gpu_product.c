@@ -203,12 +203,12 @@ static Shape grid_of(const Matrices *m, Blocking block)
 }
 
 /*
- * A thread's time for one slab, in multiply-adds, times how many threads there are to run. Counting
- * some idle ones too makes a small product spread out, as it must to fill a GPU.
+ * A workgroup's time for one slab, in multiply-adds, times how many there are to run. Counting one
+ * more for each of a GPU's cores makes a small product spread out over them.
  */
 static double cost_of(const Matrices *m, Blocking block)
 {
-    const double shared_load = 16, global_load = 64, barriers = 64, idle_threads = 1024;
+    const double shared_load = 16, global_load = 64, barriers = 64, cores = 32;
     int threads = block.down * block.across, quads = block.depth / QUAD;
     if ((height_of(block) + width_of(block)) * block.depth * type_bytes(m->type) > GPU_SHARED_BYTES)
         return INFINITY;
@@ -217,7 +217,7 @@ static double cost_of(const Matrices *m, Blocking block)
     double slab = block.rows * block.quads * QUAD * block.depth +
                   shared_load * quads * (block.rows + QUAD * block.quads) + global_load * copies +
                   barriers;
-    return slab * ((double)dim_typical(shape_count(grid_of(m, block))) * threads + idle_threads);
+    return slab * threads * ((double)dim_typical(shape_count(grid_of(m, block))) + cores);
 }
 
 static Blocking choose_blocking(const Matrices *m)
@@ -227,7 +227,7 @@ static Blocking choose_blocking(const Matrices *m)
     Blocking best = {4, 1, 16, 4, depth < QUAD ? QUAD : depth};
     for (int i = 0; i < COUNT_OF(tiles); i++) {
         for (int across = 1; across <= 16; across *= 2) {
-            for (int threads = 32; threads <= GPU_THREADS; threads *= 2) {
+            for (int threads = 64; threads <= GPU_THREADS; threads *= 2) {
                 Blocking block = {tiles[i].rows, tiles[i].quads, threads / across, across,
                                   best.depth};
                 best = cost_of(m, block) < cost_of(m, best) ? block : best;
