@@ -132,12 +132,14 @@ bool shaders_compile(Model *model)
         !check_unused(model, side_file(model, ".json")))
         return false;
     const char *unknown = first_unknown(model->imported.graph, model->arena);
-    return model_lower(model) &&
-           (model->program->is_fixed ||
-            fail(model->diagnostic, STATUS_REFUSED,
-                 "%s depends on data, but a .spv needs a fixed list of dispatches; make that data "
-                 "constant with --bind, or compile with --device vulkan -o MODEL.so",
-                 unknown));
+    if (!model_lower(model))
+        return false;
+    model->workspace_bytes = model->program->max_workspace_bytes;
+    return model->program->is_fixed ||
+           fail(model->diagnostic, STATUS_REFUSED,
+                "%s depends on data, but a .spv needs a fixed list of dispatches; make that data "
+                "constant with --bind, or compile with --device vulkan -o MODEL.so",
+                unknown);
 }
 
 bool shaders_write(Model *model, Staging *staging, const char **side_files)

@@ -81,7 +81,7 @@ def run_plan(engine, tmp_path):
 
 def test_the_example_reads_the_sample(tmp_path):
     summary = run_onnxcc(MODEL, "-o", tmp_path / "digits.spv")
-    assert "digits.spv, digits.json, digits.bin: " in summary.stdout + summary.stderr
+    assert re.search("digits.json, digits.bin: .* kB of workspace", summary.stdout + summary.stderr)
     printed = on_vulkan(build(EXAMPLE / "main.c", tmp_path), tmp_path / "digits.json", SAMPLE)
     (probabilities,) = run_onnxruntime(MODEL, sample())
     assert printed == f"This is a 7 (probability {probabilities[0, 7]:.3f}).\n"
