@@ -19,6 +19,7 @@ from PIL import Image
 
 from tests.harness import COMPILER, make_model, noise, read_tensors, run_onnxcc, write_tensors
 from tests.harness.targets import TARGETS
+from tests.harness.vulkan import VULKAN_ENVIRONMENT
 
 PAIR = """(float[batch,3] x, float[3] bias) => (float[batch,3] positive) {
     [subtract] sum = Sub(x, bias)
@@ -44,8 +45,11 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(params=[*(target.name for target in TARGETS), "library"])
-def pair(request):
+def pair(request, monkeypatch):
     """The arguments that make a tool run pair.onnx in one of the ways there are."""
+    if request.param == "vulkan":
+        for name, value in VULKAN_ENVIRONMENT.items():
+            monkeypatch.setenv(name, value)
     if request.param != "library":
         return ["pair.onnx", "--on", request.param]
     run_onnxcc("pair.onnx", "-o", "pair.so")

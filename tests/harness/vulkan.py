@@ -11,4 +11,5 @@ VULKAN_ENVIRONMENT = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_SETTINGS_PATH": str(Path(__file__).with_name("vk_layer_settings.txt")),
     "NODEVICE_SELECT": "1",  # Mesa's layer of that name looks for a display.
+    "LSAN_OPTIONS": "detect_leaks=0",  # Mesa leaves its static data behind when it is unloaded.
 }
