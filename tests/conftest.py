@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import zlib
 
 import onnx
 import pytest
@@ -10,13 +9,17 @@ import pytest
 from tests.harness import CLOSE, COMPILER, make_model, run_onnxruntime, write_case
 from tests.harness.layout import fed_inputs
 from tests.harness.models import as_array
-from tests.harness.targets import SETTINGS, run_case
+from tests.harness.targets import SETTINGS, is_one_in, run_case
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="add the slow suites")
     parser.addoption(
-        "--thin", type=int, default=1, metavar="N", help="take one in N of ONNX's own cases"
+        "--thin",
+        type=int,
+        default=1,
+        metavar="N",
+        help="take one in N of the tests that have a setting",
     )
 
 
@@ -28,9 +31,8 @@ def pytest_configure(config):
 def is_left_to_full(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     if "setting" in parameters and "stored" not in parameters:
-        thin = parameters["setting"].target.thin_others
-        thin *= item.config.getoption("--thin") if thin > 1 else 1
-        if zlib.crc32(item.name.encode()) % thin:
+        thin = parameters["setting"].target.thin_others * item.config.getoption("--thin")
+        if not is_one_in(thin, item.name):
             return True
     return bool(item.get_closest_marker("full"))
 

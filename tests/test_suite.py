@@ -1,13 +1,12 @@
 """Every stored case, on every target, with fixed and with symbolic shapes."""
 
 import re
-import zlib
 
 import pytest
 
 from tests.cases import ONNX_GROUPS, files, stored_cases
 from tests.harness import RefusedError, run_onnxcc
-from tests.harness.targets import SETTINGS, run_case
+from tests.harness.targets import SETTINGS, is_one_in, run_case
 from tests.refusals import EVERYWHERE, read_refusals, settings_of
 
 REFUSALS = read_refusals()
@@ -23,17 +22,13 @@ def is_slow_or_repeated(name, setting, thin):
     group = name.partition("/")[0]
     if group == "scale":
         return True
-    if setting == SETTINGS[0]:
-        return False
-    if name in REFUSALS and REFUSALS[name].where == EVERYWHERE:
-        return True
-    # An expanded case spells out an operator with others, which have cases of their own.
-    if "_expanded" in name:
-        thin *= 4
-    if group in ONNX_GROUPS:
-        return zlib.crc32(name.encode()) % (thin * setting.target.thin) != 0
-    thin_own = setting.target.thin_own
-    return thin_own > 1 and zlib.crc32(name.encode()) % (thin * thin_own) != 0
+    if setting != SETTINGS[0]:
+        if name in REFUSALS and REFUSALS[name].where == EVERYWHERE:
+            return True
+        thin *= setting.target.thin if group in ONNX_GROUPS else setting.target.thin_others
+        # An expanded case spells out an operator with others, which have cases of their own.
+        thin *= 4 if "_expanded" in name else 1
+    return not is_one_in(thin, f"{name}-{setting.name}")
 
 
 def pytest_generate_tests(metafunc):

@@ -1,5 +1,6 @@
 """The table of targets, and how a case runs on one."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 
@@ -42,7 +43,7 @@ C_SANITIZERS += ["-fuse-ld=gold"]
 C_FLAGS = " ".join([*C_WARNINGS, *C_SANITIZERS])
 C_TARGET = Target(
     "c",
-    thin=8,
+    thin=16,
     thin_others=8,
     needs_bounds=True,
     environment=(("CC", "gcc"), ("CFLAGS", C_FLAGS)),
@@ -60,8 +61,8 @@ VULKAN_TARGET = Target(
     environment=tuple(VULKAN_ENVIRONMENT.items()),
 )
 TARGETS = [
-    Target("ref"),
-    Target("native", artifact="model.so"),
+    Target("ref", thin=4),
+    Target("native", artifact="model.so", thin=4),
     C_TARGET,
     WASM_TARGET,
     VULKAN_TARGET,
@@ -82,6 +83,11 @@ class Setting:
 
 
 SETTINGS = [Setting(target, shapes) for target in TARGETS for shapes in SHAPES]
+
+
+def is_one_in(count, name):
+    """A fixed sample of names. Names that differ only in their setting are drawn apart."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) % count == 0
 
 
 def bounding_options(case):
