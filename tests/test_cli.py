@@ -420,7 +420,8 @@ def test_a_wrong_input_keeps_the_earlier_output(pair, array, causes, options, fo
     run_onnxcc("run", *pair, *INPUTS)
     np.save("x.npy", array)
     before = contents(folder)
-    message = error("run", *pair, *INPUTS, *options, status=3)
+    bounds = ["--dim", "batch=0..9"] if "c" in pair else []
+    message = error("run", *pair, *INPUTS, *options, *bounds, status=3)
     assert [cause for cause in causes if cause not in message.removeprefix("onnxcc")] == [], message
     assert contents(folder) == before
 
