@@ -134,7 +134,7 @@ def in_child(test):
     def run(**arguments):
         assert exit_code_of(test, **arguments) == 0
 
-    return run
+    return pytest.mark.no_sanitizer(run)  # They would not reach into Python's sessions.
 
 
 def check_run(session, name, **feeds):
@@ -397,7 +397,6 @@ def test_more_workgroups_than_one_axis_holds(mock, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.no_sanitizer
 @in_child
 def test_mobilenetv2_is_one_short_submission(mock, tmp_path):
     model = zoo_model("mobilenetv2")
