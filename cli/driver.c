@@ -142,7 +142,11 @@ static bool write_files(const Model *model, const char *folder, Job job)
     Text driver = {.arena = model->arena}, request = {.arena = model->arena};
     Header header = source_header(&model->source, model->arena);
     for (int i = 0; i < model->program->inputs.count; i++) {
-        if (!check_input(&model->program->inputs.items[i], job.inputs[i].shape, model->diagnostic))
+        const ProgramTensor *input = &model->program->inputs.items[i];
+        if (job.inputs[i].type != input->type)
+            return fail(model->diagnostic, STATUS_REFUSED, "input '%s' must be %s, but is %s",
+                        input->name, type_name(input->type), type_name(job.inputs[i].type));
+        if (!check_input(input, job.inputs[i].shape, model->diagnostic))
             return false;
         if (tensor_bytes(&job.inputs[i]))
             text_append(&request, job.inputs[i].elements, tensor_bytes(&job.inputs[i]));
