@@ -80,7 +80,9 @@ void lower_causal_conv(Graph *g, OnnxNode *node)
  *
  *     y[q * s + r] = sum over t of x[q - t] * filter[t * s + r]
  *
- * They run as one convolution with the phases among its output channels, and are then interleaved.
+ * Neighbouring phases that read the same inputs run as one convolution, with the phases among its
+ * output channels. All of them do if the stride divides the filter's size. They are then
+ * interleaved.
  */
 
 /* Sets the window's `output`, and as `before` how much is cut from the front of the full result. */
@@ -111,72 +113,137 @@ static void crop_transposed(const OnnxNode *node, PaddedWindow *padded)
     }
 }
 
-/* The ordinary convolution that computes every phase, and where the wanted output starts in it. */
-static Window phase_window(const Window *transposed, Slice *crop)
-{
-    Window window = {.rank = transposed->rank};
-    for (int axis = 0; axis < window.rank; axis++) {
-        Dim stride = dim(transposed->stride[axis]);
-        /* With a single phase, the taps can stay as far apart as they are. */
-        bool is_single = dim_is(stride, 1);
-        window.size[axis] = is_single ? transposed->size[axis]
-                                      : dim_ceil_div(window_span(transposed, axis), stride);
-        window.dilation[axis] = is_single ? transposed->dilation[axis] : 1;
-        window.stride[axis] = 1;
+/* Along one axis. Phase p of the run has the taps first_tap + p + j * tap_step, for j < taps. */
+typedef struct PhaseRun {
+    int64_t phases, first_tap;
+    Dim taps;
+    Dim reach; /* How far the last tap's input lies before q */
+} PhaseRun;
 
-        Dim reach = dim_offset(window_span(&window, axis), -1);
-        Dim skipped = dim_min(dim_div(transposed->before[axis], stride), reach);
-        Dim start = dim_sub(transposed->before[axis], dim_mul(skipped, stride));
-        window.before[axis] = dim_sub(reach, skipped);
-        window.output[axis] = dim_ceil_div(dim_add(start, transposed->output[axis]), stride);
-        crop->starts[axis + 1] = start;
+typedef struct PhasedAxis {
+    LIST(PhaseRun) runs;
+    int64_t tap_step,
+        spacing;        /* From one tap of a phase to the next, in the filter and the input */
+    Dim skipped, count; /* The values of q that are computed */
+} PhasedAxis;
+
+typedef struct Transposed {
+    Value x;
+    Value filter; /* [groups, inputs, outputs, size...] */
+    Value bias;   /* May be NULL */
+    int rank, groups;
+    PhasedAxis axes[MAX_SPATIAL_RANK];
+} Transposed;
+
+static PhaseRun run_from(const Window *window, int axis, const PhasedAxis *phased, int64_t phase)
+{
+    int64_t stride = window->stride[axis], dilation = window->dilation[axis];
+    Dim size = window->size[axis];
+    PhaseRun run = {1, dilation == 1 ? phase : 0};
+    if (dilation == 1)
+        run.phases = (phase < size.constant % stride ? size.constant % stride : stride) - phase;
+    while (run.first_tap < phased->tap_step && run.first_tap * dilation % stride != phase)
+        run.first_tap++;
+    if (run.first_tap < phased->tap_step)
+        run.taps =
+            dim_max(dim_ceil_div(dim_offset(size, -run.first_tap), dim(phased->tap_step)), dim(0));
+    run.reach = dim_offset(dim_scale(dim_offset(run.taps, -1), phased->spacing),
+                           run.first_tap * dilation / stride);
+    return run;
+}
+
+/* Also gives where the wanted output starts among the interleaved phases. */
+static PhasedAxis split_phases(Graph *g, const Window *window, int axis, Dim *start)
+{
+    enum { MAX_DILATED_STRIDE = 16 };
+    int64_t stride = window->stride[axis], dilation = window->dilation[axis];
+    if (stride > 1 && !dim_is_constant(window->size[axis]))
+        t_fail(g, "with a stride, the size of the filter must be fixed; fix it with --dim");
+    if (stride > MAX_DILATED_STRIDE && dilation > 1)
+        t_fail(g, "with a dilation, the stride may be at most %d", MAX_DILATED_STRIDE);
+    int64_t common = dilation == 1 ? 1 : stride;
+    while (!failed(g->diagnostic) && (stride % common || dilation % common))
+        common--;
+    PhasedAxis phased = {.tap_step = stride / common,
+                         .spacing = dilation / common,
+                         .skipped = dim_div(window->before[axis], dim(stride))};
+    for (int64_t phase = 0; phase < stride && !failed(g->diagnostic);) {
+        PhaseRun run = run_from(window, axis, &phased, phase);
+        LIST_PUSH(g->arena, &phased.runs, run);
+        if (!dim_is(run.taps, 0))
+            phased.skipped = dim_min(phased.skipped, run.reach);
+        phase += run.phases;
     }
-    return window;
+    *start = dim_sub(window->before[axis], dim_scale(phased.skipped, stride));
+    phased.count = dim_ceil_div(dim_add(*start, window->output[axis]), dim(stride));
+    return phased;
 }
 
-static Value pad_axis_to(Graph *g, Value x, int axis, Dim length)
+/* [taps..., inputs, groups, phases..., outputs], with the taps reversed. */
+static Value filter_of_runs(Graph *g, const Transposed *t, const PhaseRun *runs)
 {
-    Shape none = shape_filled(x->shape.rank, dim(0));
-    Shape after = shape_with(none, axis, dim_sub(length, x->shape.dims[axis]));
-    return t_pad(g, x, none, after, number_like(g, x, 0));
-}
-
-/* Spreads an axis of the filter with zeros, and splits it into [taps, reversed][phases]. */
-static Value split_phases(Graph *g, Value filter, int axis, int64_t spread, Dim taps, Dim phases)
-{
-    Shape shape = filter->shape;
-    Dim spread_size = dim_scale(shape.dims[axis], spread), size = dim_mul(taps, phases);
-    filter = pad_axis_to(g, t_insert_axis(g, filter, axis + 1), axis + 1, dim(spread));
-    filter = t_reshape(g, filter, shape_with(shape, axis, spread_size));
-    filter = t_slice_axis(g, filter, axis, dim(0), dim_min(spread_size, size), 1);
-    filter = pad_axis_to(g, filter, axis, size);
-    filter = t_reshape(g, filter, shape_insert(shape_with(shape, axis, phases), axis, taps));
-    return t_slice_axis(g, filter, axis, dim_offset(taps, -1), taps, -1);
-}
-
-/* [inputs, outputs / groups, size...] -> [taps..., inputs / groups, groups, phases..., outputs] */
-static Value phase_filter(Graph *g, Value filter, const Window *transposed, const Window *window,
-                          int groups)
-{
-    int rank = window->rank;
-    Dim inputs = dim_div(filter->shape.dims[0], dim(groups));
-    t_require_equal(g, dim_scale(inputs, groups), filter->shape.dims[0],
-                    "the channels of the groups and of the filter");
-    filter =
-        t_reshape(g, filter, shape_insert(shape_with(filter->shape, 0, inputs), 0, dim(groups)));
-
-    Permutation order = {.rank = 2 * rank + 3};
-    for (int axis = 0; axis < rank && !failed(g->diagnostic); axis++) {
-        int64_t spread = transposed->dilation[axis] / window->dilation[axis];
-        filter = split_phases(g, filter, 3 + 2 * axis, spread, window->size[axis],
-                              dim(transposed->stride[axis]));
+    Value filter = t->filter;
+    Permutation order = {.rank = 2 * t->rank + 3};
+    for (int axis = 0; axis < t->rank; axis++) {
+        Shape shape = SHAPE(runs[axis].taps, dim(runs[axis].phases));
+        Value back =
+            t_sub(g, t_dim(g, dim_offset(runs[axis].taps, -1)), positions_along(g, shape, 0));
+        Value first = t_add(g, positions_along(g, shape, 1), t_dim(g, dim(runs[axis].first_tap)));
+        filter =
+            t_gather(g, filter, t_add(g, first, scaled(g, back, (double)t->axes[axis].tap_step)),
+                     3 + 2 * axis);
         order.axes[axis] = 3 + 2 * axis;
-        order.axes[rank + 2 + axis] = 4 + 2 * axis;
+        order.axes[t->rank + 2 + axis] = 4 + 2 * axis;
     }
-    order.axes[rank] = 1;
-    order.axes[rank + 1] = 0;
-    order.axes[2 * rank + 2] = 2;
+    order.axes[t->rank] = 1;
+    order.axes[t->rank + 1] = 0;
+    order.axes[2 * t->rank + 2] = 2;
     return t_transpose(g, filter, order);
+}
+
+/* One run along each axis, as [batch, positions..., groups, phases..., outputs]. */
+static Value convolve_runs(Graph *g, const Transposed *t, const PhaseRun *runs)
+{
+    Value filter = filter_of_runs(g, t, runs);
+    if (failed(g->diagnostic))
+        return filter;
+    Window window = {.rank = t->rank};
+    Shape positions = SHAPE(t->x->shape.dims[0]);
+    for (int axis = 0; axis < t->rank; axis++) {
+        window.size[axis] = runs[axis].taps;
+        window.stride[axis] = 1;
+        window.dilation[axis] = t->axes[axis].spacing;
+        window.before[axis] = dim_sub(runs[axis].reach, t->axes[axis].skipped);
+        window.output[axis] = t->axes[axis].count;
+        shape_push(&positions, window.output[axis]);
+    }
+    Shape terms = shape_part(filter->shape, 0, t->rank + 1);
+    Shape columns = shape_part(filter->shape, t->rank + 1, filter->shape.rank),
+          flat = SHAPE(shape_count(columns));
+    Value y =
+        dim_is(shape_count(terms), 0)
+            ? t_broadcast(g, number_like(g, filter, 0), shape_join(positions, flat))
+            : t_conv(g, t->x, t_reshape(g, filter, shape_join(terms, flat)), &window, t->groups);
+    if (t->bias) {
+        Shape each = shape_with(shape_filled(columns.rank, dim(1)), 0, columns.dims[0]);
+        Value bias = t_reshape(g, t->bias, shape_with(each, columns.rank - 1, shape_last(columns)));
+        y = t_add(g, y, t_reshape(g, t_broadcast(g, bias, columns), flat));
+    }
+    return t_reshape(g, y, shape_join(positions, columns));
+}
+
+/* Every phase of the axes from `axis` on, for the given runs of those before it. */
+static Value convolve_phases(Graph *g, const Transposed *t, PhaseRun *runs, int axis)
+{
+    if (axis == t->rank)
+        return convolve_runs(g, t, runs);
+    Values parts = {0};
+    for (int i = 0; i < t->axes[axis].runs.count; i++) {
+        runs[axis] = t->axes[axis].runs.items[i];
+        Value part = convolve_phases(g, t, runs, axis + 1);
+        LIST_PUSH(g->arena, &parts, part);
+    }
+    return t_concat(g, parts.items, parts.count, t->rank + 2 + axis);
 }
 
 /* [batch, positions..., groups, phases..., outputs] -> [batch, positions * phases..., channels] */
@@ -195,40 +262,30 @@ static Value interleave_phases(Graph *g, Value y, int rank, Dim channels)
     return t_reshape(g, t_transpose(g, y, order), shape);
 }
 
-/* The bias once for each phase, so that it is added before the phases are interleaved. */
-static Value phase_bias(Graph *g, Value bias, Shape columns)
-{
-    Shape shape = shape_with(shape_filled(columns.rank, dim(1)), 0, columns.dims[0]);
-    bias = t_reshape(g, bias, shape_with(shape, columns.rank - 1, shape_last(columns)));
-    return t_reshape(g, t_broadcast(g, bias, columns), SHAPE(shape_count(columns)));
-}
-
 void lower_conv_transpose(Graph *g, OnnxNode *node)
 {
     int groups = read_groups(node);
     if (!groups)
         return;
-    Value x = node->in[0];
+    Value x = node->in[0], filter = widened(g, node->in[1]);
     int rank = x->shape.rank - 2;
-    PaddedWindow padded = read_window(node, node->in[1]);
+    PaddedWindow padded = read_window(node, filter);
     crop_transposed(node, &padded);
+    Dim inputs = whole_quotient(g, filter->shape.dims[0], dim(groups),
+                                "the channels of the groups and of the filter");
+    Dim channels = dim_scale(filter->shape.dims[1], groups);
+    Transposed transposed = {channels_last(g, widened(g, x)), .rank = rank, .groups = groups};
+    transposed.filter =
+        t_reshape(g, filter, shape_insert(shape_with(filter->shape, 0, inputs), 0, dim(groups)));
+    transposed.bias = node->in[2] ? read_bias(node, channels) : NULL;
     Slice crop = {0};
-    Window window = phase_window(&padded.window, &crop);
-    Value filter = phase_filter(g, widened(g, node->in[1]), &padded.window, &window, groups);
+    for (int axis = 0; axis < rank; axis++)
+        transposed.axes[axis] = split_phases(g, &padded.window, axis, &crop.starts[axis + 1]);
+    PhaseRun runs[MAX_SPATIAL_RANK];
+    Value y = t_cast(g, convolve_phases(g, &transposed, runs, 0), x->type);
     if (onnx_failed(node))
         return;
 
-    Shape columns = shape_part(filter->shape, rank + 1, filter->shape.rank);
-    Dim channels = dim_scale(shape_last(columns), groups);
-    filter = t_reshape(
-        g, filter, shape_join(shape_part(filter->shape, 0, rank + 1), SHAPE(shape_count(columns))));
-    Value y = t_conv(g, channels_last(g, widened(g, x)), filter, &window, groups);
-    if (node->in[2])
-        y = t_add(g, y, phase_bias(g, read_bias(node, channels), columns));
-    if (onnx_failed(node))
-        return;
-
-    y = t_reshape(g, t_cast(g, y, x->type), shape_join(shape_part(y->shape, 0, rank + 1), columns));
     y = interleave_phases(g, y, rank, channels);
     Shape shape = y->shape;
     for (int axis = 0; axis < rank; axis++)

@@ -59,6 +59,16 @@ def test_conv_transpose_cuts_more_than_its_filter_spans(check):
     check(nodes, {"x": noise(1, 2, 6, 5)}, {"w": noise(2, 3, 3, 2)})
 
 
+def test_conv_transpose_spreads_an_infinity_only_as_far_as_its_filter(check):
+    nodes = """
+        a = ConvTranspose<strides=[2,3]>(x, w)
+        b = ConvTranspose<strides=[4,2], dilations=[2,3]>(x, w)
+    """
+    x = noise(1, 2, 4, 5)
+    x[0, 1, 2, 2] = float("inf")
+    check(nodes, {"x": x}, {"w": noise(2, 3, 3, 2)})
+
+
 def test_filters_may_be_inputs(check):
     nodes = "c = Conv<pads=[1,1,1,1]>(x, w, b)  y = ConvTranspose<strides=[2,2]>(c, w)"
     check(nodes, {"x": noise(1, 2, 5, 6), "w": noise(4, 2, 3, 3), "b": noise(4)})
