@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from onnxcc._errors import CompileError, MissingError
 from onnxcc._session import Session
-from onnxcc._types import number_of
+from onnxcc._types import PACKED_BITS, number_of
 
 PathLike = str | os.PathLike[str]
 # A size, (min, max), (min, max, step), or text as on the command line.
@@ -59,6 +59,9 @@ def encode_tensor(name: str, array: NDArray[Any]) -> bytes:
     if number is None:
         raise CompileError(f"cannot bind {name!r}: no model takes the type {array.dtype}")
     elements = (array.byteswap() if array.dtype.byteorder == ">" else array).tobytes()
+    if bits := PACKED_BITS.get(number):
+        each = np.unpackbits(np.frombuffer(elements, np.uint8)[:, None], 1, bits, "little")
+        elements = np.packbits(each, bitorder="little").tobytes()
     dims = b"".join(b"\x08" + varint(size) for size in array.shape)
     return dims + b"\x10" + varint(number) + b"\x4a" + varint(len(elements)) + elements
 

@@ -36,6 +36,8 @@ NAMES = {
     28: ("float6e3m2", "float6_e3m2fn"),
 }
 FIRST_IN_ML_DTYPES = 16
+# The bits of the types that take a byte in memory, but are packed in files.
+PACKED_BITS = {21: 4, 22: 4, 23: 4, 25: 2, 26: 2, 27: 6, 28: 6}
 
 
 def dtype_of(number: int) -> np.dtype[Any]:
