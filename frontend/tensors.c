@@ -237,11 +237,32 @@ bool read_sparse_tensor(TensorReader *reader, const SparseTensorProto *proto, Te
     return true;
 }
 
+/*
+ * A sequence or an optional parses as a tensor without elements: its name is where the extents are,
+ * and its tensors are in a field that no tensor has.
+ */
+static bool is_container(const TensorProto *proto)
+{
+    enum { TENSORS_FIELD = 3 };
+    for (unsigned i = 0; i < proto->base.n_unknown_fields; i++)
+        if (proto->base.unknown_fields[i].tag == TENSORS_FIELD)
+            return true;
+    bool is_text = proto->n_dims > 0 && !*proto->name && !proto->has_raw_data;
+    for (size_t i = 0; i < proto->n_dims; i++)
+        is_text &= proto->dims[i] > ' ' && proto->dims[i] <= '~';
+    return is_text && !proto->n_float_data && !proto->n_external_data && proto->data_type == 1;
+}
+
 bool tensor_proto_read(NamedTensor *tensor, const char *path, Arena *arena, Diagnostic *diagnostic)
 {
     const TensorProto *proto = proto_read_tensor(path, arena, diagnostic);
     if (!proto)
         return false;
+    if (is_container(proto))
+        return fail(diagnostic, STATUS_REFUSED,
+                    "'%s' holds a sequence or an optional, but an input must be a tensor; make "
+                    "each of its tensors an input of the model",
+                    path);
     TensorReader reader = tensor_reader(path, arena, diagnostic);
     tensor->name = proto->name;
     if (!read_tensor(&reader, proto, &tensor->tensor))

@@ -4,6 +4,9 @@
  */
 #include "ir/tensor_internal.h"
 
+static const char BROADCAST_TOGETHER[] =
+    "the extents that are broadcast together (fix one with --dim if it is to stretch from 1)";
+
 static bool is_unit(Shape shape, int axis)
 {
     return dim_is(shape.dims[axis], 1);
@@ -136,7 +139,7 @@ Shape broadcast_shapes(Graph *g, Shape a, Shape b)
             t_fail(g, "the shapes %s and %s do not broadcast", shape_string(g->arena, a),
                    shape_string(g->arena, b));
         else
-            *extent = t_require_equal(g, left, right, "the extents that are broadcast together");
+            *extent = t_require_equal(g, left, right, BROADCAST_TOGETHER);
     }
     return result;
 }
@@ -161,7 +164,7 @@ Value align_with(Graph *g, Value x, Shape shape)
         }
         fits = !cannot_be_equal(own, wanted);
         if (fits)
-            t_require_equal(g, own, wanted, "the extents that are broadcast together");
+            t_require_equal(g, own, wanted, BROADCAST_TOGETHER);
     }
     if (!fits)
         return t_fail(g, "the shape %s does not broadcast to %s", shape_string(g->arena, x->shape),

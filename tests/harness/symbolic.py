@@ -102,14 +102,14 @@ def free_axes(graph):
     stored = {tensor.name for tensor in graph.initializer}
     has_slopes = any(node.op_type == "PRelu" and node.input[1] in stored for node in graph.node)
     # The last extent of a signal says whether it is real or complex.
-    has_parts = graph.node and graph.node[0].op_type in ("DFT", "STFT")
+    signals = {node.input[0] for node in graph.node if node.op_type in ("DFT", "STFT")}
     axes = []
     for value in fed_inputs(graph):
         dims = [] if value.name in kept else value.type.tensor_type.shape.dim
         for axis, dim in enumerate(dims):
             if has_slopes and axis == 1:
                 continue
-            if has_parts and axis == len(dims) - 1 and value.name == graph.node[0].input[0]:
+            if value.name in signals and axis == len(dims) - 1:
                 continue
             if dim.dim_value != 1 or (batched and axis == 0 and len(dims) > 2):
                 axes.append((value.name, axis))

@@ -78,3 +78,5 @@ def test_constants_in_both_forms_and_numpy_arrays(code, raw):
     assert y.dtype == values.dtype
     assert y.tobytes() == values[::-1].tobytes()
     np.testing.assert_array_equal(z, values.astype(np.float32))
+    _, z = onnxcc.compile(model, bind={"x": values}).run(None, {"i": inputs["i"]})
+    np.testing.assert_array_equal(z, values.astype(np.float32))
