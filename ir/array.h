@@ -75,6 +75,13 @@ void array_normalize(Array *result, const Array *x, double epsilon, bool centere
 /* x[i] = op(x[i], y[i]) for a binary operator on one type, without narrowing floats. */
 void scalars_combine(ScalarOp op, Type type, Scalar *x, const Scalar *y, int64_t count);
 
+/* array_order.c */
+void array_scatter(Array *result, ScalarOp op, const Array *x, const Array *indices,
+                   const Array *updates);
+void array_merge(Array *result, const Array *x, const Array *level, int64_t limit);
+void array_compact(Array *result, const Array *mask);
+void array_suppress(Array *result, const Array *const *operands, int64_t block);
+
 /* array_product.c */
 void array_matmul(Array *result, const Array *x, const Array *y);
 void array_conv(Array *result, const Array *x, const Array *filter, const Taps *taps, int groups);

@@ -333,6 +333,18 @@ static bool compute(const Bindings *bindings, Step *step)
     case T_CUMULATE:
         array_cumulate(result, a->op, x, a->axis);
         break;
+    case T_SCATTER:
+        array_scatter(result, a->op, x, operands[1], operands[2]);
+        break;
+    case T_MERGE:
+        array_merge(result, x, operands[1], bindings_value(bindings, a->extent));
+        break;
+    case T_COMPACT:
+        array_compact(result, x);
+        break;
+    case T_SUPPRESS:
+        array_suppress(result, operands, bindings_value(bindings, a->extent));
+        break;
     case T_MATMUL:
         array_matmul(result, x, operands[1]);
         break;

@@ -35,6 +35,10 @@ typedef enum PrimitiveClass {
     X(REDUCE, "reduce", ANCHOR)              \
     X(ARG_REDUCE, "arg_reduce", ANCHOR)      \
     X(CUMULATE, "cumulate", ANCHOR)          \
+    X(SCATTER, "scatter", ANCHOR)            \
+    X(MERGE, "merge", ANCHOR)                \
+    X(COMPACT, "compact", ANCHOR)            \
+    X(SUPPRESS, "suppress", ANCHOR)          \
     X(MATMUL, "matmul", ANCHOR)              \
     X(CONV, "conv", ANCHOR)                  \
     X(POOL, "pool", ANCHOR)                  \
@@ -127,7 +131,7 @@ Shape loop_resize(const Loop *loop, Shape carried, bool is_next);
 
 /* Each primitive uses the fields named beside them; the others stay zero. */
 typedef struct Attributes {
-    ScalarOp op;             /* elementwise, reduce, arg_reduce, cumulate, pool */
+    ScalarOp op;             /* elementwise, reduce, arg_reduce, cumulate, scatter, pool */
     int axis;                /* gather, concat, arg_reduce, cumulate */
     int number;              /* input, result: which one; conv: the groups */
     AxisSet axes;            /* reduce */
@@ -135,7 +139,7 @@ typedef struct Attributes {
     bool centered;           /* normalize */
     bool zero_nan;           /* attention */
     double epsilon;          /* normalize */
-    Dim extent;              /* check_index */
+    Dim extent;              /* check_index; merge: the limit; suppress: the block */
     Permutation permutation; /* transpose */
     const Slice *slice;      /* slice */
     const Padding *padding;  /* pad */

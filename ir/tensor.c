@@ -371,6 +371,15 @@ static Value rebuild(Graph *g, Value like, const Value *operands)
         return t_arg_reduce(g, a->op, operands[0], a->axis, a->last_wins);
     case T_CUMULATE:
         return t_cumulate(g, a->op, operands[0], a->axis);
+    case T_SCATTER:
+        return t_scatter(g, a->op, operands[0], operands[1], operands[2],
+                         like->operand_count > 3 ? operands[3] : NULL);
+    case T_MERGE:
+        return t_merge(g, operands[0], operands[1], a->extent);
+    case T_COMPACT:
+        return t_compact(g, operands[0], operands[1], like->shape.dims[0]);
+    case T_SUPPRESS:
+        return t_suppress(g, operands[0], operands[1], operands[2], a->extent);
     case T_MATMUL:
         return t_matmul(g, operands[0], operands[1]);
     case T_CONV:

@@ -91,6 +91,35 @@ Value t_arg_reduce(Graph *g, ScalarOp op, Value x, int axis, bool last_wins);
 /* Element i is the reduction of elements 0 .. i. */
 Value t_cumulate(Graph *g, ScalarOp op, Value x, int axis);
 
+/* Elements that go where data say. ir/sort.h composes the last three into whole algorithms. */
+
+/*
+ * Starts from x[n, width], and in turn combines row i of `updates` into row indices[i] by `op`;
+ * SELECT takes the update. The caller vouches that 0 <= index < n. `order` is NULL, or else sorts
+ * the indices stably, which lets each element of the result be computed on its own.
+ */
+Value t_scatter(Graph *g, ScalarOp op, Value x, Value indices, Value updates, Value order);
+/*
+ * Each row of the i64 matrix x is cut into runs of 2^level, each of which begins with its `limit`
+ * least elements in order. Gives the same for runs of twice the length; their other places stay.
+ */
+Value t_merge(Graph *g, Value x, Value level, Dim limit);
+
+enum { COMPACT_BLOCK = 256, SUPPRESS_BLOCK = 64 };
+
+/* The i64 positions of the `count` true elements of a vector, starts[i] of them before block i. */
+Value t_compact(Graph *g, Value mask, Value starts, Dim count);
+
+/* A box has two low and two high coordinates, and its area. */
+enum { BOX_LOW = 0, BOX_HIGH = 2, BOX_AREA = 4, BOX_FIELDS };
+
+/*
+ * One step of suppression, on alive[rows, n] and the f32 boxes[fields, rows, n]. The living boxes
+ * of the block before `block` kill those that they overlap in all later blocks. Then each box of
+ * `block` in turn, if it is alive, kills those that it overlaps in the rest of its block.
+ */
+Value t_suppress(Graph *g, Value alive, Value boxes, Value threshold, Dim block);
+
 /* Products and windows. Images are channels-last: [batch, spatial..., channels]. */
 
 /* [batch..., m, k] by [batch..., k, n]. Batch axes broadcast; in the node the ranks are equal. */

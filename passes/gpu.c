@@ -4,6 +4,7 @@
  */
 #include "passes/passes.h"
 
+#include "ir/sort.h"
 #include "passes/rewrite.h"
 
 enum {
@@ -166,6 +167,16 @@ static Value cumulate(Graph *g, Value v)
                         length, 1);
 }
 
+/* With the updates sorted, each element finds its own. Otherwise one thread would apply them all.
+ */
+static Value scatter(Graph *g, Value v)
+{
+    Value indices = v->operands[1];
+    Value keys = t_cast(g, t_insert_axis(g, indices, 0), TYPE_I32);
+    Value order = t_reshape(g, t_sort(g, keys, indices->shape.dims[0], false), indices->shape);
+    return t_scatter(g, v->attributes.op, v->operands[0], indices, v->operands[2], order);
+}
+
 static Value spread(Rewriter *r, Value v)
 {
     Graph *g = r->g;
@@ -178,6 +189,8 @@ static Value spread(Rewriter *r, Value v)
         return arg_reduce(g, v);
     case T_CUMULATE:
         return cumulate(g, v);
+    case T_SCATTER:
+        return scatter(g, v);
     case T_SOFTMAX:
         return softmax(g, v->operands[0]);
     case T_NORMALIZE:

@@ -252,9 +252,15 @@ static void store_inner_gathers(Grouping *grouping, Value gather)
             plan_of(grouping, gather->operands[i])->must_store = true;
 }
 
+/* Whether the schedule reads and writes its result over again, so that it can have no tail. */
+static bool revises_result(Value v)
+{
+    return v->primitive == T_SCATTER || v->primitive == T_SUPPRESS;
+}
+
 static bool can_join_reader(const Grouping *grouping, Value v, const Plan *plan)
 {
-    if (plan->is_shared || plan->reader->members.count >= MAX_MEMBERS)
+    if (plan->is_shared || plan->reader->members.count >= MAX_MEMBERS || revises_result(v))
         return false;
     if (grouping->target->is_gpu && !fits_bindings(grouping, plan->reader, v))
         return false;

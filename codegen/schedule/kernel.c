@@ -331,6 +331,12 @@ void kernel_write(Kernel *k, Shape position, Lanes lanes, Expr anchor_elements)
     kernel_store(k, position, lanes, kernel_tail(k, position, lanes, anchor_elements));
 }
 
+Expr kernel_read_back(Kernel *k, Shape position, Lanes lanes)
+{
+    ASSERT(k->anchor == k->group->root);
+    return load(k, &k->group->destination, position, lanes);
+}
+
 int kernel_count_scattered(Kernel *k, Shape position, Lanes lanes)
 {
     int before = k->scattered_count;

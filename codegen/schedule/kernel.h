@@ -91,6 +91,8 @@ void kernel_prefetch(Kernel *k, Value stored, Dim index);
 Expr kernel_tail(Kernel *k, Shape position, Lanes lanes, Expr anchor_elements);
 void kernel_store(Kernel *k, Shape position, Lanes lanes, Expr root_elements);
 void kernel_write(Kernel *k, Shape position, Lanes lanes, Expr anchor_elements);
+/* What was last stored. Only an anchor that revises_result may ask, and it is the root. */
+Expr kernel_read_back(Kernel *k, Shape position, Lanes lanes);
 /* How many of kernel_write's accesses would go lane by lane. Emits nothing. */
 int kernel_count_scattered(Kernel *k, Shape position, Lanes lanes);
 

@@ -47,6 +47,18 @@ void schedule_group(Kernel *k)
     case T_CUMULATE:
         schedule_cumulate(k);
         return;
+    case T_SCATTER:
+        schedule_scatter(k);
+        return;
+    case T_MERGE:
+        schedule_merge(k);
+        return;
+    case T_COMPACT:
+        schedule_compact(k);
+        return;
+    case T_SUPPRESS:
+        schedule_suppress(k);
+        return;
     case T_MATMUL:
         (can_tune(k) ? schedule_product : schedule_generic_matmul)(k);
         return;

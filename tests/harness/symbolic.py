@@ -61,9 +61,9 @@ FIXED_SHAPE_OPERANDS = {
     "OneHot": [2],
     "QLinearConv": [3, 4, 5, 8],
     "RNN": [1, 2, 3],
-    "Scatter": [1],
-    "ScatterElements": [1],
-    "ScatterND": [1],
+    "Scatter": [1, 2],
+    "ScatterElements": [1, 2],
+    "ScatterND": [1, 2],
 }
 
 # An extent of 1 may broadcast, which a symbol never does. Among these operators a batch cannot.

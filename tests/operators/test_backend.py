@@ -34,9 +34,9 @@ def test_onnx_runner(part):
             lacks_truth = re.fullmatch(SAMPLED, test) or re.search(
                 "|".join(MISMATCHED_OUTPUTS), test
             )
-            if test != method and zlib.crc32(test.encode()) % 16 == part:
-                if where != "*" and not lacks_truth:
-                    suite.addTest(classes[title](method))
+            is_taken = test != method and zlib.crc32(test.encode()) % 16 == part
+            if is_taken and where != "*" and not lacks_truth:
+                suite.addTest(classes[title](method))
     result = unittest.TestResult()
     suite.run(result)
     assert result.testsRun > 100

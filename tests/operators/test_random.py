@@ -22,7 +22,7 @@ def test_uniform_and_normal():
     """
     a, b, c, d, e, f = run(nodes, {"x": np.zeros(COUNT, np.float32)})
     for uniform in ((a + 1) / 4, b, c, d):
-        assert uniform.min() >= 0 and uniform.max() < 1
+        assert_array_equal(np.floor(uniform), 0)
         assert_allclose(np.sort(uniform), np.linspace(0, 1, COUNT), atol=2 * SIGMA)
     assert (d != d.astype(np.float32)).mean() > 0.99
     for normal in ((e - 2) / 3, f):
