@@ -3,8 +3,7 @@
 #include "ir/repeat.h"
 #include "ir/tensor_internal.h"
 
-/* An entry is an i64: an i32 key above its position. So entries differ, and sort stably. */
-enum { POSITION_BITS = 32, SELECTION_BLOCK = 16 };
+enum { WORD_BITS = 32 };
 
 static Value with_integer(Graph *g, ScalarOp op, Value x, int64_t y)
 {
@@ -30,41 +29,50 @@ Value t_gather_in_rows(Graph *g, Value x, Value positions)
     return t_gather(g, x, t_add(g, starts, t_cast(g, positions, TYPE_I64)), 0);
 }
 
-static Value merge_sort(Graph *g, Value entries, Dim count)
+/* The first `count` of the i64 positions, ordered by their i32 keys and then by themselves. */
+static Value merge_sort(Graph *g, Value keys, Value positions, Dim count)
 {
     if (poisoned(g))
         return poison(g);
-    Repeat passes = repeat_begin(g, doublings_to_reach(shape_last(entries->shape)));
-    entries = repeat_carry(&passes, entries);
+    Value high = with_integer(g, OP_SHIFT_LEFT, t_cast(g, keys, TYPE_I64), WORD_BITS);
+    Repeat passes = repeat_begin(g, doublings_to_reach(shape_last(keys->shape)));
+    Value entries = repeat_carry(&passes, t_binary(g, OP_OR, high, positions));
     entries = t_merge(passes.body, entries, t_dim(passes.body, passes.trip), count);
     repeat_end(&passes, &entries, 1);
-    return t_slice_axis(g, entries, 1, dim(0), count, 1);
+    return t_cast(g, t_slice_axis(g, entries, 1, dim(0), count, 1), TYPE_I32);
 }
 
-/* The least `count` entries lie in the `count` blocks whose own least entries are least. */
-static Value shortlist(Graph *g, Value entries, Dim count)
+/* The size that makes length / size + count * size small, or 1 if blocks would not pay. */
+static int selection_block(Dim length, Dim count)
 {
-    Value blocks = in_blocks(g, entries, SELECTION_BLOCK, scalar_highest(TYPE_I64));
-    if (poisoned(g))
-        return poison(g);
-    Shape shape = shape_part(blocks->shape, 0, 2);
-    count = dim_min(count, shape.dims[1]);
-    Value least = t_reshape(g, t_reduce(g, OP_MIN, blocks, axis_range(2, 3)), shape);
-    Value positions = t_cast(g, merge_sort(g, least, count), TYPE_I32);
-    Value chosen = t_gather_in_rows(g, blocks, with_integer(g, OP_DIV, positions, SELECTION_BLOCK));
-    return t_reshape(g, chosen, SHAPE(shape.dims[0], dim_scale(count, SELECTION_BLOCK)));
+    enum { LEAST = 4, USUAL = 16, MOST = 64 };
+    if (!dim_is_constant(length) || !dim_is_constant(count))
+        return dim_proves_at_most(length, dim_scale(count, USUAL)) ? 1 : USUAL;
+    int size = MOST;
+    while (size >= LEAST && count.constant * size * size > 2 * length.constant)
+        size /= 2;
+    return size >= LEAST ? size : 1;
 }
 
+/* The least `count` keys lie in the `count` blocks whose own least keys are least. */
 static Value sort_words(Graph *g, Value keys, Dim count)
 {
     if (poisoned(g))
         return poison(g);
     Dim length = shape_last(keys->shape);
-    Value high = with_integer(g, OP_SHIFT_LEFT, t_cast(g, keys, TYPE_I64), POSITION_BITS);
-    Value entries = t_binary(g, OP_OR, high, t_iota(g, length));
-    if (!dim_proves_at_most(length, dim_scale(count, 2 * (int64_t)SELECTION_BLOCK)))
-        entries = shortlist(g, entries, count);
-    return t_cast(g, merge_sort(g, entries, count), TYPE_I32);
+    int size = selection_block(length, count);
+    if (size == 1)
+        return merge_sort(g, keys, t_iota(g, length), count);
+    Value blocks = in_blocks(g, keys, size, scalar_highest(TYPE_I32));
+    Shape shape = SHAPE(keys->shape.dims[0], dim_ceil_div(length, dim(size)));
+    Dim kept = dim_min(count, shape.dims[1]);
+    Value least = t_reshape(g, t_reduce(g, OP_MIN, blocks, axis_range(2, 3)), shape);
+    Value chosen = merge_sort(g, least, t_iota(g, shape.dims[1]), kept);
+
+    Value firsts = with_integer(g, OP_MUL, t_cast(g, t_insert_axis(g, chosen, 2), TYPE_I64), size);
+    shape.dims[1] = dim_scale(kept, size);
+    return merge_sort(g, t_reshape(g, t_gather_in_rows(g, blocks, chosen), shape),
+                      t_reshape(g, t_add(g, firsts, t_iota(g, dim(size))), shape), count);
 }
 
 static Value as_signed(Graph *g, Value x)
@@ -100,7 +108,7 @@ Value t_sort(Graph *g, Value x, Dim count, bool descending)
 
     /* By the low word, and then by the high one. */
     Value order = sort_words(g, as_signed(g, t_cast(g, keys, TYPE_U32)), length);
-    Value high = t_cast(g, with_integer(g, OP_SHIFT_RIGHT, keys, POSITION_BITS), TYPE_I32);
+    Value high = t_cast(g, with_integer(g, OP_SHIFT_RIGHT, keys, WORD_BITS), TYPE_I32);
     return t_gather_in_rows(g, order, sort_words(g, t_gather_in_rows(g, high, order), count));
 }
 
