@@ -1,4 +1,4 @@
-"""Writes docs/operators.md: python -m tests.operators.page"""
+"""Rewrites the counts in docs/operators.md: python -m tests.operators.page"""
 
 import re
 from collections import defaultdict
@@ -11,39 +11,6 @@ from tests.harness.targets import TARGETS, Setting
 from tests.refusals import read_refusals
 
 PAGE = ROOT / "docs/operators.md"
-INTRODUCTION = """\
-# Operators
-
-`python -m tests.operators.page` writes this page, and a test keeps it current.
-
-Each count is how many of ONNX's own test cases (onnx {version}) a target passes with fixed shapes.
-They follow from `tests/refusals.tsv`, which gives the reason for each case that onnxcc refuses, and
-to which `scripts/test --full` holds every target.
-{sampled} cases hold samples of numpy's random generator; only their types and shapes are compared,
-and they do not count as passed.
-
-{totals}
-
-## Limits
-
-| Operators | Limit |
-|---|---|
-| Strings, `ImageDecoder`, `ai.onnx.ml`, training | Refused. `TfIdfVectorizer` takes integers |
-| Inputs that act as attributes | Axes, and the like, must be known when compiling: see `--bind` |
-| Broadcasting | Only an extent that is 1 when compiling stretches. If a dynamic one has to, the run fails; fix it with `--dim` |
-| Random operators, `Dropout` in training mode | A number follows from the seed and its position alone, so every run, and every trip of a loop, draws the same ones. A node without a seed has numbers of its own |
-| `DequantizePacked` | The formats IQ1, IQ2 and IQ3 are refused |
-| `DFT`, `STFT` | The work for an element grows with the sum of the length's factors. Of a dynamic length, only factors of 32 are split off, three at most |
-| `Attention` | A `softmax_precision` below float32 is computed in float32 |
-| `TopK`, `Unique` | Equal elements keep their order, and NaN is the greatest. To `Unique` all NaNs are one |
-| Scatters | Updates to one element apply in order, so without a reduction the last wins |
-
-## By operator
-
-An operator works in every opset from the one shown. Cases of several nodes count only above.
-
-{operators}
-"""
 
 
 def table_rows():
@@ -53,9 +20,11 @@ def table_rows():
     return [(n, int(s), int(a), 2**31 if b == "MANY" else int(b)) for n, s, a, b in rows]
 
 
-def markdown(header, rows):
+def with_table(page, header, rows):
+    """The page, with a new table in place of the one whose header begins alike."""
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    table = "".join("| " + " | ".join(map(str, line)) + " |\n" for line in lines)
+    return re.sub(rf"^\| {header[0]} \|.*\n(\|.*\n)*", table, page, flags=re.MULTILINE)
 
 
 def is_sampled(name):
@@ -88,12 +57,9 @@ def render():
         [name, since.get(name, "refused"), *counts(by_operator[name], refusals)]
         for name in sorted({*standard, *since, *by_operator}, key=str.lower)
     ]
-    return INTRODUCTION.format(
-        version=onnx.__version__,
-        sampled=sum(map(is_sampled, by_group["node"])),
-        totals=markdown(["Group", *columns], totals),
-        operators=markdown(["Operator", "From opset", *columns], operators),
-    )
+    page = re.sub(r"\(onnx [\d.]+\)", f"(onnx {onnx.__version__})", PAGE.read_text())
+    page = with_table(page, ["Group", *columns], totals)
+    return with_table(page, ["Operator", "From opset", *columns], operators)
 
 
 if __name__ == "__main__":
