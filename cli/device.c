@@ -7,6 +7,7 @@
 
 static const Device devices[] = {
     {"vulkan", &vulkan_target, ".so, .a, .o or .spv"},
+    {"webgpu", &webgpu_target, ".wasm"},
 };
 
 static const Device *find_device(const char *name)

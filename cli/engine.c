@@ -79,6 +79,7 @@ const Engine engines[] = {
     {"c", driver_run},
     {"wasm", web_run},
     {"vulkan", run_native, .runs_libraries = true, .profiles = true},
+    {"webgpu", web_run, .profiles = true},
     {NULL},
 };
 

@@ -239,6 +239,13 @@ static const Program *lower(Model *model)
     return g ? lower_graph(g, target, model->arena) : NULL;
 }
 
+static const Program *lower_for_cpu(Model *model)
+{
+    Target target = model->machine.target;
+    target.device = NULL;
+    return lower_graph(model->imported.graph, &target, model->arena);
+}
+
 static void dump_program(const Model *model)
 {
     Text text = {.arena = model->arena};
@@ -270,6 +277,9 @@ bool model_lower(Model *model)
     if (source_prepare(model) && run_passes(model) && choose_machine(model)) {
         show_progress(model, "scheduling");
         model->program = lower(model);
+        const Options *options = model->options;
+        if (model->program && model->device && options->output && web_is_wanted(options))
+            model->cpu_program = lower_for_cpu(model);
     }
     show_progress(model, NULL);
     /* LLVM is about to hold several copies of the weights, so the model's own must go first. */

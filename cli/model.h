@@ -24,7 +24,8 @@ typedef struct Model {
     Machine machine;
     const char *device; /* As --device names it; NULL for a CPU */
     const Program *program;
-    Source source; /* Only if generated C is wanted */
+    const Program *cpu_program; /* Only for a WebGPU bundle, which holds both */
+    Source source;              /* Only if generated C is wanted */
     int64_t weight_bytes, workspace_bytes, multiply_adds;
 } Model;
 

@@ -99,7 +99,7 @@ static const Option table[] = {
      "Take 8-bit pixels: input:rgba|rgb|gray:mean=M,M,M:std=S,S,S:bgr"},
     {"--image-output", "OUTPUT", ALL | COMPILED_IN, parse_image, FIELD(import.image_outputs),
      "Give 8-bit pixels, with the same settings"},
-    {"--device", "vulkan", ALL | COMPILED_IN, parse_device, FIELD(device),
+    {"--device", "vulkan|webgpu", ALL | COMPILED_IN, parse_device, FIELD(device),
      "Run on the GPU, behind the same API"},
     {"--target", "TRIPLE", ALL | COMPILED_IN, set_text, FIELD(triple),
      "Cross-compile; the default is this machine"},

@@ -1,5 +1,6 @@
 #include "cli/web.h"
 
+#include "cli/device.h"
 #include "cli/library.h"
 #include "codegen/wasm/wasm.h"
 #include "runtime/embedded.h"
@@ -17,8 +18,11 @@ static bool is(const char *option, const char *value)
 
 bool web_is_wanted(const Options *options)
 {
+    const Device *device = device_wanted(options);
     if (options->output)
         return is(path_extension(options->output), ".wasm");
+    if (device)
+        return device->target == &webgpu_target;
     return options->command == COMMAND_COMPILE ? is(options->dump, "wat")
                                                : is(options->engine, "wasm");
 }
@@ -63,26 +67,41 @@ static void hint_at_pictures(const Model *model)
     }
 }
 
+static Bundle begin_bundle(const Model *model)
+{
+    Bundle bundle = {0};
+    bundle.builds[BACKEND_WASM].program = model->device ? model->cpu_program : model->program;
+    bundle.builds[BACKEND_WEBGPU].program = model->device ? model->program : NULL;
+    return bundle;
+}
+
 bool web_write(Model *model, Staging *staging, const char **side_files)
 {
     const Options *options = model->options;
-    Bundle bundle;
+    Bundle bundle = begin_bundle(model);
     BundleOptions wanted = {options->output, options->most_file_bytes, options->has_demo};
-    if (!bundle_write(&bundle, staging, model->program, wanted, model->diagnostic))
+    if (!bundle_write(&bundle, staging, wanted, model->diagnostic))
         return false;
     hint_at_pictures(model);
 
     Text names = {model->arena};
-    int parts = bundle.weights.count;
     text_printf(&names, "%s, %s", bundle.loader, bundle.types);
-    if (parts)
-        text_printf(&names, ", %s", bundle.weights.items[0].name);
-    if (parts > 1)
-        text_printf(&names, " to %s", bundle.weights.items[parts - 1].name);
+    for (const Build *build = bundle.builds; build < bundle.builds + BACKEND_COUNT; build++) {
+        int parts = build->weights.count;
+        if (parts)
+            text_printf(&names, ", %s", build->weights.items[0].name);
+        if (parts > 1)
+            text_printf(&names, " to %s", build->weights.items[parts - 1].name);
+    }
     if (bundle.demo)
         text_printf(&names, ", %s", bundle.demo);
     *side_files = text_string(&names);
     return true;
+}
+
+static bool write_script(const Model *model, const char *path, const char *script)
+{
+    return file_write(path, script, strlen(script), model->diagnostic);
 }
 
 bool web_run(Model *model, Job job, Outcome *outcome)
@@ -92,16 +111,20 @@ bool web_run(Model *model, Job job, Outcome *outcome)
     const char *node = process_find(arena, "node");
     if (!node)
         return fail(diagnostic, STATUS_MISSING,
-                    "--on wasm needs Node.js 20 or newer, but there is no 'node' on the PATH");
+                    "--on %s needs Node.js 20 or newer, but there is no 'node' on the PATH",
+                    device_wanted(model->options) ? "webgpu" : "wasm");
     const char *folder = model_lower(model) ? folder_temporary(NULL, arena, diagnostic) : NULL;
     if (!folder)
         return false;
-    Bundle bundle;
+    Bundle bundle = begin_bundle(model);
     Staging staging = {arena};
     BundleOptions options = {arena_format(arena, "%s/model.wasm", folder)};
-    const char *script = arena_format(arena, "%s/runner.mjs", folder);
-    return bundle_write(&bundle, &staging, model->program, options, diagnostic) &&
+    const char *runner = arena_format(arena, "%s/runner.mjs", folder);
+    const char *page = arena_format(arena, "%s/page.mjs", folder);
+    return bundle_write(&bundle, &staging, options, diagnostic) &&
            staging_commit(&staging, diagnostic) &&
-           file_write(script, embedded_runner_js, strlen(embedded_runner_js), diagnostic) &&
-           library_run_with(model, node, script, job, outcome);
+           write_script(model, runner,
+                        model->device ? embedded_browser_runner_js : embedded_node_runner_js) &&
+           (!model->device || write_script(model, page, embedded_runner_page_js)) &&
+           library_run_with(model, node, runner, job, outcome);
 }

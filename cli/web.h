@@ -1,4 +1,4 @@
-/* WebAssembly: -o NAME.wasm, and --on wasm. */
+/* The web: -o NAME.wasm, --on wasm and --on webgpu. */
 #pragma once
 
 #include "cli/engine.h"

@@ -6,5 +6,7 @@ extern const char embedded_onnxcc_h[];
 extern const char embedded_x86_64_s[], embedded_aarch64_s[];
 extern const char embedded_x86_64_vulkan_s[], embedded_aarch64_vulkan_s[];
 /* From runtime/js. */
-extern const char embedded_runtime_js[], embedded_pictures_js[], embedded_api_d_ts[];
-extern const char embedded_demo_html[], embedded_runner_js[];
+extern const char embedded_runtime_js[], embedded_pictures_js[], embedded_webgpu_js[];
+extern const char embedded_api_d_ts[], embedded_demo_html[];
+extern const char embedded_node_runner_js[], embedded_browser_runner_js[];
+extern const char embedded_runner_page_js[];

@@ -1,15 +1,14 @@
 """onnxcc bench --profile"""
 
 import json
-import os
 
 import onnx
 import pytest
 
 from tests.harness import make_model, noise, run_onnxcc
-from tests.harness.vulkan import VULKAN_ENVIRONMENT
+from tests.harness.targets import TARGETS
 
-ENGINES = pytest.mark.parametrize("engine", ["native", "vulkan"])
+ENGINES = pytest.mark.parametrize("engine", ["native", "vulkan", "webgpu"])
 
 
 @pytest.fixture
@@ -21,7 +20,8 @@ def model(tmp_path):
 
 def profile(model, engine, *options):
     arguments = ["bench", model, "--on", engine, "--profile", "--runs", "1", *options]
-    return run_onnxcc(*arguments, env=os.environ | VULKAN_ENVIRONMENT).stdout
+    (target,) = (target for target in TARGETS if target.name == engine)
+    return run_onnxcc(*arguments, env=target.variables()).stdout
 
 
 @ENGINES

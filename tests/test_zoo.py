@@ -36,11 +36,9 @@ def zoo_runs():
         for target in TARGETS:
             # The plain evaluator would need minutes for the others.
             if target.name != "ref" or name in TINY:
-                slow = (
-                    [pytest.mark.full]
-                    if target.name in ("c", "vulkan") and name not in TINY
-                    else []
-                )
+                is_slow = target.name in ("c", "vulkan", "webgpu") and name not in TINY
+                is_slow |= target.name == "webgpu" and name != "tiny_anomaly"
+                slow = [pytest.mark.full] if is_slow else []
                 yield pytest.param(name, target, marks=marks + slow, id=f"{name}-{target.name}")
 
 

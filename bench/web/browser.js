@@ -16,6 +16,12 @@ const ISOLATION = {
   "Cross-Origin-Opener-Policy": "same-origin",
   "Cross-Origin-Embedder-Policy": "require-corp",
 };
+/** As in runtime/js/runner/browser.js. */
+const WEBGPU_FLAGS = [
+  "--enable-unsafe-webgpu",
+  "--enable-webgpu-developer-features",
+  "--disable-gpu-watchdog",
+];
 const BLANK_PAGE = '<!doctype html><link rel="icon" href="data:,">';
 
 /**
@@ -53,16 +59,17 @@ export function findProgram(/** @type {string} */ name, /** @type {string} */ va
   return path;
 }
 
-export function launchChromium() {
+/** Without `webgpu`, a page finds no adapter. With it, it finds SwiftShader. */
+export function launchChromium({ webgpu = false } = {}) {
   return chromium.launch({
     executablePath: findProgram("chromium", "CHROMIUM"),
     args: [
       "--disable-background-networking",
       "--disable-component-update",
-      "--disable-gpu",
       "--disable-quic",
       "--disable-sync",
       "--no-first-run",
+      ...(webgpu ? WEBGPU_FLAGS : ["--disable-gpu"]),
     ],
   });
 }

@@ -11,7 +11,6 @@ typedef struct Writer {
     Bundle *bundle;
     Staging *staging;
     Arena *arena;
-    const Program *program;
     const char *stem; /* The path without ".wasm" */
     Diagnostic *diagnostic;
 } Writer;
@@ -31,15 +30,55 @@ static const char *write_text(const Writer *writer, const char *suffix, const Te
     return path_name(path);
 }
 
-/* Its stamp is the contents of a custom section. */
-static void write_code(const Writer *writer, Text *binary)
+static void put_leb128(Text *binary, size_t value)
 {
-    static const char section[] = {0, 1 + 6 + STAMP_BYTES, 6, 'o', 'n', 'n', 'x', 'c', 'c'};
-    const char *stamp = stamp_of(writer->arena, hash_bytes(0, binary->bytes, binary->length));
-    text_append(binary, section, sizeof section);
-    text_put(binary, stamp);
+    for (bool goes_on = true; goes_on; value >>= 7) {
+        goes_on = value >= 0x80;
+        text_append(binary, &(char){(char)((value & 0x7f) | (goes_on ? 0x80 : 0))}, 1);
+    }
+}
+
+/* The name must be short enough for its length to be one byte. */
+static void put_custom_section(Text *binary, const char *name, const char *bytes, size_t count)
+{
+    put_leb128(binary, 0);
+    put_leb128(binary, 1 + strlen(name) + count);
+    put_leb128(binary, strlen(name));
+    text_put(binary, name);
+    text_append(binary, bytes, count);
+}
+
+static Text compile_build(Build *build, Arena *arena)
+{
+    WasmCode code = wasm_compile(build->program, arena);
+    build->weights_address = code.reserved_bytes;
+    build->uses_threads = code.uses_threads;
+    return code.binary;
+}
+
+/* The CPU's module, or an empty one, carries WebGPU's parts and the stamp in custom sections. */
+static bool write_code(const Writer *writer)
+{
+    static const char empty_module[] = {0, 'a', 's', 'm', 1, 0, 0, 0};
+    Build *cpu = &writer->bundle->builds[BACKEND_WASM];
+    Build *gpu = &writer->bundle->builds[BACKEND_WEBGPU];
+    Text binary = {writer->arena}, json = {writer->arena};
+    if (gpu->program && !webgpu_print_dispatches(&json, gpu->program, writer->diagnostic))
+        return false;
+    if (cpu->program)
+        binary = compile_build(cpu, writer->arena);
+    else
+        text_append(&binary, empty_module, sizeof empty_module);
+    if (gpu->program) {
+        Text segments = compile_build(gpu, writer->arena);
+        put_custom_section(&binary, "webgpu.segments", segments.bytes, segments.length);
+        put_custom_section(&binary, "webgpu.dispatches", json.bytes, json.length);
+    }
+    const char *stamp = stamp_of(writer->arena, hash_bytes(0, binary.bytes, binary.length));
+    put_custom_section(&binary, "onnxcc", stamp, STAMP_BYTES);
     writer->bundle->code =
-        (BundleFile){write_text(writer, ".wasm", binary), (int64_t)binary->length, stamp};
+        (BundleFile){write_text(writer, ".wasm", &binary), (int64_t)binary.length, stamp};
+    return true;
 }
 
 /* Writes bytes begin .. end - 1 of the block of weights, and returns their hash. */
@@ -64,14 +103,15 @@ static uint64_t put_weights(FILE *file, const Program *program, int64_t begin, i
     return hash;
 }
 
-static bool write_part(const Writer *writer, const char *path, int64_t begin, int64_t end)
+static bool write_part(const Writer *writer, Build *build, const char *path, int64_t begin,
+                       int64_t end)
 {
     const char *staged = staging_add(writer->staging, path, writer->diagnostic);
     FILE *file = staged ? fopen(staged, "wbe") : NULL;
     if (file) {
-        const char *stamp = stamp_of(writer->arena, put_weights(file, writer->program, begin, end));
+        const char *stamp = stamp_of(writer->arena, put_weights(file, build->program, begin, end));
         fputs(stamp, file);
-        LIST_PUSH(writer->arena, &writer->bundle->weights,
+        LIST_PUSH(writer->arena, &build->weights,
                   (BundleFile){path_name(path), end - begin + STAMP_BYTES, stamp});
         bool is_whole = !ferror(file);
         if (fclose(file) == 0 && is_whole)
@@ -80,15 +120,16 @@ static bool write_part(const Writer *writer, const char *path, int64_t begin, in
     return fail(writer->diagnostic, STATUS_MISSING, "cannot write '%s': %s", path, strerror(errno));
 }
 
-static bool write_weights(const Writer *writer, int64_t most_file_bytes)
+static bool write_weights(const Writer *writer, Build *build, const char *kind,
+                          int64_t most_file_bytes)
 {
-    int64_t total = writer->program->weight_bytes;
+    int64_t total = build->program ? build->program->weight_bytes : 0;
     int64_t room = most_file_bytes ? most_file_bytes - STAMP_BYTES : total;
     for (int64_t begin = 0; begin < total; begin += room) {
         const char *number =
             total > room ? arena_format(writer->arena, ".%" PRId64, begin / room) : "";
-        const char *path = arena_format(writer->arena, "%s.weights%s.bin", writer->stem, number);
-        if (!write_part(writer, path, begin, total - begin > room ? begin + room : total))
+        const char *path = arena_format(writer->arena, "%s.%s%s.bin", writer->stem, kind, number);
+        if (!write_part(writer, build, path, begin, total - begin > room ? begin + room : total))
             return false;
     }
     return true;
@@ -113,25 +154,22 @@ static bool check_size(const Program *program, Diagnostic *diagnostic)
                bytes / (1 << 20), FLAT_MEMORY_END >> 20);
 }
 
-bool bundle_write(Bundle *bundle, Staging *staging, const Program *program, BundleOptions options,
-                  Diagnostic *diagnostic)
+bool bundle_write(Bundle *bundle, Staging *staging, BundleOptions options, Diagnostic *diagnostic)
 {
     Arena *arena = staging->arena;
-    Writer writer = {
-        bundle, staging, arena, program, path_without_extension(arena, options.path), diagnostic};
-    *bundle = (Bundle){0};
-    if (!check_size(program, diagnostic) || !write_weights(&writer, options.most_file_bytes))
+    Writer writer = {bundle, staging, arena, path_without_extension(arena, options.path),
+                     diagnostic};
+    Build *cpu = &bundle->builds[BACKEND_WASM], *gpu = &bundle->builds[BACKEND_WEBGPU];
+    if ((cpu->program && !check_size(cpu->program, diagnostic)) || !write_code(&writer) ||
+        !write_weights(&writer, cpu, "weights", options.most_file_bytes) ||
+        !write_weights(&writer, gpu, "webgpu", options.most_file_bytes))
         return false;
-    WasmCode code = wasm_compile(program, arena);
-    bundle->weights_address = code.reserved_bytes;
-    bundle->uses_threads = code.uses_threads;
-    write_code(&writer, &code.binary);
 
     Text loader = {arena}, types = {arena}, demo = {arena};
     bundle->loader = arena_format(arena, "%s.mjs", path_name(writer.stem));
-    loader_print(&loader, program, bundle);
+    loader_print(&loader, bundle);
     write_text(&writer, ".mjs", &loader);
-    loader_print_types(&types, program);
+    loader_print_types(&types, bundle);
     bundle->types = write_text(&writer, ".d.mts", &types);
     if (options.has_demo) {
         loader_print_demo(&demo, bundle);

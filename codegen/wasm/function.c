@@ -93,8 +93,7 @@ static Code print_call(WasmPrinter *printer, const Launch *launch, Code tasks)
                         BinaryenTypeInt32());
 }
 
-/* A kernel without tasks is not called at all, since what precedes its loop may read a buffer. */
-static Code print_launch(WasmPrinter *printer, const Launch *launch)
+static Code print_cpu_launch(WasmPrinter *printer, const Launch *launch)
 {
     BinaryenModuleRef binaryen = printer->binaryen;
     const Function *kernel = launch->kernel;
@@ -114,8 +113,29 @@ static Code print_launch(WasmPrinter *printer, const Launch *launch)
     append(printer, &call,
            BinaryenIf(binaryen, BinaryenLocalTee(binaryen, status, result, BinaryenTypeInt32()),
                       BinaryenReturn(binaryen, get_i32(printer, status)), NULL));
+    return block_of(printer, call);
+}
+
+static Code print_dispatch(WasmPrinter *printer, const Launch *launch)
+{
+    Sequence call = {0};
+    for (int i = 0; i < launch->kernel->parameters.count; i++)
+        append(printer, &call,
+               pass_argument(printer, i, wasm_expression(printer, launch->arguments[i])));
+    Code arguments[] = {wasm_i32(printer, launch->number), wasm_expression(printer, launch->tasks)};
+    append(printer, &call,
+           BinaryenCall(printer->binaryen, "dispatch", arguments, COUNT_OF(arguments),
+                        BinaryenTypeNone()));
+    return block_of(printer, call);
+}
+
+/* A kernel without tasks is not called at all, since what precedes its loop may read a buffer. */
+static Code print_launch(WasmPrinter *printer, const Launch *launch)
+{
+    Code call = printer->module->program->target.device ? print_dispatch(printer, launch)
+                                                        : print_cpu_launch(printer, launch);
     Code has_tasks = less(printer, wasm_i32(printer, 0), wasm_expression(printer, launch->tasks));
-    return BinaryenIf(binaryen, has_tasks, block_of(printer, call), NULL);
+    return BinaryenIf(printer->binaryen, has_tasks, call, NULL);
 }
 
 /* Statements */
@@ -161,8 +181,13 @@ static Code print_if(WasmPrinter *printer, const Statement *statement)
 
 static Code print_fetch(WasmPrinter *printer, Binding source)
 {
-    return wasm_load(printer->binaryen, (Location){print_binding(printer, source)}, sizeof(int64_t),
-                     false, BinaryenTypeInt64());
+    if (!printer->module->program->target.device)
+        return wasm_load(printer->binaryen, (Location){print_binding(printer, source)},
+                         sizeof(int64_t), false, BinaryenTypeInt64());
+    Code arguments[] = {wasm_i32(printer, source.region), wasm_i32(printer, source.number),
+                        wasm_expression(printer, source.offset)};
+    return BinaryenCall(printer->binaryen, "fetch", arguments, COUNT_OF(arguments),
+                        BinaryenTypeInt64());
 }
 
 static void print_statement(WasmPrinter *printer, Sequence *sequence, const Statement *statement)

@@ -70,14 +70,15 @@ static void print_error(Text *text, const ProgramError *error)
     text_put(text, "] },\n");
 }
 
-static BundleFile file_at(const Bundle *bundle, int number)
+static BundleFile file_at(const Bundle *bundle, const Build *build, int number)
 {
-    return number ? bundle->weights.items[number - 1] : bundle->code;
+    return number ? build->weights.items[number - 1] : bundle->code;
 }
 
-static void print_plan(Text *text, const Program *program, const Bundle *bundle)
+static void print_plan(Text *text, const Bundle *bundle, const Build *build)
 {
-    text_put(text, "const PLAN = {\n  inputs: [\n");
+    const Program *program = build->program;
+    text_put(text, "{\n  inputs: [\n");
     for (int i = 0; i < program->inputs.count; i++)
         print_port(text, &program->inputs.items[i]);
     text_put(text, "  ],\n  outputs: [\n");
@@ -87,17 +88,17 @@ static void print_plan(Text *text, const Program *program, const Bundle *bundle)
     for (int i = 0; i < program->errors.count; i++)
         print_error(text, &program->errors.items[i]);
     text_put(text, "  ],\n  files: [\n");
-    for (int i = 0; i <= bundle->weights.count; i++) {
-        BundleFile file = file_at(bundle, i);
+    for (int i = 0; i <= build->weights.count; i++) {
+        BundleFile file = file_at(bundle, build, i);
         text_printf(text, "    { name: %s, bytes: %" PRId64 ", stamp: \"%s\" },\n",
                     escape_json(text->arena, file.name), file.bytes, file.stamp);
     }
     text_printf(text,
                 "  ],\n  frameSlots: %d,\n  weightsAddress: %" PRId64 ",\n  weightBytes: %" PRId64
                 ",\n  usesThreads: %s,\n};\n",
-                program->frame_slots, bundle->weights_address,
+                program->frame_slots, build->weights_address,
                 program->weight_bytes + program->derived_bytes,
-                bundle->uses_threads ? "true" : "false");
+                build->uses_threads ? "true" : "false");
 }
 
 static bool has_pictures(const ProgramTensor *tensors, int count)
@@ -108,24 +109,49 @@ static bool has_pictures(const ProgramTensor *tensors, int count)
     return false;
 }
 
-void loader_print(Text *text, const Program *program, const Bundle *bundle)
+/* All of a bundle's programs have the same inputs and outputs. */
+static const Program *any_program(const Bundle *bundle)
 {
+    const Program *program = bundle->builds[BACKEND_WASM].program;
+    return program ? program : bundle->builds[BACKEND_WEBGPU].program;
+}
+
+static void print_build(Text *text, const Bundle *bundle, Backend backend)
+{
+    static const char *const names[] = {[BACKEND_WASM] = "wasm", [BACKEND_WEBGPU] = "webgpu"};
+    const Build *build = &bundle->builds[backend];
+    if (!build->program)
+        return;
+    text_printf(text, "\nBACKENDS.%s = {\n  urls: () => [\n", names[backend]);
+    for (int i = 0; i <= build->weights.count; i++)
+        text_printf(text, "    new URL(\"%s\", import.meta.url),\n",
+                    url_of(text->arena, file_at(bundle, build, i).name));
+    text_printf(text, "  ],\n};\nBACKENDS.%s.plan = ", names[backend]);
+    print_plan(text, bundle, build);
+}
+
+void loader_print(Text *text, const Bundle *bundle)
+{
+    const Program *program = any_program(bundle);
+    bool has_gpu = bundle->builds[BACKEND_WEBGPU].program != NULL;
     text_put(
         text,
-        "// A model compiled by onnxcc. The .d.mts file beside this one says how to use it.\n\n");
-    print_plan(text, program, bundle);
-    text_put(text, "\nconst BUNDLE = {\n  plan: PLAN,\n  urls: () => [\n");
-    for (int i = 0; i <= bundle->weights.count; i++)
-        text_printf(text, "    new URL(\"%s\", import.meta.url),\n",
-                    url_of(text->arena, file_at(bundle, i).name));
+        "// A model compiled by onnxcc. The .d.mts file beside this one says how to use it.\n\n"
+        "const BACKENDS = {};\n");
+    for (int backend = 0; backend < BACKEND_COUNT; backend++)
+        print_build(text, bundle, (Backend)backend);
+    text_printf(text, "\nconst BUNDLE = {\n  backends: BACKENDS,\n  createEngine: %s,\n",
+                has_gpu ? "createBestEngine" : "createEngine");
     text_printf(text,
-                "  ],\n  newWorker: () =>\n    new Worker(new URL(\"%s\", import.meta.url), "
+                "  newWorker: () =>\n    new Worker(new URL(\"%s\", import.meta.url), "
                 "{ type: \"module\", name: \"onnxcc-worker\" }),\n};\n\n",
                 url_of(text->arena, bundle->loader));
     text_put(text, embedded_runtime_js);
     if (has_pictures(program->inputs.items, program->inputs.count) ||
         has_pictures(program->outputs.items, program->outputs.count))
         text_put(text, embedded_pictures_js);
+    if (has_gpu)
+        text_put(text, embedded_webgpu_js);
     text_put(text, "\nexport const load = (options) => loadBundle(BUNDLE, options);\n"
                    "serveIfWorker(BUNDLE);\n");
 }
@@ -183,8 +209,9 @@ static void print_output_type(Text *text, const ProgramTensor *tensor)
         text_printf(text, "Tensor<\"%s\">;\n", header_type_name(tensor->type));
 }
 
-void loader_print_types(Text *text, const Program *program)
+void loader_print_types(Text *text, const Bundle *bundle)
 {
+    const Program *program = any_program(bundle);
     text_put(text, "// The types of a model compiled by onnxcc.\n\n"
                    "export declare function load(options?: LoadOptions): Promise<Model>;\n\n"
                    "export type Model = ModelOf<Inputs, Outputs>;\n\nexport interface Inputs {\n");

@@ -13,4 +13,5 @@ compiler_sources += files(
   'loader.c',
   'module.c',
   'opcodes.c',
+  'webgpu.c',
 )

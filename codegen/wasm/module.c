@@ -76,13 +76,24 @@ static void export_function(const WasmModule *module, const Function *function, 
                               arena_format(module->arena, "%s%d", kind, number));
 }
 
+static void import_function(const WasmModule *module, const char *name, int parameter_count,
+                            BinaryenType result)
+{
+    BinaryenType parameters[] = {BinaryenTypeInt32(), BinaryenTypeInt32(), BinaryenTypeInt32()};
+    BinaryenAddFunctionImport(module->binaryen, name, "env", name,
+                              BinaryenTypeCreate(parameters, parameter_count), result);
+}
+
 static void print_functions(WasmModule *module)
 {
     const Program *program = module->program;
-    BinaryenType i32 = BinaryenTypeInt32();
-    BinaryenAddFunctionImport(module->binaryen, "launch", "env", "launch",
-                              BinaryenTypeCreate((BinaryenType[]){i32, i32, i32}, 3), i32);
-    for (int i = 0; i < program->kernels.count; i++) {
+    if (program->target.device) {
+        import_function(module, "dispatch", 2, BinaryenTypeNone());
+        import_function(module, "fetch", 3, BinaryenTypeInt64());
+    } else {
+        import_function(module, "launch", 3, BinaryenTypeInt32());
+    }
+    for (int i = 0; i < program->kernels.count && !program->target.device; i++) {
         const Function *kernel = program->kernels.items[i];
         map_put(&module->kernel_numbers, kernel, ARENA_COPY(module->arena, int, &i, 1));
         wasm_print_kernel(module, kernel);

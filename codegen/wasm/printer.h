@@ -12,6 +12,12 @@
  *
  * `tensors` has the addresses of the inputs and then the outputs. A launch leaves its kernel's
  * other arguments at address 0, where every thread finds them. The module's constants follow those.
+ *
+ * The module of a program for a GPU has only segments, which use only their frame. It imports
+ *
+ *     env.memory
+ *     env.dispatch(launch, groups)                 with the kernel's arguments at address 0
+ *     env.fetch(region, number, offset) -> i64     of a Binding
  */
 #pragma once
 
@@ -73,7 +79,10 @@ Code wasm_print_store(WasmPrinter *printer, Access access, Expr value);
 void wasm_print_kernel(WasmModule *module, const Function *kernel);
 void wasm_print_segment(WasmModule *module, const Function *segment);
 
+/* webgpu.c: the shaders and all else that the loader needs to dispatch them, as JSON. */
+bool webgpu_print_dispatches(Text *json, const Program *program, Diagnostic *diagnostic);
+
 /* loader.c: the files of a bundle that are text. */
-void loader_print(Text *text, const Program *program, const Bundle *bundle);
-void loader_print_types(Text *text, const Program *program);
+void loader_print(Text *text, const Bundle *bundle);
+void loader_print_types(Text *text, const Bundle *bundle);
 void loader_print_demo(Text *text, const Bundle *bundle);

@@ -28,14 +28,22 @@ typedef struct BundleFile {
     const char *stamp;
 } BundleFile;
 
-typedef struct Bundle {
-    BundleFile code;
+typedef enum Backend { BACKEND_WASM, BACKEND_WEBGPU, BACKEND_COUNT } Backend;
+
+/* The model for one back end. Each lays out the weights in its own way. */
+typedef struct Build {
+    const Program *program; /* NULL if the bundle lacks this back end */
     LIST(BundleFile) weights;
-    const char *loader, *types, *demo; /* Names; `demo` may be NULL */
     int64_t weights_address;
     bool uses_threads;
+} Build;
+
+typedef struct Bundle {
+    BundleFile code;
+    Build builds[BACKEND_COUNT];
+    const char *loader, *types, *demo; /* Names; `demo` may be NULL */
 } Bundle;
 
-/* Adds all the files to `staging`, which the caller commits. */
-bool bundle_write(Bundle *bundle, Staging *staging, const Program *program, BundleOptions options,
-                  Diagnostic *diagnostic);
+/* Takes a bundle with only its programs, and adds the files to `staging`, which the caller commits.
+ */
+bool bundle_write(Bundle *bundle, Staging *staging, BundleOptions options, Diagnostic *diagnostic);

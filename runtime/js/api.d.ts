@@ -1,9 +1,13 @@
 /** A file: its URL (in Node, also its path), or its contents. */
 export type Source = string | URL | ArrayBuffer | ArrayBufferView | Blob;
 
+export type Backend = "wasm" | "webgpu";
+
 export interface LoadOptions {
-  /** Where to run. `load` rejects a device that this bundle was not compiled for. */
-  device?: "wasm";
+  /** Where to run. `load` rejects if it cannot. The default is the best that is available. */
+  device?: Backend;
+  /** A GPUDevice to run on, instead of one that `load` opens. */
+  gpuDevice?: { readonly queue: object };
   /**
    * How many threads a run uses, the caller's included. `load` rejects if it cannot give them. The
    * default is one for each core, up to 8, or one where threads are impossible or would not pay.
@@ -97,7 +101,7 @@ export interface TensorInfo {
 
 export interface ModelOf<Inputs, Outputs> {
   /** What really runs. */
-  readonly backend: "wasm";
+  readonly backend: Backend;
   readonly threads: number;
   /** Why it has this back end and these threads. */
   readonly reason: string;

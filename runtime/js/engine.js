@@ -1,7 +1,8 @@
 // The host of ir/program.h, on the calling thread.
 /** @import { Tensor } from "./api.js" */
+/** @import { Files } from "./files.js" */
 /** @import { Bundle, Engine, EngineOptions, Exported, Plan, Remote } from "./plan.js" */
-import { readCode, readWeights } from "./files.js";
+import { readCode, readWeights, whileLoading } from "./files.js";
 import { aligned, createMemory, growMemory, placeRegions } from "./memory.js";
 import { canShareMemory, countCores, startWorker } from "./platform.js";
 import { createControl, exportsOf, Pool } from "./pool.js";
@@ -35,7 +36,7 @@ export async function instantiate({ module, memory, control, threads }) {
   return { instance, pool };
 }
 
-function failureOf(
+export function failureOf(
   /** @type {Plan} */ plan,
   /** @type {number} */ status,
   /** @type {Int32Array} */ frame,
@@ -112,7 +113,7 @@ export async function createEngine(
   /** @type {Bundle} */ bundle,
   /** @type {EngineOptions} */ options,
 ) {
-  const { plan } = bundle;
+  const { plan } = bundle.backends.wasm;
   let { threads, why } = await chooseThreads(plan, options.threads);
   const memory = createMemory(plan);
   /** @type {Remote[]} */
@@ -121,12 +122,8 @@ export async function createEngine(
     for (const worker of workers.splice(0)) worker.stop();
   };
 
-  const loading = new AbortController();
-  const abort = () => loading.abort(options.signal?.reason);
-  options.signal?.throwIfAborted();
-  options.signal?.addEventListener("abort", abort);
-  const startCode = async () => {
-    const module = await readCode(plan, options, loading.signal);
+  const startCode = async (/** @type {Files} */ files) => {
+    const module = await readCode(files);
     const shared = { module, memory, control: createControl(threads), threads };
     const problem = await startHelpers(bundle, shared, workers);
     if (problem && options.threads) throw new Error(`cannot use ${threads} threads: ${problem}`);
@@ -136,32 +133,30 @@ export async function createEngine(
     }
     return instantiate({ ...shared, threads });
   };
-  const code = startCode();
-  try {
-    const [{ instance, pool }] = await Promise.all([
-      code,
-      readWeights(plan, options, loading.signal, memory),
-    ]);
-    loading.signal.throwIfAborted();
-    pool.begin(0, 0);
-    for (const setup of exportsOf(instance, "setup")) setup(0, 0, plan.weightsAddress, 0, 0);
-    pool.end();
-    const segments = exportsOf(instance, "segment");
-    const run = (/** @type {Tensor[]} */ inputs) => {
-      try {
-        return runSegments(plan, segments, pool, inputs);
-      } finally {
-        pool.end();
-        pool.isCold = false;
-      }
-    };
-    const reason = `WebAssembly on ${threads} thread${threads > 1 ? "s" : ""}, ${why}`;
-    return { threads, reason, run, dispose };
-  } catch (error) {
-    loading.abort(error);
-    code.then(dispose, dispose);
+  const block = new Uint8Array(memory.buffer, plan.weightsAddress);
+  /** @type {ReturnType<typeof startCode> | undefined} */
+  let code;
+  const [{ instance, pool }] = await whileLoading(options.signal, (signal) => {
+    const files = { plan, sources: options.sources.wasm, signal };
+    code = startCode(files);
+    return Promise.all([code, readWeights(files, block.set.bind(block), options.onProgress)]);
+  }).catch((error) => {
+    code?.then(dispose, dispose);
     throw error;
-  } finally {
-    options.signal?.removeEventListener("abort", abort);
-  }
+  });
+
+  pool.begin(0, 0);
+  for (const setup of exportsOf(instance, "setup")) setup(0, 0, plan.weightsAddress, 0, 0);
+  pool.end();
+  const segments = exportsOf(instance, "segment");
+  const run = (/** @type {Tensor[]} */ inputs) => {
+    try {
+      return runSegments(plan, segments, pool, inputs);
+    } finally {
+      pool.end();
+      pool.isCold = false;
+    }
+  };
+  const reason = `WebAssembly on ${threads} thread${threads > 1 ? "s" : ""}, ${why}`;
+  return { backend: "wasm", threads, reason, run, dispose };
 }

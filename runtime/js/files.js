@@ -1,6 +1,8 @@
 // Reading the files of a bundle straight into their places.
 /** @import { LoadOptions, Source } from "./api.js" */
-/** @import { Bundle, BundleFile, EngineOptions, Plan } from "./plan.js" */
+/** @import { Build, BundleFile, Plan } from "./plan.js" */
+/** @typedef {{ plan: Plan, sources: Source[], signal: AbortSignal }} Files */
+/** @typedef {(chunk: Uint8Array, offset: number) => void} Put */
 import { absoluteUrl, readStream, readUrl } from "./platform.js";
 
 /** @returns {source is string | URL} */
@@ -8,13 +10,10 @@ function isUrl(/** @type {unknown} */ source) {
   return typeof source === "string" || source instanceof URL;
 }
 
-/** Where each of the plan's files comes from, in a form that can be sent to a worker. */
-export async function findSources(
-  /** @type {Bundle} */ bundle,
-  /** @type {LoadOptions} */ options,
-) {
-  const [wasmUrl, ...weightUrls] = bundle.urls();
-  const names = bundle.plan.files.slice(1).map((file) => file.name);
+/** Where each of a build's files comes from, in a form that can be sent to a worker. */
+export async function findSources(/** @type {Build} */ build, /** @type {LoadOptions} */ options) {
+  const [wasmUrl, ...weightUrls] = build.urls();
+  const names = build.plan.files.slice(1).map((file) => file.name);
   const settle = async (/** @type {Source} */ source) => {
     if (isUrl(source)) return absoluteUrl(source);
     if (source instanceof ArrayBuffer || ArrayBuffer.isView(source) || source instanceof Blob)
@@ -41,42 +40,35 @@ function readSource(/** @type {Source} */ source, /** @type {AbortSignal} */ sig
 }
 
 /**
- * Fills `target` with the start of the file. The rest must be its stamp.
+ * Hands over all of the file, with each chunk's offset, and then checks its stamp.
  * @param {BundleFile} file
  * @param {Iterable<Uint8Array> | AsyncIterable<Uint8Array>} chunks
- * @param {Uint8Array} target
- * @param {(bytes: number) => void} onChunk
+ * @param {Put} put
  */
-async function copyChunks(file, chunks, target, onChunk) {
-  const rest = new Uint8Array(file.bytes - target.length);
-  let count = 0;
+async function copyChunks(file, chunks, put) {
+  let [count, ending] = [0, ""];
   for await (const chunk of chunks) {
     if (count + chunk.length > file.bytes)
       throw new Error(`it has more than the expected ${file.bytes} bytes`);
-    const head = chunk.subarray(0, Math.max(target.length - count, 0));
-    if (head.length) target.set(head, count);
-    if (head.length < chunk.length)
-      rest.set(chunk.subarray(head.length), count + head.length - target.length);
+    const stampStart = Math.max(file.bytes - file.stamp.length - count, 0);
+    ending += String.fromCharCode(...chunk.subarray(stampStart));
+    put(chunk, count);
     count += chunk.length;
-    onChunk(chunk.length);
   }
   if (count < file.bytes)
     throw new Error(`it is truncated or another file: it has ${count} of ${file.bytes} bytes`);
-  const ending = rest.length ? rest : target.subarray(-file.stamp.length);
-  if (String.fromCharCode(...ending) !== file.stamp)
+  if (ending !== file.stamp)
     throw new Error("it is from another compilation; deploy all of a model's files together");
 }
 
-/**
- * @param {BundleFile} file
- * @param {Source} source
- * @param {Uint8Array} target
- * @param {AbortSignal} signal
- * @param {(bytes: number) => void} [onChunk]
- */
-async function readInto(file, source, target, signal, onChunk = () => {}) {
+async function readFile(
+  /** @type {Files} */ { plan, sources, signal },
+  /** @type {number} */ number,
+  /** @type {Put} */ put,
+) {
+  const [file, source] = [plan.files[number], sources[number]];
   try {
-    await copyChunks(file, readSource(source, signal), target, onChunk);
+    await copyChunks(file, readSource(source, signal), put);
   } catch (cause) {
     signal.throwIfAborted();
     const origin = isUrl(source) && !`${source}`.startsWith("data:") ? ` from ${source}` : "";
@@ -85,35 +77,52 @@ async function readInto(file, source, target, signal, onChunk = () => {}) {
   }
 }
 
-export async function readCode(
-  /** @type {Plan} */ plan,
-  /** @type {EngineOptions} */ options,
-  /** @type {AbortSignal} */ signal,
-) {
-  const bytes = new Uint8Array(plan.files[0].bytes);
-  await readInto(plan.files[0], options.sources[0], bytes, signal);
+export async function readCode(/** @type {Files} */ files) {
+  const bytes = new Uint8Array(files.plan.files[0].bytes);
+  await readFile(files, 0, (chunk, offset) => bytes.set(chunk, offset));
   return WebAssembly.compile(bytes);
 }
 
+/** `put` gets the offsets in the block of weights. */
 export function readWeights(
-  /** @type {Plan} */ plan,
-  /** @type {EngineOptions} */ options,
-  /** @type {AbortSignal} */ signal,
-  /** @type {WebAssembly.Memory} */ memory,
+  /** @type {Files} */ files,
+  /** @type {Put} */ put,
+  /** @type {LoadOptions["onProgress"]} */ onProgress,
 ) {
-  const files = plan.files.slice(1);
-  const total = files.reduce((sum, file) => sum + file.bytes, 0);
-  let loaded = 0;
-  const onChunk = (/** @type {number} */ bytes) => {
-    loaded += bytes;
-    options.onProgress?.({ loaded, total });
+  const parts = files.plan.files.slice(1);
+  const total = parts.reduce((sum, file) => sum + file.bytes, 0);
+  let [loaded, end] = [0, 0];
+  const readPart = (/** @type {BundleFile} */ file, /** @type {number} */ i) => {
+    const [start, size] = [end, file.bytes - file.stamp.length];
+    end += size;
+    return readFile(files, i + 1, (chunk, offset) => {
+      if (offset < size) put(chunk.subarray(0, size - offset), start + offset);
+      loaded += chunk.length;
+      onProgress?.({ loaded, total });
+    });
   };
-  let address = plan.weightsAddress;
-  return Promise.all(
-    files.map((file, i) => {
-      const target = new Uint8Array(memory.buffer, address, file.bytes - file.stamp.length);
-      address += target.length;
-      return readInto(file, options.sources[i + 1], target, signal, onChunk);
-    }),
-  );
+  return Promise.all(parts.map(readPart));
+}
+
+/**
+ * Gives `load` a signal that follows the caller's, and that stops the other reads if one fails.
+ * @template T
+ * @param {AbortSignal | undefined} signal
+ * @param {(signal: AbortSignal) => Promise<T>} load
+ */
+export async function whileLoading(signal, load) {
+  const loading = new AbortController();
+  const abort = () => loading.abort(signal?.reason);
+  signal?.throwIfAborted();
+  signal?.addEventListener("abort", abort);
+  try {
+    const result = await load(loading.signal);
+    loading.signal.throwIfAborted();
+    return result;
+  } catch (error) {
+    loading.abort(error);
+    throw error;
+  } finally {
+    signal?.removeEventListener("abort", abort);
+  }
 }

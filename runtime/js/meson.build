@@ -1,13 +1,21 @@
-embedded_files += files('api.d.ts', 'demo.html', 'runner.js')
-# A loader has the first of these scripts, and those of the others that its model needs.
-loader_scripts = {
+embedded_files += files('api.d.ts', 'demo.html')
+scripts = {
+  # A loader has the first of these, and those of the next two that its model needs.
   'runtime.js': [
     'platform.js', 'files.js', 'tensors.js', 'memory.js', 'pool.js', 'turns.js', 'engine.js',
     'remote.js', 'model.js',
   ],
   'pictures.js': ['pictures.js'],
+  'webgpu.js': [
+    'webgpu/device.js', 'webgpu/buffers.js', 'webgpu/batch.js', 'webgpu/executor.js',
+    'webgpu/engine.js',
+  ],
+  # For --on wasm and --on webgpu.
+  'node_runner.js': ['runner/job.js', 'runner/node.js'],
+  'browser_runner.js': ['runner/browser.js'],
+  'runner_page.js': ['webgpu/device.js', 'runner/job.js', 'runner/timestamps.js', 'runner/page.js'],
 }
-foreach script, modules : loader_scripts
+foreach script, modules : scripts
   embedded_files += custom_target(
     input: modules,
     output: script,

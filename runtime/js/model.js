@@ -1,8 +1,7 @@
 // What the caller sees: `load`, and the model that it gives.
-/** @import { LoadOptions, ModelOf, RunOptions, Tensor, TensorInfo } from "./api.js" */
-/** @import { Bundle, Engine, Plan, Port } from "./plan.js" */
+/** @import { Backend, LoadOptions, ModelOf, RunOptions, Tensor, TensorInfo } from "./api.js" */
+/** @import { Bundle, Engine, EngineOptions, Plan, Port } from "./plan.js" */
 /** @typedef {ModelOf<Record<string, unknown>, Record<string, unknown>>} AnyModel */
-import { createEngine } from "./engine.js";
 import { findSources } from "./files.js";
 import { givePictures, takePictures } from "./pictures.js";
 import { countCores } from "./platform.js";
@@ -10,7 +9,16 @@ import { createRemoteEngine } from "./remote.js";
 import { checkNames, takeTensor } from "./tensors.js";
 import { takeTurn } from "./turns.js";
 
-const LOAD_OPTIONS = ["device", "threads", "worker", "wasm", "weights", "onProgress", "signal"];
+const LOAD_OPTIONS = [
+  "device",
+  "gpuDevice",
+  "threads",
+  "worker",
+  "wasm",
+  "weights",
+  "onProgress",
+  "signal",
+];
 const RUN_OPTIONS = ["fit", "crop", "size", "raw"];
 const MOST_THREADS = 256;
 
@@ -42,10 +50,10 @@ function takeInputs(
 /**
  * @param {Plan} plan
  * @param {Engine | undefined} engine
- * @param {{ threads: number, reason: string, cores: number }} facts
+ * @param {Pick<Engine, "backend" | "threads" | "reason"> & { cores: number }} facts
  * @returns {AnyModel}
  */
-function createModel(plan, engine, { threads, reason, cores }) {
+function createModel(plan, engine, { backend, threads, reason, cores }) {
   const runNow = (/** @type {Tensor[]} */ tensors) => {
     if (!engine) throw new Error("the model has been disposed");
     return engine.run(tensors);
@@ -53,7 +61,7 @@ function createModel(plan, engine, { threads, reason, cores }) {
   /** @type {Promise<unknown>} */
   let latest = Promise.resolve();
   return {
-    backend: "wasm",
+    backend,
     threads,
     reason,
     inputs: plan.inputs.map(infoOf),
@@ -80,24 +88,39 @@ function createModel(plan, engine, { threads, reason, cores }) {
   };
 }
 
+/** The device that the options ask for, if any. */
+function checkLoadOptions(/** @type {string[]} */ devices, /** @type {LoadOptions} */ options) {
+  checkOptions(options, LOAD_OPTIONS);
+  const { gpuDevice, device = gpuDevice && "webgpu", threads = 1 } = options;
+  if (device !== undefined && !devices.includes(device))
+    throw new Error(
+      `cannot run on the device "${device}": this bundle has only "${devices.join('" and "')}"` +
+        (device === "webgpu" ? "; compile it with --device webgpu" : ""),
+    );
+  if (!(Number.isInteger(threads) && threads >= 1 && threads <= MOST_THREADS))
+    throw new RangeError(
+      `threads must be a whole number from 1 to ${MOST_THREADS}, but is ${threads}`,
+    );
+  if (threads > 1 && device === "webgpu") throw new Error(`cannot use ${threads} threads on a GPU`);
+  if (gpuDevice && (!gpuDevice.queue || device !== "webgpu" || options.worker))
+    throw new TypeError('gpuDevice must be a GPUDevice, with neither a worker nor device: "wasm"');
+  if (options.weights && !device && devices.length > 1)
+    throw new TypeError("each device has its own weights, so the option weights needs a device");
+  return device;
+}
+
 export async function loadBundle(
   /** @type {Bundle} */ bundle,
   /** @type {LoadOptions} */ options = {},
 ) {
-  checkOptions(options, LOAD_OPTIONS);
-  const { device = "wasm", threads, onProgress, signal } = options;
-  if (device !== "wasm")
-    throw new Error(`cannot run on the device "${device}": this bundle has only "wasm"`);
-  if (
-    threads !== undefined &&
-    !(Number.isInteger(threads) && threads >= 1 && threads <= MOST_THREADS)
-  )
-    throw new RangeError(
-      `threads must be a whole number from 1 to ${MOST_THREADS}, but is ${threads}`,
-    );
-  const sources = await findSources(bundle, options);
+  const devices = /** @type {Backend[]} */ (Object.keys(bundle.backends));
+  const device = checkLoadOptions(devices, options);
+  const { gpuDevice, threads, onProgress, signal } = options;
+  const sources = /** @type {EngineOptions["sources"]} */ ({});
+  for (const name of device ? [device] : devices)
+    sources[name] = await findSources(bundle.backends[name], options);
   const cores = await countCores();
-  const create = options.worker ? createRemoteEngine : createEngine;
-  const engine = await create(bundle, { sources, threads, onProgress, signal });
-  return createModel(bundle.plan, engine, { ...engine, cores });
+  const create = options.worker ? createRemoteEngine : bundle.createEngine;
+  const engine = await create(bundle, { device, gpuDevice, sources, threads, onProgress, signal });
+  return createModel(bundle.backends[engine.backend].plan, engine, { ...engine, cores });
 }

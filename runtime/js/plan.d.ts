@@ -1,5 +1,5 @@
 /* What codegen/wasm/loader.c writes for the runtime, and what the runtime's files share. */
-import type { Progress, Source, Tensor, TensorInfo } from "./api.js";
+import type { Backend, LoadOptions, Source, Tensor, TensorInfo } from "./api.js";
 
 export interface Port extends TensorInfo {
   dimsSlot: number;
@@ -28,23 +28,45 @@ export interface Plan {
   files: BundleFile[];
 }
 
-/** Its functions spell out their URLs in the way that bundlers recognize. */
-export interface Bundle {
+/** The model as it was compiled for one back end. All share the file of code. */
+export interface Build {
   plan: Plan;
   urls(): URL[];
+}
+
+/** Its functions spell out their URLs in the way that bundlers recognize. */
+export interface Bundle {
+  /** Those that it was not compiled for are absent. */
+  backends: Record<Backend, Build>;
+  createEngine(bundle: Bundle, options: EngineOptions): Promise<Engine>;
   newWorker(): Worker;
 }
 
-export interface EngineOptions {
-  /** One for each of the plan's files, with no relative URL. */
-  sources: Source[];
-  threads?: number;
-  onProgress?: (progress: Progress) => void;
-  signal?: AbortSignal;
+/** What codegen/wasm/webgpu.c writes into the section "webgpu.dispatches". */
+export interface Dispatches {
+  /** `writes` has an entry for each buffer but the status. */
+  shaders: {
+    name: string;
+    code: string;
+    writes: boolean[];
+    hasStatus: boolean;
+    parameters: number;
+  }[];
+  /** A region is a RegionKind and a number. */
+  launches: { shader: number; regions: [number, number][] }[];
+  weights: { name: string; offset: number; bytes: number }[];
+  arenaSlots: number[];
+}
+
+export interface EngineOptions
+  extends Pick<LoadOptions, "device" | "gpuDevice" | "threads" | "onProgress" | "signal"> {
+  /** For each back end that may be chosen: one for each of its files, with no relative URL. */
+  sources: Record<Backend, Source[]>;
 }
 
 /** Runs tensors that have been checked, in graph order, one run at a time. */
 export interface Engine {
+  backend: Backend;
   threads: number;
   reason: string;
   run(inputs: Tensor[]): Tensor[] | Promise<Tensor[]>;

@@ -1,7 +1,7 @@
 // An engine in a worker: the caller's side, and then the worker's.
 /** @import { Tensor } from "./api.js" */
 /** @import { Bundle, Engine, EngineOptions } from "./plan.js" */
-import { createEngine, instantiate } from "./engine.js";
+import { instantiate } from "./engine.js";
 import { listenAsWorker, startWorker } from "./platform.js";
 
 function buffersOf(/** @type {Tensor[]} */ tensors) {
@@ -13,15 +13,14 @@ export async function createRemoteEngine(
   /** @type {Bundle} */ bundle,
   /** @type {EngineOptions} */ options,
 ) {
-  const { sources, threads, onProgress, signal } = options;
+  const { onProgress, signal, ...load } = options;
   const worker = await startWorker(bundle, onProgress);
   try {
     signal?.throwIfAborted();
     signal?.addEventListener("abort", worker.stop);
-    const facts = /** @type {Engine} */ (await worker.ask({ load: { sources, threads } }));
+    const facts = /** @type {Engine} */ (await worker.ask({ load }));
     return {
-      threads: facts.threads,
-      reason: facts.reason,
+      ...facts,
       run: (run) => /** @type {Promise<Tensor[]>} */ (worker.ask({ run }, buffersOf(run))),
       dispose: worker.stop,
     };
@@ -47,11 +46,12 @@ export function serveIfWorker(/** @type {Bundle} */ bundle) {
   listenAsWorker(async (/** @type {Request} */ request, send) => {
     try {
       if (request.load) {
-        engine = await createEngine(bundle, {
+        engine = await bundle.createEngine(bundle, {
           ...request.load,
           onProgress: (progress) => send({ progress }),
         });
-        send({ result: { threads: engine.threads, reason: engine.reason } });
+        const { backend, threads, reason } = engine;
+        send({ result: { backend, threads, reason } });
       } else if (request.run) {
         const result = await engine.run(request.run);
         send({ result }, buffersOf(result));

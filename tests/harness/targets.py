@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import onnx
 
+from tests.harness.browser import browser_environment
 from tests.harness.compare import assert_matches
 from tests.harness.compiler import run_onnxcc
 from tests.harness.layout import fed_inputs, read_tensors
@@ -33,6 +34,11 @@ class Target:
     thin_others: int = 1
     needs_bounds: bool = False
     environment: tuple[tuple[str, str], ...] = ()
+    needs_browser: bool = False
+
+    def variables(self):
+        browser = browser_environment() if self.needs_browser else {}
+        return os.environ | dict(self.environment) | browser
 
 
 # Generated C compiles silently under these, and the sanitizers check every schedule's bounds.
@@ -50,7 +56,15 @@ C_TARGET = Target(
 )
 # Node takes longer to read extra certificates than to run a case, and it fetches nothing here.
 NODE_ENVIRONMENT = (("NODE_EXTRA_CA_CERTS", ""),)
-WASM_TARGET = Target("wasm", thin=32, thin_others=8, environment=NODE_ENVIRONMENT)
+WASM_TARGET = Target("wasm", thin=32, thin_own=4, thin_others=12, environment=NODE_ENVIRONMENT)
+WEBGPU_TARGET = Target(
+    "webgpu",
+    thin=200,
+    thin_own=16,
+    thin_others=64,
+    environment=NODE_ENVIRONMENT,
+    needs_browser=True,
+)
 VULKAN_TARGET = Target(
     "vulkan",
     artifact="model.so",
@@ -66,6 +80,7 @@ TARGETS = [
     C_TARGET,
     WASM_TARGET,
     VULKAN_TARGET,
+    WEBGPU_TARGET,
 ]
 SHAPES = ["fixed", "symbolic"]
 
@@ -119,7 +134,7 @@ def run_case(case, setting, scratch, options=()):
     """Check every data set of a case. Raises RefusedError if onnxcc declines it."""
     __tracebackhide__ = True
     case, model = prepare(case, setting, options, scratch)
-    environment = os.environ | dict(setting.target.environment)
+    environment = setting.target.variables()
     for number, data in enumerate(case.data_sets):
         results = scratch / f"results_{number}"
         results.mkdir()

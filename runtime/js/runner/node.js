@@ -1,0 +1,17 @@
+// Runs a bundle for `--on wasm`, as onnxcc-runner runs a library.
+//     node runner.mjs REPLY REQUEST        with model.mjs beside it
+import { readFileSync, writeFileSync } from "node:fs";
+import { answerRequest } from "./job.js";
+
+const [replyPath, requestPath] = process.argv.slice(2);
+const command = process.ppid;
+
+const reply = await answerRequest(readFileSync(requestPath), {
+  async load(threads) {
+    const { load } = await import(new URL("model.mjs", import.meta.url).href);
+    return load({ threads: threads || undefined });
+  },
+  // A long benchmark must not go on after the command has been killed.
+  afterRun: () => process.ppid !== command && process.exit(1),
+});
+writeFileSync(replyPath, reply);

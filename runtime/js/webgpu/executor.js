@@ -1,0 +1,151 @@
+// The host of ir/program.h for a GPU. Launches only join the batch, which is submitted when the host
+// needs something back.
+/** @import { Tensor } from "../api.js" */
+/** @import { Dispatches, Exported, Plan } from "../plan.js" */
+/** @import { createPipelines, Read } from "./batch.js" */
+import { failureOf } from "../engine.js";
+import { exportsOf } from "../pool.js";
+import { ARRAYS, bytesOf } from "../tensors.js";
+import { Batch } from "./batch.js";
+import { Region } from "./buffers.js";
+import { guarded } from "./device.js";
+
+/** RegionKind of ir/kernel.h. */
+const [REGION_INPUT, REGION_OUTPUT, REGION_WEIGHTS, REGION_WORKSPACE] = [0, 1, 2, 3];
+/** Ends a segment that needs a value from the GPU. */
+const NOT_FETCHED = Symbol();
+
+export class Executor {
+  /** @type {Tensor[]} */
+  inputs = [];
+  /** @type {Exported[]} */
+  segments = [];
+  /**
+   * What the current segment has fetched from the GPU, in order.
+   * @type {bigint[]}
+   */
+  fetched = [];
+  fetchCount = 0;
+  /** @type {Read[]} */
+  wanted = [];
+
+  /**
+   * @param {GPUDevice} device
+   * @param {Plan} plan
+   * @param {Dispatches} dispatches
+   * @param {Awaited<ReturnType<typeof createPipelines>>} pipelines
+   * @param {Required<GPUBufferBinding>[]} weights
+   */
+  constructor(device, plan, dispatches, pipelines, weights) {
+    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+    const regionFor = (/** @type {string} */ what) => new Region(device, what, usage);
+    this.device = device;
+    this.plan = plan;
+    this.arenaSlots = dispatches.arenaSlots;
+    this.weights = weights;
+    /** @type {Record<number, Region[]>} */
+    this.regions = {
+      [REGION_INPUT]: plan.inputs.map(({ name }) => regionFor(`input "${name}"`)),
+      [REGION_OUTPUT]: plan.outputs.map(({ name }) => regionFor(`output "${name}"`)),
+      [REGION_WORKSPACE]: this.arenaSlots.map(() => regionFor("a tensor inside the model")),
+    };
+    this.batch = new Batch(device, dispatches.launches, pipelines, (region) => this.find(region));
+    // The frame takes the place of the weights.
+    const pages = Math.ceil((plan.weightsAddress + 4 * plan.frameSlots) / 2 ** 16);
+    this.memory = new WebAssembly.Memory({ initial: pages, maximum: pages, shared: true });
+    this.frame = new Int32Array(this.memory.buffer, plan.weightsAddress, plan.frameSlots);
+  }
+
+  async instantiate(/** @type {BufferSource} */ code) {
+    const words = new Int32Array(this.memory.buffer);
+    const env = {
+      memory: this.memory,
+      dispatch: (/** @type {number} */ launch, /** @type {number} */ groups) =>
+        this.batch.add(launch, groups, words),
+      fetch: this.fetch.bind(this),
+    };
+    this.segments = exportsOf((await WebAssembly.instantiate(code, { env })).instance, "segment");
+  }
+
+  find(/** @type {[number, number]} */ [kind, number]) {
+    if (kind === REGION_WEIGHTS) return this.weights[number];
+    return { buffer: this.regions[kind][number].reserve(0), offset: 0 };
+  }
+
+  fetch(/** @type {number} */ kind, /** @type {number} */ number, /** @type {number} */ at) {
+    if (kind === REGION_INPUT)
+      return new BigInt64Array(bytesOf(this.inputs[number].data).slice(at, at + 8).buffer)[0];
+    if (this.fetchCount < this.fetched.length) return this.fetched[this.fetchCount++];
+    const { buffer, offset } = this.find([kind, number]);
+    this.wanted = [{ buffer, offset: offset + at, bytes: 8 }];
+    throw NOT_FETCHED;
+  }
+
+  async flush(/** @type {Read[]} */ reads) {
+    const { status, results } = await this.batch.submit(reads);
+    if (status) throw failureOf(this.plan, status, this.frame);
+    return results;
+  }
+
+  /** WebAssembly cannot await, so a segment starts again after each value that it has to wait for. */
+  async callSegment(/** @type {number} */ number) {
+    const before = this.frame.slice();
+    for (this.fetched = []; ; this.frame.set(before)) {
+      try {
+        this.fetchCount = 0;
+        return this.segments[number](this.plan.weightsAddress, 0, 0, 0, 0);
+      } catch (error) {
+        if (error !== NOT_FETCHED) throw error;
+      }
+      const [bytes] = await this.flush(this.wanted);
+      this.fetched.push(new BigInt64Array(bytes)[0]);
+    }
+  }
+
+  /** Gives the outputs and the arenas the sizes that the frame now asks for. */
+  provideRegions(/** @type {boolean} */ isFirst) {
+    const outputSlots = this.plan.outputs.map((port) => port.bytesSlot);
+    const slots = [...outputSlots, ...this.arenaSlots];
+    const regions = [...this.regions[REGION_OUTPUT], ...this.regions[REGION_WORKSPACE]];
+    return guarded(this.device, () => {
+      for (const [i, region] of regions.entries())
+        region.reserve(this.frame[slots[i]] >>> 0, !isFirst);
+      for (const [i, { data }] of isFirst ? this.inputs.entries() : [])
+        this.regions[REGION_INPUT][i].upload(data);
+    });
+  }
+
+  /** @returns {Promise<Tensor[]>} */
+  async run(/** @type {Tensor[]} */ inputs) {
+    const { plan, frame, batch } = this;
+    this.inputs = inputs;
+    frame.fill(0);
+    for (const [i, { dims }] of inputs.entries()) frame.set(dims, plan.inputs[i].dimsSlot);
+    for (let number = 0, isFirst = true; isFirst || number; isFirst = false) {
+      const next = await this.callSegment(number);
+      const hasSized = number % 2 === 0;
+      // A kernel's failure comes before what it leads to, and no region may move under a batch.
+      if ((hasSized || next > 0) && batch.steps.length) await this.flush([]);
+      if (next > 0) throw failureOf(plan, next, frame);
+      if (hasSized) await this.provideRegions(isFirst);
+      number = -next;
+    }
+    const results = await this.flush(
+      plan.outputs.map((port, i) => ({
+        ...this.find([REGION_OUTPUT, i]),
+        bytes: frame[port.bytesSlot],
+      })),
+    );
+    return plan.outputs.map(({ type, dimsSlot, dims }, i) => ({
+      type,
+      data: new ARRAYS[type](results[i]),
+      dims: Array.from(frame.subarray(dimsSlot, dimsSlot + dims.length)),
+    }));
+  }
+
+  /** The next run makes them anew. */
+  releaseBuffers() {
+    for (const region of Object.values(this.regions).flat()) region.release();
+    this.batch.release();
+  }
+}
