@@ -48,8 +48,8 @@ static void place_weights(unsigned char *elf, uint64_t offset, uint64_t size)
     const char *names = (const char *)elf + field_get(table, ELF_FIELD(elf, Shdr, sh_offset));
     for (uint64_t i = 0; i < field_get(elf, ELF_FIELD(elf, Ehdr, e_shnum)); i++) {
         unsigned char *section = section_header(elf, i);
-        if (strcmp(names + field_get(section, ELF_FIELD(elf, Shdr, sh_name)), WEIGHTS_SECTION) ==
-            0) {
+        const char *name = names + field_get(section, ELF_FIELD(elf, Shdr, sh_name));
+        if (strcmp(name, WEIGHTS_SECTION) == 0 || strcmp(name, FAR_WEIGHTS_SECTION) == 0) {
             field_set(section, ELF_FIELD(elf, Shdr, sh_offset), offset);
             field_set(section, ELF_FIELD(elf, Shdr, sh_size), size);
             return;

@@ -6,6 +6,7 @@
 
 /* Where the weights go. In LLVM's object this section is empty. */
 #define WEIGHTS_SECTION ".rodata.weights"
+#define FAR_WEIGHTS_SECTION ".lrodata.weights"
 
 typedef struct Library {
     NativeFormat format;

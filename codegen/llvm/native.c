@@ -38,18 +38,30 @@ static void on_llvm_diagnostic(LLVMDiagnosticInfoRef info, void *unused)
         BUG("LLVM: %s", LLVMGetDiagInfoDescription(info));
 }
 
+/* x86-64 code reaches its data within 2 GiB, so linkers keep a section marked large out of the way.
+ */
+static bool has_far_weights(const Module *module)
+{
+    const char *triple = LLVMGetTarget(module->llvm);
+    return module->program->weight_bytes >= (int64_t)1 << 30 && strstr(triple, "x86_64") == triple;
+}
+
 /* A symbol at the start of an empty section, which library.c fills. */
 static LLVMValueRef declare_weights(const Module *module)
 {
     const char *name = arena_format(module->arena, "%s.weights", module->prefix);
-    const char *assembly = arena_format(
-        module->arena, ".pushsection " WEIGHTS_SECTION ",\"a\"\n.balign %d\n\"%s\":\n.popsection\n",
-        module->program->target.alignment, name);
+    bool is_far = has_far_weights(module);
+    const char *assembly =
+        arena_format(module->arena, ".pushsection %s\n.balign %d\n\"%s\":\n.popsection\n",
+                     is_far ? FAR_WEIGHTS_SECTION ",\"al\"" : WEIGHTS_SECTION ",\"a\"",
+                     module->program->target.alignment, name);
     LLVMSetModuleInlineAsm2(module->llvm, assembly, strlen(assembly));
     LLVMTypeRef bytes =
         LLVMArrayType2(element_type(module, TYPE_U8), module->program->weight_bytes);
     LLVMValueRef weights = LLVMAddGlobal(module->llvm, bytes, name);
     LLVMSetGlobalConstant(weights, true);
+    if (is_far)
+        LLVMSetSection(weights, FAR_WEIGHTS_SECTION);
     LLVMSetVisibility(weights, LLVMHiddenVisibility);
     return weights;
 }
