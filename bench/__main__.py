@@ -1,4 +1,4 @@
-"""Time the float zoo on onnxcc, ONNX Runtime and OpenVINO, and print Markdown tables.
+"""Time the zoo on onnxcc, ONNX Runtime and OpenVINO, and print Markdown tables.
 
 A shared machine drifts, so the engines take turns in one process, and each ratio is the median of
 the ratios within a round. Above 1, onnxcc is the faster.
@@ -18,10 +18,9 @@ from onnx import numpy_helper
 
 from bench import engines
 from bench.engines import RIVALS, CompileCost, Run
-from bench.zoo import zoo
+from bench.zoo import is_quantized, tolerance, zoo
 
 OURS = "onnxcc"
-TOLERANCE = 1e-4  # Of the largest expected magnitude.
 TURN_SECONDS = 0.03
 LEAST_ROUNDS = 5
 
@@ -42,13 +41,17 @@ def read_tensors(folder: Path, kind: str) -> zoo.Feeds:
     return {t.name: numpy_helper.to_array(t).copy() for t in map(onnx.load_tensor, paths)}
 
 
-def check_outputs(engine: str, run: Run, expected: zoo.Feeds) -> None:
-    for got, (name, want) in zip(run(), expected.items(), strict=True):
+def check_outputs(engine: str, run: Run, folder: Path) -> None:
+    for got, (name, want) in zip(run(), read_tensors(folder, "output").items(), strict=True):
         if (got.dtype, got.shape) != (want.dtype, want.shape):
             raise RuntimeError(f"{engine} gives {name} as {got.dtype}{list(got.shape)}")
         error = np.abs(got - want).max() / np.abs(want).max()
-        if not error <= TOLERANCE:
-            raise RuntimeError(f"{engine} has {name} wrong by {error:.1e} of its largest value")
+        message = f"{engine} has {name} wrong by {error:.1e} of its largest value"
+        # Without VNNI the rivals' integer sums saturate. They are timed as they are.
+        if is_quantized(folder.name) and engine != OURS:
+            print(message, file=sys.stderr)
+        elif not error <= tolerance(folder.name):
+            raise RuntimeError(message)
 
 
 def take_turn(run: Run) -> float:
@@ -84,7 +87,7 @@ def measure(folder: Path, thread_counts: list[int], seconds: float) -> Result:
             for rival, load in RIVALS.items():
                 runs[rival, threads] = load(model, feeds, threads)
         for (engine, _), run in runs.items():
-            check_outputs(engine, run, read_tensors(folder, "output"))
+            check_outputs(engine, run, folder)
         return Result(cost, interleave(runs, seconds))
 
 
@@ -119,10 +122,17 @@ def print_costs(results: dict[str, Result]) -> None:
     print_table("Compiling", ["Model", "Time (s)", "Peak memory (MiB)"], rows)
 
 
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--models", nargs="+", choices=zoo.FLOAT + zoo.QUANTIZED, default=zoo.FLOAT, metavar="NAME")
+    quantized = "the quantized models, in place of the float ones"
+    add("--quantized", dest="models", action="store_const", const=zoo.QUANTIZED, help=quantized)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=zoo.FLOAT, default=zoo.FLOAT, metavar="NAME")
+    add_model_options(parser)
     add("--threads", nargs="+", type=int, default=[1, 2], metavar="N", help="default: 1 2")
     add("--seconds", type=float, default=10, help="time to spend on each model (default: 10)")
     add("--zoo", type=Path, default=Path(".cache/zoo"), help="folder of the built models")

@@ -176,6 +176,15 @@ static bool take_given(Tensor *tensor, const Given *given, const TensorInfo *inp
     return !failed(diagnostic);
 }
 
+/* A library checks for itself, but generated C cannot. */
+static void check_type(const Model *model, const Tensor *tensor, const TensorInfo *input)
+{
+    if (!model->library && tensor->type != input->type)
+        fail(model->diagnostic, STATUS_REFUSED,
+             "the input '%s' must be %s, but the tensor for it is %s", input->name,
+             type_name(input->type), type_name(tensor->type));
+}
+
 /* Pictures and made-up inputs get their sizes only once the model is open: so open it again. */
 static bool specialize_again(Model *model, const Tensor *tensors)
 {
@@ -211,9 +220,9 @@ Tensor *open_with_inputs(Model *model, Absent absent)
     TensorInfos inputs = model->signature.inputs;
     Tensor *tensors = ARENA_ARRAY(model->arena, Tensor, inputs.count);
     for (int i = 0; i < inputs.count && !failed(model->diagnostic); i++) {
-        if (matches[i])
-            take_given(&tensors[i], matches[i], &inputs.items[i], model->diagnostic);
-        else if (absent == ABSENT_REFUSE)
+        if (matches[i] && take_given(&tensors[i], matches[i], &inputs.items[i], model->diagnostic))
+            check_type(model, &tensors[i], &inputs.items[i]);
+        else if (!matches[i] && absent == ABSENT_REFUSE)
             refuse_absent(model, i);
     }
     if (failed(model->diagnostic) || (absent == ABSENT_MAKE_UP && !make_up_inputs(tensors, model)))

@@ -173,6 +173,15 @@ static int submission_count(const Program *program)
     return program->segments.count / 2;
 }
 
+static void print_float_nodes(Text *report, FloatNodes nodes)
+{
+    if (nodes.count)
+        text_put(report, "\nComputed in floats\n");
+    for (int i = 0; i < nodes.count; i++)
+        text_printf(report, "  %s: %s\n", escape_terminal(report->arena, nodes.items[i].node),
+                    nodes.items[i].reason);
+}
+
 static void print_launches(Text *report, const Model *model)
 {
     const Program *program = model->program;
@@ -206,6 +215,7 @@ static void print_text(Text *report, const Model *model)
         return;
     kept_print(report, model->program);
     print_arenas(report, model->program);
+    print_float_nodes(report, model->float_nodes);
     print_launches(report, model);
 }
 
@@ -235,6 +245,15 @@ static void print_json_device(Text *report, const Program *program)
     text_put(report, "]");
 }
 
+static void print_json_float_nodes(Text *report, FloatNodes nodes)
+{
+    text_put(report, ",\n  \"float_nodes\": [");
+    for (int i = 0; i < nodes.count; i++)
+        text_printf(report, "%s\n    {\"node\": %s, \"reason\": \"%s\"}", i ? "," : "",
+                    escape_json(report->arena, nodes.items[i].node), nodes.items[i].reason);
+    text_put(report, nodes.count ? "\n  ]" : "]");
+}
+
 /* What only the ONNX file can tell. */
 static void print_json_source(Text *report, const Model *model)
 {
@@ -255,6 +274,7 @@ static void print_json_source(Text *report, const Model *model)
     if (model->device)
         print_json_device(report, model->program);
     kept_print_json(report, model->program);
+    print_json_float_nodes(report, model->float_nodes);
 }
 
 static void print_json(Text *report, const Model *model)

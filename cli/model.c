@@ -186,6 +186,8 @@ bool model_open(Model *model, NamedTensors samples)
 
     show_progress(model, "reading");
     bool imported = import(model, samples);
+    if (imported && model->options->import.has_quantized_io)
+        imported = (model->imported.graph = quantize_ports(model->imported.graph)) != NULL;
     show_progress(model, NULL);
     if (!imported)
         return false;
@@ -275,6 +277,7 @@ bool model_lower(Model *model)
 {
     show_progress(model, "optimizing");
     if (source_prepare(model) && run_passes(model) && choose_machine(model)) {
+        model->float_nodes = find_float_nodes(model->imported.graph, model->arena);
         show_progress(model, "scheduling");
         model->program = lower(model);
         const Options *options = model->options;

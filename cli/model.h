@@ -5,6 +5,7 @@
 #include "cli/signature.h"
 #include "codegen/c/source.h"
 #include "codegen/llvm/native.h"
+#include "passes/passes.h"
 
 typedef LIST(NamedTensor) NamedTensors;
 
@@ -26,6 +27,8 @@ typedef struct Model {
     const Program *program;
     const Program *cpu_program; /* Only for a WebGPU bundle, which holds both */
     Source source;              /* Only if generated C is wanted */
+    FloatNodes float_nodes;
+    Source source; /* Only if generated C is wanted */
     int64_t weight_bytes, workspace_bytes, multiply_adds;
 } Model;
 

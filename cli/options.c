@@ -108,6 +108,8 @@ static const Option table[] = {
      "Make no choice that changes a rounding"},
     {"--weights", "f32|f16", ALL | COMPILED_IN, parse_weights, FIELD(halves_weights),
      "f16 stores weights at half size, and computes in f32"},
+    {"--io", "quantized", ALL | COMPILED_IN, parse_io, FIELD(import.has_quantized_io),
+     "Take and give the integers inside the outer QuantizeLinear and DequantizeLinear"},
     {"--state", "OUT=IN", COMPILE | INSPECT | COMPILED_IN, parse_state, 0,
      "In C: carry an output into the next run's input"},
     {"--selftest", NULL, COMPILE | INSPECT | COMPILED_IN, set_flag, FIELD(wants_selftest),

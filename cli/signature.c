@@ -24,6 +24,7 @@ static TensorInfos infos_of_ports(const Port *ports, int count, Arena *arena)
     for (const Port *port = ports; infos.count < count; port++) {
         TensorInfo info = tensor_info(port->name, port->value->type, port->value->shape, arena);
         info.image = port->image;
+        info.quantization = port->quantization;
         LIST_PUSH(arena, &infos, info);
     }
     return infos;
@@ -67,6 +68,9 @@ const char *tensor_info_string(Arena *arena, const TensorInfo *info)
     text_put(&text, "]");
     if (info->image)
         text_printf(&text, " of %s pixels", pixel_format_name(info->image));
+    if (info->quantization.scale)
+        text_printf(&text, " with scale %.9g and zero point %d", info->quantization.scale,
+                    info->quantization.zero);
     return text_string(&text);
 }
 
@@ -101,6 +105,9 @@ static void print_json(Text *text, const TensorInfo *info)
                 text_string(&lowest), text_string(&highest));
     if (info->image)
         text_printf(text, ", \"image\": \"%s\"", pixel_format_name(info->image));
+    if (info->quantization.scale)
+        text_printf(text, ", \"scale\": %.9g, \"zero_point\": %d", info->quantization.scale,
+                    info->quantization.zero);
     text_put(text, "}");
 }
 

@@ -9,7 +9,8 @@ typedef struct TensorInfo {
     Type type;
     int rank;
     ProgramAxis axes[MAX_RANK];
-    PixelFormat image; /* A library does not tell. */
+    PixelFormat image; /* A library tells neither of these. */
+    Quantization quantization;
 } TensorInfo;
 
 typedef LIST(TensorInfo) TensorInfos;

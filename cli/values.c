@@ -53,6 +53,13 @@ bool parse_weights(void *halves, const char *value, Diagnostic *diagnostic)
            fail(diagnostic, STATUS_USAGE, "the choices are 'f32' and 'f16'");
 }
 
+bool parse_io(void *is_quantized, const char *value, Diagnostic *diagnostic)
+{
+    *(bool *)is_quantized = strcmp(value, "quantized") == 0;
+    return *(bool *)is_quantized ||
+           fail(diagnostic, STATUS_USAGE, "the only choice is 'quantized'");
+}
+
 const char *prefix_from(Arena *arena, const char *name)
 {
     /* The runtime's own symbols and macros start with "onnxcc". */

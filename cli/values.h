@@ -5,6 +5,7 @@
 
 bool parse_count(void *count, const char *value, Diagnostic *diagnostic);     /* int */
 bool parse_format(void *format, const char *value, Diagnostic *diagnostic);   /* const char * */
+bool parse_io(void *is_quantized, const char *value, Diagnostic *diagnostic); /* bool */
 bool parse_weights(void *halves, const char *value, Diagnostic *diagnostic);  /* bool */
 bool parse_prefix(void *prefix, const char *value, Diagnostic *diagnostic);   /* const char * */
 bool parse_input(void *options, const char *value, Diagnostic *diagnostic);   /* Options */

@@ -252,6 +252,25 @@ static void print_sizes(const Header *header)
     }
 }
 
+static void print_quantization(const Header *header, const Parameter *parameter)
+{
+    Text *text = header->text;
+    Quantization steps = parameter->tensor->quantization;
+    const char *name = arena_format(text->arena, "%s_%s", header->macro_prefix,
+                                    upper_case(text->arena, parameter->identifier));
+    text_printf(text, "/* Each q in %s stands for SCALE * (q - ZERO_POINT). */\n",
+                parameter->identifier);
+    text_printf(text, "#define %s_SCALE %#.9gf\n", name, steps.scale);
+    text_printf(text, "#define %s_ZERO_POINT (%d)\n\n", name, steps.zero);
+}
+
+static void print_quantizations(const Header *header)
+{
+    for (int i = 0; i < header->parameters.count; i++)
+        if (header->parameters.items[i].tensor->quantization.scale)
+            print_quantization(header, &header->parameters.items[i]);
+}
+
 static void print_error_codes(const Header *header)
 {
     text_printf(header->text, "\n/* A shape that the model does not take, %s. */\n",
@@ -378,6 +397,7 @@ static void print_run(const Header *header)
 static void print_declarations(const Header *header, bool has_sessions)
 {
     Text *text = header->text;
+    print_quantizations(header);
     if (header_has_run(header->program))
         print_run(header);
     else if (header->program->target.device)

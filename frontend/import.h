@@ -35,6 +35,7 @@ typedef struct ImportOptions {
     LIST(NamedTensor) bound;    /* These inputs become constants. */
     LIST(const char *) outputs; /* If any, they replace the model's. */
     ImageOptions images, image_outputs;
+    bool has_quantized_io; /* The sample for an input of floats may then hold integers. */
     /* Inputs to specialize on. Their shapes become fixed, and those that only determine shapes or
      * act as attributes become constants. They all remain inputs of the graph. */
     LIST(NamedTensor) samples;

@@ -36,6 +36,7 @@ compiler_sources += files(
   'ops_pack.c',
   'ops_pool.c',
   'ops_product.c',
+  'ops_quantize.c',
   'ops_random.c',
   'ops_recurrent.c',
   'ops_reduce.c',

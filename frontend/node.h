@@ -44,7 +44,7 @@ typedef struct Axes {
 } Axes;
 
 /* `in` and `out` have room for at least this many, however few the node has. */
-enum { NODE_SLOTS = 8 };
+enum { NODE_SLOTS = 9 };
 
 typedef struct NodeSource NodeSource;
 

@@ -4,16 +4,12 @@
 #include <inttypes.h>
 
 /* Checks the operands' ranks and types. Returns the number of groups, or 0 after a failure. */
-static int read_groups(const OnnxNode *node)
+static int read_real_groups(const OnnxNode *node)
 {
-    Value x = node->in[0], filter = node->in[1], bias = node->in[2];
-    int64_t groups = onnx_int(node, "group", 1);
-    if (groups < 1 || groups > DIM_LIMIT)
-        t_fail(node->g, "attribute 'group' is %" PRId64 ", but must be a count of groups", groups);
-    bool ok = check_image(node, x) && onnx_check_float(node, x, "the input") &&
-              onnx_check_rank(node, filter, x->shape.rank, x->shape.rank, "the filter") &&
-              (!bias || onnx_check_rank(node, bias, 1, 1, "the bias"));
-    return ok ? (int)groups : 0;
+    int groups = read_groups(node, node->in[1]);
+    bool ok = onnx_check_float(node, node->in[0], "the input") &&
+              (!node->in[2] || onnx_check_rank(node, node->in[2], 1, 1, "the bias"));
+    return ok ? groups : 0;
 }
 
 static Value read_bias(const OnnxNode *node, Dim channels)
@@ -26,16 +22,14 @@ static Value read_bias(const OnnxNode *node, Dim channels)
 
 void lower_conv(Graph *g, OnnxNode *node)
 {
-    int groups = read_groups(node);
+    int groups = read_real_groups(node);
     if (!groups)
         return;
     Value x = node->in[0], filter = node->in[1];
     PaddedWindow padded = read_window(node, filter);
     slide_window(g, &padded, x, false);
 
-    /* [output channels, input channels, window...] -> [window..., input, output] */
-    int last = x->shape.rank - 1;
-    Value weights = t_move_axis(g, channels_last(g, widened(g, filter)), 0, last);
+    Value weights = filter_last(g, widened(g, filter));
     Value y = t_conv(g, channels_last(g, widened(g, x)), weights, &padded.window, groups);
     if (node->in[2])
         y = t_add(g, y, read_bias(node, filter->shape.dims[0]));
@@ -264,7 +258,7 @@ static Value interleave_phases(Graph *g, Value y, int rank, Dim channels)
 
 void lower_conv_transpose(Graph *g, OnnxNode *node)
 {
-    int groups = read_groups(node);
+    int groups = read_real_groups(node);
     if (!groups)
         return;
     Value x = node->in[0], filter = widened(g, node->in[1]);

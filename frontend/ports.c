@@ -260,7 +260,9 @@ static bool apply_dim(Inputs *inputs, const DimOption *option, Names outputs)
 static bool apply_tensor(Inputs *inputs, const Input *input, const Tensor *tensor)
 {
     Importer *importer = inputs->importer;
-    if (tensor->type != input->type)
+    bool may_be_quantized = importer->options->has_quantized_io && tensor == input->sample &&
+                            input->type == TYPE_F32 && type_is_integer(tensor->type);
+    if (tensor->type != input->type && !may_be_quantized)
         return fail(importer->diagnostic, STATUS_REFUSED,
                     "the input '%s' must be %s, but the tensor for it is %s", input->info->name,
                     type_name(input->type), type_name(tensor->type));
@@ -390,7 +392,8 @@ static Value add_input(Importer *importer, const Input *input)
     if (input->image)
         return image_add_input(g, input->image, input->type, shape);
     Value value = graph_add_input(g, name, input->type, shape);
-    if (input->sample && shape_count(shape).constant <= MAX_SPECIALIZED_ELEMENTS)
+    if (input->sample && input->sample->type == input->type &&
+        shape_count(shape).constant <= MAX_SPECIALIZED_ELEMENTS)
         map_put(&importer->specialized, value, constant_of(g, input->sample));
     return value;
 }

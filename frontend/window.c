@@ -7,6 +7,17 @@ bool check_image(const OnnxNode *node, Value x)
     return onnx_check_rank(node, x, 3, MAX_SPATIAL_RANK + 2, "the input");
 }
 
+int read_groups(const OnnxNode *node, Value filter)
+{
+    int rank = node->in[0]->shape.rank;
+    int64_t groups = onnx_int(node, "group", 1);
+    if (groups < 1 || groups > DIM_LIMIT)
+        t_fail(node->g, "attribute 'group' is %" PRId64 ", but must be a count of groups", groups);
+    bool ok =
+        check_image(node, node->in[0]) && onnx_check_rank(node, filter, rank, rank, "the filter");
+    return ok ? (int)groups : 0;
+}
+
 void read_axis_list(const OnnxNode *node, const char *name, int count, int least, int64_t *values)
 {
     Integers list = onnx_ints(node, name);
@@ -112,4 +123,9 @@ Value channels_last(Graph *g, Value x)
 Value channels_first(Graph *g, Value x)
 {
     return t_move_axis(g, x, x->shape.rank - 1, 1);
+}
+
+Value filter_last(Graph *g, Value filter)
+{
+    return t_move_axis(g, channels_last(g, filter), 0, filter->shape.rank - 1);
 }

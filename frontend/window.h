@@ -14,6 +14,8 @@ typedef struct PaddedWindow {
 
 /* Checks that x is [batch, channels, spatial...]. */
 bool check_image(const OnnxNode *node, Value x);
+/* Also checks the ranks of the first input and the filter. 0 after a failure. */
+int read_groups(const OnnxNode *node, Value filter);
 /* Reads `count` integers of at least `least`, which is also their default. */
 void read_axis_list(const OnnxNode *node, const char *name, int count, int least, int64_t *values);
 /* The attributes as they are written, for the node's first input. `filter` may be NULL. */
@@ -28,3 +30,5 @@ Dim padding_before(AutoPad auto_pad, Dim total);
 
 Value channels_last(Graph *g, Value x);
 Value channels_first(Graph *g, Value x);
+/* [output channels, input channels, window...] -> [window..., input, output] */
+Value filter_last(Graph *g, Value filter);

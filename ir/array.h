@@ -83,8 +83,8 @@ void array_compact(Array *result, const Array *mask);
 void array_suppress(Array *result, const Array *const *operands, int64_t block);
 
 /* array_product.c */
-void array_matmul(Array *result, const Array *x, const Array *y);
-void array_conv(Array *result, const Array *x, const Array *filter, const Taps *taps, int groups);
+/* A matmul or, with taps, a conv. The third and fourth operands, the zero points, may be NULL. */
+void array_product(Array *result, const Array *const *operands, const Taps *taps, int groups);
 void array_pool(Array *result, ScalarOp op, const Array *x, const Taps *taps);
 void array_attention(Array *result, const Array *query, const Array *key, const Array *value,
                      const Array *bias, bool zero_nan);

@@ -74,7 +74,7 @@ static void multiply_block(const Product *p, int64_t rows, int64_t from, int64_t
     }
 }
 
-void array_matmul(Array *result, const Array *x, const Array *y)
+static void array_matmul(Array *result, const Array *x, const Array *y)
 {
     int rank = result->rank;
     int64_t rows = result->extents[rank - 2], depth = x->extents[x->rank - 1];
@@ -126,7 +126,8 @@ static int64_t tap_offset(const Array *result, const Array *x, const Taps *taps,
 }
 
 /* Each group is a product, whose left operand has a window's elements in each row. */
-void array_conv(Array *result, const Array *x, const Array *filter, const Taps *taps, int groups)
+static void array_conv(Array *result, const Array *x, const Array *filter, const Taps *taps,
+                       int groups)
 {
     int last = result->rank - 1;
     int64_t pixels = array_span(result, 0, last), per_pixel = tap_count(taps);
@@ -149,6 +150,31 @@ void array_conv(Array *result, const Array *x, const Array *filter, const Taps *
     }
     free(offsets);
     free(p.block);
+}
+
+/* x - zero, in new memory. */
+static Array centered(const Array *x, const Array *zero)
+{
+    Array result = *x;
+    result.type = TYPE_I16;
+    result.elements = allocate_elements(array_count(x), sizeof(int16_t));
+    if (array_count(x) > 0)
+        array_elementwise(&result, OP_SUB, (const Array *[]){x, zero});
+    return result;
+}
+
+void array_product(Array *result, const Array *const *operands, const Taps *taps, int groups)
+{
+    Array x = operands[2] ? centered(operands[0], operands[2]) : *operands[0];
+    Array y = operands[3] ? centered(operands[1], operands[3]) : *operands[1];
+    if (taps)
+        array_conv(result, &x, &y, taps, groups);
+    else
+        array_matmul(result, &x, &y);
+    if (operands[2])
+        free(x.elements);
+    if (operands[3])
+        free(y.elements);
 }
 
 void array_pool(Array *result, ScalarOp op, const Array *x, const Taps *taps)

@@ -346,10 +346,8 @@ static bool compute(const Bindings *bindings, Step *step)
         array_suppress(result, operands, bindings_value(bindings, a->extent));
         break;
     case T_MATMUL:
-        array_matmul(result, x, operands[1]);
-        break;
     case T_CONV:
-        array_conv(result, x, operands[1], &taps, a->number);
+        array_product(result, operands, a->window ? &taps : NULL, a->number);
         break;
     case T_POOL:
         array_pool(result, a->op, x, &taps);

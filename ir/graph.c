@@ -197,6 +197,8 @@ static bool is_known(const Node *node)
         primitive == T_LOOP || !shape_is_constant(node->shape) || !has_constant_attributes(node))
         return false;
     int64_t count = constant_count(node->shape), budget = 0;
+    if (node->attributes.op == OP_DEQUANTIZE && count > MAX_SMALL_ELEMENTS)
+        return false;
     for (int i = 0; i < node->operand_count; i++) {
         if (!node->operands[i]->is_known)
             return false;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "ir/pixels.h"
+#include "ir/quantization.h"
 #include "ir/scalar.h"
 #include "ir/shape.h"
 #include "support/diagnostic.h"
@@ -168,6 +169,7 @@ typedef struct Port {
     const char *name;
     Value value;
     PixelFormat image;
+    Quantization quantization;
 } Port;
 
 typedef enum EffectKind {

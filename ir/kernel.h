@@ -53,7 +53,16 @@ typedef struct KType {
     X(MAX, "max") /* a > b ? a : b */                                                              \
     X(SHIFT_LEFT, "shift_left")   /* Needs 0 <= b < bits */                                        \
     X(SHIFT_RIGHT, "shift_right") /* The same; arithmetic if signed */                             \
-    X(EQUAL, "equal")             /* These give bools; only NOT_EQUAL is true of a NaN */          \
+    /* The rest of the arithmetic is on i32 that hold narrower integers, the first lowest, and is  \
+       only for a target with such dot_types, in all its lanes. A dot is c + the sum of a[i] *     \
+       b[i], in which a's parts have the type that it names and b's are signed. Nothing saturates  \
+     */                                                                                            \
+    X(DOT_I16, "dot_i16")                                                                          \
+    X(DOT_I8, "dot_i8")                                                                            \
+    X(DOT_U8, "dot_u8")                                                                            \
+    X(EVEN_BYTES, "even_bytes") /* The signed bytes 0 and 2, as two i16; with DOT_I16 */           \
+    X(ODD_BYTES, "odd_bytes")   /* The same of 1 and 3 */                                          \
+    X(EQUAL, "equal")           /* These give bools; only NOT_EQUAL is true of a NaN */            \
     X(NOT_EQUAL, "not_equal")                                                                      \
     X(LESS, "less")                                                                                \
     X(LESS_EQUAL, "less_equal")                                                                    \
@@ -117,8 +126,15 @@ typedef struct Access {
     Expr index; /* A scalar of the target's index type. It is never negative if `offset` is not 0 */
     int64_t offset; /* Never negative */
     Expr active;    /* A scalar of the index type, or NULL for all lanes */
+    bool is_words;  /* On a CPU: each lane is the i32 that 4 bytes of narrow integers make up */
     bool is_quad;   /* On a GPU: it has four lanes, and index + offset is a multiple of four */
 } Access;
+
+/* The type of what each lane takes up in memory. */
+static inline Type access_element(Access access)
+{
+    return access.is_words ? TYPE_I32 : access.buffer->element;
+}
 
 /*
  * Expressions are interned, and have the value that they have at the statement that holds them.

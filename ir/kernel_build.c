@@ -147,6 +147,13 @@ void k_store(Builder *b, Buffer *buffer, Dim index, Expr value)
     k_store_partial(b, buffer, index, value, dim(value->type.lanes));
 }
 
+void k_store_words(Builder *b, Buffer *buffer, Dim index, Expr value)
+{
+    k_store(b, buffer, index, value);
+    Block *block = current_scope(b)->block;
+    block->items[block->count - 1].access.is_words = type_bytes(buffer->element) < 4;
+}
+
 void k_prefetch(Builder *b, const Buffer *buffer, Dim index)
 {
     Statement prefetch = {.kind = S_PREFETCH};

@@ -46,6 +46,10 @@ Expr k_div(Builder *b, Expr x, Expr y);
 bool k_fuses(const Builder *b, Type type);
 /* x * y + z, fused if k_fuses. A GPU that is not exact may or may not fuse it. */
 Expr k_madd(Builder *b, Expr x, Expr y, Expr z);
+/* The K_DOT for x's parts, which are i16, i8 or u8. */
+Expr k_dot(Builder *b, Type parts, Expr x, Expr y, Expr sum);
+/* Every other byte from `first`, which is 0 or 1, as the parts that k_dot takes. */
+Expr k_spread_bytes(Builder *b, Expr x, int first);
 Expr k_select(Builder *b, Expr condition, Expr x, Expr y);
 Expr k_convert(Builder *b, Expr x, Type type);
 Expr k_bitcast(Builder *b, Expr x, Type type);
@@ -62,6 +66,8 @@ Dim k_as_index(Builder *b, Expr value, Dim limit);
 
 Expr k_load(Builder *b, const Buffer *buffer, Dim index, int lanes);
 Expr k_load_partial(Builder *b, const Buffer *buffer, Dim index, int lanes, Dim active);
+/* 4 bytes to a lane, from the element `index` on. */
+Expr k_load_words(Builder *b, const Buffer *buffer, Dim index, int lanes);
 
 /* Statements. */
 
@@ -75,6 +81,7 @@ void k_declare(Builder *b, const Variable **variable, const char *hint, Expr ini
 void k_set(Builder *b, const Variable *variable, Expr value);
 void k_store(Builder *b, Buffer *buffer, Dim index, Expr value);
 void k_store_partial(Builder *b, Buffer *buffer, Dim index, Expr value, Dim active);
+void k_store_words(Builder *b, Buffer *buffer, Dim index, Expr value);
 void k_prefetch(Builder *b, const Buffer *buffer, Dim index);
 void k_return(Builder *b, int status);
 void k_launch(Builder *b, const Launch *launch);

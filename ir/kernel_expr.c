@@ -27,6 +27,7 @@ static bool same_node(const void *item, const void *other)
             return false;
     return x->constant.integer == y->constant.integer && x->variable == y->variable &&
            x->access.buffer == y->access.buffer && x->access.offset == y->access.offset &&
+           x->access.is_words == y->access.is_words &&
            memcmp(x->picks, y->picks, sizeof x->picks) == 0;
 }
 
@@ -241,7 +242,8 @@ static void require_alike(KernelOp op, Expr x, Expr y)
 
 Expr k_binary(Builder *b, KernelOp op, Expr x, Expr y)
 {
-    ASSERT(op >= K_AND && op <= K_LESS_EQUAL && op != K_FMA);
+    ASSERT(op >= K_AND && op <= K_LESS_EQUAL && op != K_FMA &&
+           (op < K_DOT_I16 || op > K_ODD_BYTES));
     require_alike(op, x, y);
     Type element = x->type.element;
     bool swaps = is_constant(x) && commutes(op, element);
@@ -324,6 +326,21 @@ Expr k_madd(Builder *b, Expr x, Expr y, Expr z)
     double p = x->constant.real, q = y->constant.real, r = z->constant.real;
     double fused = type.element == TYPE_F32 ? fmaf((float)p, (float)q, (float)r) : fma(p, q, r);
     return k_constant(b, type, (Scalar){.real = fused});
+}
+
+Expr k_dot(Builder *b, Type parts, Expr x, Expr y, Expr sum)
+{
+    Expr operands[] = {x, y, sum};
+    widen(b, operands, 3);
+    ASSERT(b->target->dot_types >> parts & 1 && operands[0]->type.lanes == b->target->lanes);
+    KernelOp op = parts == TYPE_I16 ? K_DOT_I16 : parts == TYPE_I8 ? K_DOT_I8 : K_DOT_U8;
+    return make(b, op, operands[0]->type, 3, operands);
+}
+
+Expr k_spread_bytes(Builder *b, Expr x, int first)
+{
+    ASSERT(b->target->dot_types >> TYPE_I16 & 1 && x->type.lanes == b->target->lanes);
+    return make(b, first ? K_ODD_BYTES : K_EVEN_BYTES, x->type, 1, &x);
 }
 
 Expr k_select(Builder *b, Expr condition, Expr x, Expr y)

@@ -278,6 +278,13 @@ Expr k_load_partial(Builder *b, const Buffer *buffer, Dim index, int lanes, Dim 
     return builder_intern(b, node);
 }
 
+Expr k_load_words(Builder *b, const Buffer *buffer, Dim index, int lanes)
+{
+    ExprNode node = *k_load(b, buffer, index, lanes);
+    node.access.is_words = type_bytes(buffer->element) < 4;
+    return builder_intern(b, node);
+}
+
 Expr k_load(Builder *b, const Buffer *buffer, Dim index, int lanes)
 {
     return k_load_partial(b, buffer, index, lanes, dim(lanes));

@@ -55,7 +55,8 @@ static void print_operand(Text *text, Expr x)
 /* buffer[index @ offset, active of lanes] */
 static void print_access(Text *text, const Access *access, int lanes)
 {
-    text_printf(text, "%s#%d[", access->buffer->hint, access->buffer->id);
+    text_printf(text, "%s#%d[%s", access->buffer->hint, access->buffer->id,
+                access->is_words ? "words at " : "");
     print_expression(text, access->index);
     if (access->offset)
         text_printf(text, " @ %" PRId64, access->offset);

@@ -109,6 +109,13 @@ static bool is_well_typed(Expr x)
         return is_uniform(x, 2) && type_is_integer(element);
     case K_FMA:
         return is_uniform(x, 3) && type_is_float(element);
+    case K_DOT_I16:
+    case K_DOT_I8:
+    case K_DOT_U8:
+        return is_uniform(x, 3) && element == TYPE_I32;
+    case K_EVEN_BYTES:
+    case K_ODD_BYTES:
+        return is_uniform(x, 1) && element == TYPE_I32;
     case K_EQUAL:
     case K_NOT_EQUAL:
     case K_LESS:
@@ -141,6 +148,7 @@ static void verify_access(const Verifier *v, const Access *access)
     REQUIRE(v, buffer->id < v->function->buffers.count);
     REQUIRE(v, v->function->buffers.items[buffer->id] == buffer);
     REQUIRE(v, access->offset >= 0);
+    REQUIRE(v, !access->is_words || (!access->active && type_is_integer(buffer->element)));
     verify_typed(v, access->index, v->index_type);
     if (access->active)
         verify_typed(v, access->active, v->index_type);

@@ -3,6 +3,7 @@
 
 #include "ir/kernel.h"
 #include "ir/pixels.h"
+#include "ir/quantization.h"
 #include "ir/shape.h"
 #include "ir/target.h"
 
@@ -43,6 +44,7 @@ typedef struct ProgramTensor {
     int bytes_slot;    /* Where an output's size is in the frame */
     int64_t max_bytes; /* -1 if unbounded */
     PixelFormat image; /* From --image or --image-output */
+    Quantization quantization;
 } ProgramTensor;
 
 typedef enum ErrorKind { ERROR_SHAPE, ERROR_INDEX, ERROR_DEVICE } ErrorKind;
@@ -105,6 +107,7 @@ typedef struct Program {
     LIST(ProgramUse) peak;     /* The tensors in the workspace when it is fullest */
     LIST(ProgramArena) arenas; /* Only with a device */
     int frame_slots;
+    bool uses_dots; /* Otherwise it runs on a CPU that lacks the instructions for dot_types */
 
     /* Every size is a constant. A host that trusts its inputs may then call segment 1 alone, which
      * does not touch the frame. */

@@ -172,6 +172,20 @@ static uint64_t apply_to_integers(ScalarOp op, Type type, uint64_t x, uint64_t y
     }
 }
 
+static Scalar quantize(Type type, Scalar x, Scalar zero)
+{
+    if (isnan(x.real))
+        return scalar_lowest(type);
+    return scalar_cast(TYPE_F64, type, (Scalar){.real = nearbyint(x.real) + (double)zero.integer});
+}
+
+static Scalar dequantize(Scalar scale, Scalar x, Scalar zero)
+{
+    Scalar steps = scalar_narrow(TYPE_I32, (Scalar){.integer = x.integer - zero.integer});
+    double real = scalar_cast(TYPE_I32, TYPE_F32, steps).real;
+    return scalar_narrow(TYPE_F32, (Scalar){.real = scale.real * real});
+}
+
 Scalar scalar_apply(ScalarOp op, Type from, Type to, const Scalar *operands)
 {
     if (op == OP_CAST)
@@ -180,6 +194,10 @@ Scalar scalar_apply(ScalarOp op, Type from, Type to, const Scalar *operands)
         return scalar_bitcast(from, to, operands[0]);
     if (op == OP_SELECT)
         return scalar_narrow(to, operands[operands[0].integer ? 1 : 2]);
+    if (op == OP_QUANTIZE)
+        return quantize(to, operands[0], operands[1]);
+    if (op == OP_DEQUANTIZE)
+        return dequantize(operands[0], operands[1], operands[2]);
 
     Scalar x = operands[0], y = operands[ops[op].operand_count - 1];
     if (type_is_float(from))

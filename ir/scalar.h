@@ -63,7 +63,10 @@ typedef enum ScalarFlags {
     X(EQUAL, "equal", 2, ON_ANY | GIVES_BOOL | COMMUTES, 1)                                        \
     X(LESS, "less", 2, ON_NUMBER | GIVES_BOOL, 1)                                                  \
     X(LESS_EQUAL, "less_equal", 2, ON_NUMBER | GIVES_BOOL, 1)                                      \
-    X(SELECT, "select", 3, ON_ANY, 1) /* condition ? second : third */
+    X(SELECT, "select", 3, ON_ANY, 1) /* condition ? second : third */                             \
+    /* saturate(round(x) + zero), of an f32. Ties go to even, and a NaN gives the lowest. */       \
+    X(QUANTIZE, "quantize", 2, ON_INTEGER, 4)                                                      \
+    X(DEQUANTIZE, "dequantize", 3, ON_INTEGER, 3) /* scale * f32(x - zero), with an f32 scale */
 
 typedef enum ScalarOp {
 #define X(name, text, operands, flags, cost) OP_##name,
@@ -71,7 +74,7 @@ typedef enum ScalarOp {
 #undef X
 } ScalarOp;
 
-enum { SCALAR_OP_COUNT = OP_SELECT + 1 };
+enum { SCALAR_OP_COUNT = OP_DEQUANTIZE + 1 };
 
 typedef struct ScalarOpInfo {
     const char *name;

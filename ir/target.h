@@ -9,6 +9,8 @@ typedef struct Target {
     int lanes;             /* Of f32 in a vector register; 1 without vectors */
     int registers;         /* That can hold such a vector */
     unsigned vector_types; /* Bit 1 << type: tensors of that type may be handled in vectors */
+    unsigned dot_types;    /* Bit 1 << type: it has the K_DOT of that type */
+    int integer_registers; /* Without vectors: those that a loop has for integers, if fewer */
     bool has_fma;          /* Of f32 and f64 */
     bool lacks_f64_fma;    /* With has_fma: it is of f32 alone */
     bool has_sqrt;

@@ -194,7 +194,8 @@ Dim t_define(Graph *g, Value scalar, Range range, const char *what)
 /* Small integers are often sizes, which the frontend needs at once. Large weights can wait. */
 static bool is_evaluated_at_once(Value v)
 {
-    if (!v->is_known || constant_count(v->shape) > MAX_SMALL_ELEMENTS)
+    if (!v->is_known || constant_count(v->shape) > MAX_SMALL_ELEMENTS ||
+        v->attributes.op == OP_DEQUANTIZE)
         return false;
     for (int i = 0; i < v->operand_count; i++)
         if (v->operands[i]->primitive != T_CONSTANT)
@@ -381,8 +382,13 @@ static Value rebuild(Graph *g, Value like, const Value *operands)
     case T_SUPPRESS:
         return t_suppress(g, operands[0], operands[1], operands[2], a->extent);
     case T_MATMUL:
+        if (is_integer_product(like))
+            return t_integer_matmul(g, operands[0], operands[1], operands[2], operands[3]);
         return t_matmul(g, operands[0], operands[1]);
     case T_CONV:
+        if (is_integer_product(like))
+            return t_integer_conv(g, operands[0], operands[1], operands[2], operands[3], a->window,
+                                  a->number);
         return t_conv(g, operands[0], operands[1], a->window, a->number);
     case T_POOL:
         return t_pool(g, a->op, operands[0], a->window);

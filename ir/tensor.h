@@ -72,6 +72,10 @@ Value t_add(Graph *g, Value x, Value y);
 Value t_sub(Graph *g, Value x, Value y);
 Value t_mul(Graph *g, Value x, Value y);
 Value t_div(Graph *g, Value x, Value y);
+/* x is an f32 that has been divided by the scale. The result has the type of the zero point. */
+Value t_quantize(Graph *g, Value x, Value zero);
+/* It never folds at once, and a large one is not known, so that weights stay narrow. */
+Value t_dequantize(Graph *g, Value scale, Value x, Value zero);
 
 /* Moving elements. */
 
@@ -126,6 +130,17 @@ Value t_suppress(Graph *g, Value alive, Value boxes, Value threshold, Dim block)
 Value t_matmul(Graph *g, Value x, Value y);
 /* The filter is [window..., input channels / groups, output channels]. Padding is zero. */
 Value t_conv(Graph *g, Value x, Value filter, const Window *window, int groups);
+/*
+ * The same two primitives on integers of at most 8 bits, signed or not, with two more operands:
+ * each factor's zero point, of that factor's type. The result is the exact i32 sum of
+ * (x - x_zero) * (y - y_zero), to which padding adds nothing. In the node, a zero point is a scalar
+ * or has its factor's rank, and is the same throughout each sum: it may vary by batch, by x's row
+ * or by y's column, but that of an image is a scalar. Scales belong to the elementwise tail.
+ */
+Value t_integer_matmul(Graph *g, Value x, Value y, Value x_zero, Value y_zero);
+Value t_integer_conv(Graph *g, Value x, Value filter, Value x_zero, Value filter_zero,
+                     const Window *window, int groups);
+bool is_integer_product(Value v);
 /* ADD or MAX over each window. Padding takes no part. */
 Value t_pool(Graph *g, ScalarOp op, Value x, const Window *window);
 

@@ -98,21 +98,79 @@ static Value as_matrices(Graph *g, Value x, Shape batch, Dim rows, Dim columns)
     return align_with(g, x, matrices(batch, rows, columns));
 }
 
-Value t_matmul(Graph *g, Value x, Value y)
+bool is_integer_product(Value v)
 {
-    if (!check_same_type(g, x, y) || !check_accepts(g, OP_MUL, x->type) ||
-        !check_rank(g, x, 2, "a factor") || !check_rank(g, y, 2, "a factor"))
+    return (v->primitive == T_MATMUL || v->primitive == T_CONV) && v->operand_count == 4;
+}
+
+/* The operands of a product: two factors and, for an integer one, their zero points. */
+typedef struct Factors {
+    Value operands[4];
+    int count;
+} Factors;
+
+static bool check_factors(Graph *g, const Factors *factors)
+{
+    const Value *operands = factors->operands;
+    if (factors->count == 2)
+        return check_same_type(g, operands[0], operands[1]) &&
+               check_accepts(g, OP_MUL, operands[0]->type);
+    for (int i = 0; i < 2 && check_same_type(g, operands[i], operands[i + 2]); i++)
+        if (!type_is_integer(operands[i]->type) || type_bytes(operands[i]->type) > 1)
+            t_fail(g, "a factor must hold integers of at most 8 bits, but is %s",
+                   type_name(operands[i]->type));
+    return !poisoned(g);
+}
+
+static Type sum_type(const Factors *factors)
+{
+    return factors->count == 2 ? factors->operands[0]->type : TYPE_I32;
+}
+
+/* Gives factor i its final form, and aligns its zero point, which must not vary along `summed`. */
+static void set_factor(Graph *g, Factors *factors, int i, Value factor, AxisSet summed)
+{
+    factors->operands[i] = factor;
+    Value *zero = &factors->operands[i + 2];
+    if (factors->count == 2 || poisoned(g) || (*zero)->shape.rank == 0)
+        return;
+    Shape shape = factor->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = summed >> axis & 1 ? dim(1) : shape.dims[axis];
+    Scalar uniform;
+    *zero = align_with(g, *zero, shape);
+    if (t_as_scalar(*zero, &uniform))
+        *zero = t_scalar(g, factor->type, uniform);
+    else if (dim_is(shape_count((*zero)->shape), 1))
+        *zero = t_reshape(g, *zero, SCALAR_SHAPE);
+}
+
+static Value build_matmul(Graph *g, Factors factors)
+{
+    Value x = factors.operands[0], y = factors.operands[1];
+    if (!check_factors(g, &factors) || !check_rank(g, x, 2, "a factor") ||
+        !check_rank(g, y, 2, "a factor"))
         return poison(g);
     Dim m = rows_of(x), n = columns_of(y);
     Dim k = t_require_equal(g, columns_of(x), rows_of(y),
                             "the columns of the first matrix and the rows of the second");
     Shape batch = broadcast_shapes(g, batch_of(x), batch_of(y)), shape = matrices(batch, m, n);
-    Type type = x->type;
+    Type type = sum_type(&factors);
     if (dim_is(k, 0))
         return t_fill(g, type, scalar_of(type, 0), shape);
-    x = as_matrices(g, x, batch, m, k);
-    y = as_matrices(g, y, batch, k, n);
-    return build(g, (Node){T_MATMUL, type, shape, 2, .operands = (Value[]){x, y}});
+    set_factor(g, &factors, 0, as_matrices(g, x, batch, m, k), 2U << batch.rank);
+    set_factor(g, &factors, 1, as_matrices(g, y, batch, k, n), 1U << batch.rank);
+    return build(g, (Node){T_MATMUL, type, shape, factors.count, .operands = factors.operands});
+}
+
+Value t_matmul(Graph *g, Value x, Value y)
+{
+    return build_matmul(g, (Factors){{x, y}, 2});
+}
+
+Value t_integer_matmul(Graph *g, Value x, Value y, Value x_zero, Value y_zero)
+{
+    return build_matmul(g, (Factors){{x, y, x_zero, y_zero}, 4});
 }
 
 /* Windows. */
@@ -142,10 +200,10 @@ static Shape window_shape(Value x, const Window *window, Dim channels)
     return shape;
 }
 
-Value t_conv(Graph *g, Value x, Value filter, const Window *window, int groups)
+static Value build_conv(Graph *g, Factors factors, const Window *window, int groups)
 {
-    if (!check_same_type(g, x, filter) || !check_accepts(g, OP_MUL, x->type) ||
-        !check_window(g, x, window))
+    Value x = factors.operands[0], filter = factors.operands[1];
+    if (!check_factors(g, &factors) || !check_window(g, x, window))
         return poison(g);
     if (filter->shape.rank != x->shape.rank)
         return t_fail(g, "the input and the filter must have as many axes, but have %d and %d",
@@ -165,14 +223,26 @@ Value t_conv(Graph *g, Value x, Value filter, const Window *window, int groups)
     t_require_equal(g, dim_mod(*outputs, dim(groups)), dim(0),
                     "the output channels left over from the groups and zero");
 
-    Type type = x->type;
+    Type type = sum_type(&factors);
     Shape shape = window_shape(x, &own, *outputs);
     if (shape_is_empty(wanted))
         return t_fill(g, type, scalar_of(type, 0), shape);
-    x = relabel_axis(g, x, own.rank + 1, dim_scale(*inputs, groups));
-    filter = relabel(g, filter, wanted);
-    return build(g, (Node){T_CONV, type, shape, 2, (Value[]){x, filter},
+    set_factor(g, &factors, 0, relabel_axis(g, x, own.rank + 1, dim_scale(*inputs, groups)),
+               axis_range(0, shape.rank));
+    set_factor(g, &factors, 1, relabel(g, filter, wanted), axis_range(0, shape.rank - 1));
+    return build(g, (Node){T_CONV, type, shape, factors.count, factors.operands,
                            .attributes = {.number = groups, .window = &own}});
+}
+
+Value t_conv(Graph *g, Value x, Value filter, const Window *window, int groups)
+{
+    return build_conv(g, (Factors){{x, filter}, 2}, window, groups);
+}
+
+Value t_integer_conv(Graph *g, Value x, Value filter, Value x_zero, Value filter_zero,
+                     const Window *window, int groups)
+{
+    return build_conv(g, (Factors){{x, filter, x_zero, filter_zero}, 4}, window, groups);
 }
 
 Value t_pool(Graph *g, ScalarOp op, Value x, const Window *window)

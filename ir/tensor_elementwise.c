@@ -13,7 +13,13 @@ static bool check_types(Graph *g, ScalarOp op, Type type, const Value *operands,
     if (op == OP_BITCAST && type_bits(type) != type_bits(last->type))
         t_fail(g, "the bits of %s cannot be read as %s, which has another size",
                type_name(last->type), type_name(type));
-    return (count == 1 || check_same_type(g, operands[count - 2], last)) &&
+    if ((op == OP_QUANTIZE || op == OP_DEQUANTIZE) && operands[0]->type != TYPE_F32)
+        t_fail(g, "%s needs f32, not %s", scalar_op_info(op)->name, type_name(operands[0]->type));
+    if (op == OP_QUANTIZE && type_bytes(last->type) > 2)
+        t_fail(g, "a tensor cannot be quantized to %s", type_name(last->type));
+    if (op == OP_DEQUANTIZE && type_bytes(last->type) > 2 && last->type != TYPE_I32)
+        t_fail(g, "a tensor of %s cannot be dequantized", type_name(last->type));
+    return (count == 1 || op == OP_QUANTIZE || check_same_type(g, operands[count - 2], last)) &&
            check_accepts(g, op, last->type);
 }
 
@@ -21,6 +27,8 @@ static Type result_type(ScalarOp op, Type wanted, Value last)
 {
     if (op == OP_CAST || op == OP_BITCAST)
         return wanted;
+    if (op == OP_DEQUANTIZE)
+        return TYPE_F32;
     return scalar_op_info(op)->flags & GIVES_BOOL ? TYPE_BOOL : last->type;
 }
 
@@ -74,6 +82,8 @@ static Value fold_identity(ScalarOp op, Type type, const Value *operands, int co
     Scalar condition;
     if (op == OP_CAST || op == OP_BITCAST)
         return x->type == type ? x : NULL;
+    if (op == OP_DEQUANTIZE)
+        return NULL;
     if (op == OP_NOT)
         return x->primitive == T_ELEMENTWISE && x->attributes.op == op ? x->operands[0] : NULL;
     if (count == 3 && t_as_scalar(x, &condition))
@@ -172,4 +182,14 @@ Value t_mul(Graph *g, Value x, Value y)
 Value t_div(Graph *g, Value x, Value y)
 {
     return t_binary(g, OP_DIV, x, y);
+}
+
+Value t_quantize(Graph *g, Value x, Value zero)
+{
+    return t_binary(g, OP_QUANTIZE, x, zero);
+}
+
+Value t_dequantize(Graph *g, Value scale, Value x, Value zero)
+{
+    return build_elementwise(g, OP_DEQUANTIZE, TYPE_F32, (Value[]){scale, x, zero}, 3);
 }

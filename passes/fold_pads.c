@@ -23,6 +23,8 @@ static Value match_pad(Value x, Permutation *permutation)
 
 static bool ignores(Value v, Value fill)
 {
+    if (is_integer_product(v))
+        return fill == v->operands[2];
     ScalarOp op = v->primitive == T_POOL ? v->attributes.op : OP_ADD;
     Scalar value, identity = scalar_identity(op, v->type);
     return t_as_scalar(fill, &value) &&
@@ -47,9 +49,12 @@ static Value fold_pad(Rewriter *r, Value v)
     const Dim *before = pad->attributes.padding->before;
     for (int axis = 0; axis < window.rank; axis++)
         window.before[axis] = dim_add(window.before[axis], before[permutation.axes[axis + 1]]);
-    if (v->primitive == T_POOL)
-        return t_pool(r->g, v->attributes.op, x, &window);
-    return t_conv(r->g, x, v->operands[1], &window, v->attributes.number);
+    Node like = *v;
+    like.attributes.window = &window;
+    Value operands[4] = {x};
+    for (int i = 1; i < v->operand_count; i++)
+        operands[i] = v->operands[i];
+    return t_rebuild(r->g, &like, operands);
 }
 
 Graph *fold_pads(const Graph *g)

@@ -3,7 +3,10 @@
 #include "passes/rewrite.h"
 
 const Pass passes[] = {
-    /* First what shrinks the graph. A mask that proves to be all true leaves an addition of zero,
+    /* First, while each division by a scale is still as the model has it. */
+    {"integers", raise_integers},
+
+    /* Then what shrinks the graph. A mask that proves to be all true leaves an addition of zero,
      * and the later patterns expect one spelling of squares, halves and negated conditions. */
     {"indices", resolve_indices},
     {"simplify", simplify},

@@ -56,11 +56,22 @@ static void copy_ready_effects(Walk *walk)
     }
 }
 
+/* An input that has just become integers stands for the floats that it replaces. */
+static Value rebuild_input(Graph *g, Value old)
+{
+    const Port *port = &g->inputs.items[old->attributes.number];
+    if (port->value->type == old->type)
+        return port->value;
+    Value scale = t_number(g, TYPE_F32, port->quantization.scale);
+    return t_dequantize(g, scale, port->value,
+                        t_number(g, port->value->type, port->quantization.zero));
+}
+
 static Value rebuild(Walk *walk, Value old, const Value *operands)
 {
     Graph *g = walk->rewriter.g;
     if (old->primitive == T_INPUT)
-        return g->inputs.items[old->attributes.number].value;
+        return rebuild_input(g, old);
     if (old->primitive != T_LOOP)
         return t_rebuild(g, old, operands);
     Loop loop = *old->attributes.loop;
@@ -110,16 +121,17 @@ Graph *rewrite(const Graph *source, Rule rule)
     for (int i = 0; i < source->inputs.count; i++) {
         Port input = source->inputs.items[i];
         g->origin = input.value->origin;
-        graph_add_input(g, input.name, input.value->type, input.value->shape);
-        g->inputs.items[i].image = input.image;
+        Type type = input.quantization.scale ? input.quantization.type : input.value->type;
+        input.value = graph_add_input(g, input.name, type, input.value->shape);
+        g->inputs.items[i] = input;
     }
     copy_ready_effects(&walk);
     for (int i = 0; i < order.count && rewrite_value(&walk, order.items[i]); i++)
         copy_ready_effects(&walk);
     for (int i = 0; i < source->outputs.count; i++) {
         Port output = source->outputs.items[i];
-        graph_add_output(g, output.name, walk.rewritten[output.value->id]);
-        g->outputs.items[i].image = output.image;
+        output.value = walk.rewritten[output.value->id];
+        LIST_PUSH(g->arena, &g->outputs, output);
     }
     g->origin = NULL;
     arena_destroy(scratch);

@@ -29,6 +29,7 @@ bool match_number(Value v, double *number);
 bool is_wide_float(Type type);
 
 /* The passes, in the order of passes.c. */
+Graph *raise_integers(const Graph *g);
 Graph *resolve_indices(const Graph *g);
 Graph *simplify(const Graph *g);
 Graph *raise_activations(const Graph *g);

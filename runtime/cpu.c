@@ -20,13 +20,16 @@ static FeatureSet detect_features(void)
 {
     uint32_t words[CPUID_WORD_COUNT] = {0}, unused;
     __get_cpuid(1, &unused, &unused, &words[LEAF_1_ECX], &unused);
-    __get_cpuid_count(7, 0, &unused, &words[LEAF_7_EBX], &unused, &unused);
+    __get_cpuid_count(7, 0, &unused, &words[LEAF_7_EBX], &words[LEAF_7_ECX], &unused);
+    __get_cpuid_count(7, 1, &words[LEAF_7_1_EAX], &unused, &unused, &unused);
 
     FeatureSet features = 0;
 #define X(name, text, level, word, bit) features |= (words[word] >> (bit) & 1) << FEATURE_##name;
     X86_FEATURES(X)
 #undef X
-    return features & cpu_features_of_level(level_of_system(words[LEAF_1_ECX]));
+    /* The features of no level are needed only along with some that have one. */
+    FeatureSet usable = cpu_features_of_level(level_of_system(words[LEAF_1_ECX]));
+    return features & (usable | ~cpu_features_of_level(4));
 }
 
 FeatureSet cpu_missing_features(FeatureSet needed)
@@ -41,8 +44,11 @@ FeatureSet cpu_missing_features(FeatureSet needed)
     return needed & ~present;
 }
 #else
+#include "runtime/system.h"
+
 FeatureSet cpu_missing_features(FeatureSet needed)
 {
-    return needed;
+    FeatureSet present = getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? 1U << FEATURE_DOTPROD : 0;
+    return needed & ~present;
 }
 #endif

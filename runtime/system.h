@@ -68,6 +68,9 @@ int pthread_join(Thread thread, void **result);
 int sched_yield(void);
 int getpid(void);
 
+enum { AT_HWCAP = 16, HWCAP_ASIMDDP = 1 << 20 };
+unsigned long getauxval(unsigned long type);
+
 enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129 };
 #if defined(__x86_64__)
 enum { SYS_FUTEX = 202, SYS_SCHED_GETAFFINITY = 204 };

@@ -6,7 +6,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Padding, Tokenizer
 
 import onnxcc
-from bench.zoo import zoo
+from bench.zoo import is_quantized, zoo
 from tests.cases import cached
 from tests.harness import Case, Tolerance, assert_matches, noise, run_onnxcc
 from tests.harness.oracles import onnxruntime_session
@@ -15,6 +15,7 @@ from tests.harness.targets import TARGETS, Setting, run_case
 TOLERANCE = Tolerance(of_largest=1e-4)
 TINY = [name for name in zoo.FLOAT if name.startswith("tiny_")] + ["lstm"]
 SMALL = ["mobilenetv2", "mobilenetv3", "resnet18", "minilm"]
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
     "A man is playing a guitar on the street.",
     "Someone performs music outdoors.",
@@ -24,8 +25,12 @@ SENTENCES = [
 ]
 
 
+def float_name(name):
+    return name.rpartition("_")[0] if is_quantized(name) else name
+
+
 def zoo_model(name):
-    sources = [zoo.SKELETONS.parent / "zoo.py", zoo.SKELETONS / f"{name}.onnx.xz"]
+    sources = [zoo.SKELETONS.parent / "zoo.py", zoo.SKELETONS / f"{float_name(name)}.onnx.xz"]
     return cached(f"zoo_{name}", sources, lambda root: zoo.build(name, root)) / name / "model.onnx"
 
 
@@ -91,11 +96,9 @@ def test_one_detr_library_serves_two_sizes(tmp_path):
     check_one_library(zoo_model("detr"), feeds, tmp_path)
 
 
-@pytest.mark.full
-@pytest.mark.no_sanitizer
-def test_pretrained_minilm_on_real_sentences(tmp_path):
-    repository = "Xenova/all-MiniLM-L6-v2"
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+def encoded_sentences():
+    """All of them as one batch, and then each alone."""
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     tokenizer.padding = Padding()
 
     def encode(sentences):
@@ -106,5 +109,11 @@ def test_pretrained_minilm_on_real_sentences(tmp_path):
             "token_type_ids": np.int64([row.type_ids for row in rows]),
         }
 
-    feeds = [encode(SENTENCES), *(encode([sentence]) for sentence in SENTENCES)]
-    check_one_library(hf_hub_download(repository, "onnx/model.onnx"), feeds, tmp_path)
+    return [encode(SENTENCES), *(encode([sentence]) for sentence in SENTENCES)]
+
+
+@pytest.mark.full
+@pytest.mark.no_sanitizer
+def test_pretrained_minilm_on_real_sentences(tmp_path):
+    model = hf_hub_download(REPOSITORY, "onnx/model.onnx")
+    check_one_library(model, encoded_sentences(), tmp_path)

@@ -1,4 +1,4 @@
-"""Benchmarks of the generated C, on the zoo's float tiny_* models."""
+"""Benchmarks of the generated C, on the zoo's tiny_* models."""
 
 import os
 import subprocess
@@ -10,11 +10,11 @@ import onnx
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
-from bench.zoo import zoo
+from bench.zoo import tolerance, zoo
 
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = [name for name in zoo.FLOAT if name.startswith("tiny_")]
-TOLERANCE = 1e-4  # Of the largest expected magnitude.
+QUANTIZED = [name for name in zoo.QUANTIZED if name.startswith("tiny_")]
 
 
 def compiler() -> Path:
@@ -42,7 +42,7 @@ def read_tensor(model: Path, kind: str) -> NDArray[Any]:
 def check_output(model: Path, got: NDArray[Any]) -> None:
     want = read_tensor(model, "output").ravel()
     error = np.abs(got.ravel() - want).max() / np.abs(want).max()
-    if not error <= TOLERANCE:
+    if not error <= tolerance(model.parent.name):
         raise RuntimeError(f"{model}: the output is wrong by {error:.1e} of its largest value")
 
 

@@ -40,6 +40,7 @@ class Cost:
     instructions: int
     multiply_adds: int
     stack_bytes: int
+    workspace_bytes: int
     ram_bytes: int
     weight_bytes: int
     code_bytes: int
@@ -74,7 +75,7 @@ def measure(model: Path, cpu: str, folder: Path, optimize: str = "-O2") -> Cost:
     facts = json.loads(inspected)
     sections = call("arm-none-eabi-size", "-A", folder / "firmware.elf").split()
     code = int(sections[sections.index(".text") + 1])
-    sizes = facts["ram_bytes"], facts["weight_bytes"], code
+    sizes = facts["workspace_bytes"], facts["ram_bytes"], facts["weight_bytes"], code
     instructions = round(ticks * INSTRUCTIONS_A_TICK[board])
     return Cost(instructions, facts["multiply_adds"], stack, *sizes)
 
@@ -82,7 +83,12 @@ def measure(model: Path, cpu: str, folder: Path, optimize: str = "-O2") -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/bench-firmware", description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=firmware.MODELS, default=firmware.MODELS, metavar="NAME")
+    choices = firmware.MODELS + firmware.QUANTIZED
+    add("--models", nargs="+", choices=choices, default=firmware.MODELS, metavar="NAME")
+    quantized = "the quantized models, in place of the float ones"
+    add(
+        "--quantized", dest="models", action="store_const", const=firmware.QUANTIZED, help=quantized
+    )
     cpus = ["cortex-m4", "generic", "cortex-m55"]
     add("--cpus", nargs="+", default=cpus, help="values of onnxcc's --cpu")
     add("--optimize", default="2", metavar="LEVEL", help="gcc's -O (default: 2)")
@@ -94,11 +100,12 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 model = firmware.built_model(name, arguments.zoo)
                 cost = measure(model, cpu, Path(folder), f"-O{arguments.optimize}")
-            sizes = cost.stack_bytes, cost.ram_bytes, cost.weight_bytes, cost.code_bytes
+            sizes = [cost.stack_bytes, cost.workspace_bytes, cost.ram_bytes]
+            sizes += [cost.weight_bytes, cost.code_bytes]
             counts = [f"{cost.instructions:,}", f"{cost.per_multiply_add:.2f}"]
             rows.append([name, cpu, *counts, *(f"{size:,}" for size in sizes)])
     header = ["Model", "`--cpu`", "Instructions", "Per multiply-add"]
-    firmware.print_table([*header, "Stack", "RAM", "Weights", "Code"], rows)
+    firmware.print_table([*header, "Stack", "Workspace", "RAM", "Weights", "Code"], rows)
 
 
 if __name__ == "__main__":

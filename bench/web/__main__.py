@@ -1,4 +1,4 @@
-"""Time the float zoo in Chromium on onnxcc and onnxruntime-web, and print Markdown tables.
+"""Time the zoo in Chromium on onnxcc and onnxruntime-web, and print Markdown tables.
 
 The engines take turns in one page, and each ratio is the median of the ratios within a round.
 Above 1, onnxcc is the faster.
@@ -17,8 +17,8 @@ from typing import Any
 import onnx
 from onnx import numpy_helper
 
-from bench.__main__ import print_table, read_tensors
-from bench.zoo import zoo
+from bench.__main__ import add_model_options, print_table, read_tensors
+from bench.zoo import tolerance, zoo
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -40,6 +40,7 @@ def publish(source: Path, folder: Path) -> dict[str, Any]:
     if compiled.returncode:
         sys.exit(compiled.stderr)
     model: dict[str, Any] = {"name": folder.name, "inputs": [], "outputs": []}
+    model["tolerance"] = tolerance(folder.name)
     for kind in ["input", "output"]:
         for number, (name, array) in enumerate(read_tensors(source, kind).items()):
             file = f"{kind}_{number}"
@@ -97,7 +98,7 @@ def print_start(site: Path, model: dict[str, Any]) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench-web", description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=zoo.FLOAT, default=zoo.FLOAT, metavar="NAME")
+    add_model_options(parser)
     add("--seconds", type=float, default=5, help="time to spend on each model (default: 5)")
     add("--zoo", type=Path, default=Path(".cache/zoo"), help="folder of the built models")
     return parser.parse_args()

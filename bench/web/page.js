@@ -1,7 +1,6 @@
 // The benchmark's side in the browser. Each engine is a function that runs a model on fixed inputs.
 const TURN_MILLISECONDS = 30;
 const WARMING_MILLISECONDS = 1000; // For the browser's optimizer, which both engines need.
-const TOLERANCE = 1e-4; // Of the largest expected magnitude.
 
 async function readTensors(folder, tensors) {
   const read = async ({ name, type, dims, file }) => {
@@ -32,12 +31,12 @@ const ENGINES = {
   },
 };
 
-function check(engine, outputs, expected) {
+function check(engine, outputs, expected, tolerance) {
   for (const [name, want] of Object.entries(expected)) {
     const got = outputs[name];
     const largest = want.data.reduce((most, x) => Math.max(most, Math.abs(x)), 0);
     const error = want.data.reduce((most, x, i) => Math.max(most, Math.abs(x - got.data[i])), 0);
-    if (`${got.dims}` !== `${want.dims}` || !(error <= TOLERANCE * largest))
+    if (`${got.dims}` !== `${want.dims}` || !(error <= tolerance * largest))
       throw new Error(`${engine} has ${name} wrong by ${error / largest} of its largest value`);
   }
 }
@@ -66,7 +65,7 @@ export async function interleave(model, entrants, seconds, leastRounds) {
   for (const [engine, threads] of entrants) {
     const run = await ENGINES[engine](`/${model.name}`, inputs, threads);
     const warm = performance.now() + WARMING_MILLISECONDS;
-    check(engine, await run(), expected);
+    check(engine, await run(), expected, model.tolerance);
     while (performance.now() < warm) await run();
     runs.push(run);
   }

@@ -3,6 +3,8 @@
 #include <string.h>
 
 enum { KIB = 1024 };
+/* Arm's 14, less two addresses and a limit. */
+enum { INTEGER_REGISTERS = 11 };
 
 /* Without an FPU every operation is a call, so a large tile would only cost code and stack. */
 const ScalarCpu scalar_cpus[] = {
@@ -11,11 +13,11 @@ const ScalarCpu scalar_cpus[] = {
     {"cortex-m0plus", 8},
     {"cortex-m3", 8},
     {"cortex-m23", 8},
-    {"cortex-m4", 30, true},
-    {"cortex-m7", 30, true},
-    {"cortex-m33", 30, true},
-    {"cortex-m55", 30, true},
-    {"cortex-m85", 30, true},
+    {"cortex-m4", 30, true, true},
+    {"cortex-m7", 30, true, true},
+    {"cortex-m33", 30, true, true},
+    {"cortex-m55", 30, true, true},
+    {"cortex-m85", 30, true, true},
     {NULL},
 };
 
@@ -33,6 +35,8 @@ Dialect dialect_scalar(const ScalarCpu *cpu)
         .index_type = TYPE_I32,
         .lanes = 1,
         .registers = cpu->registers,
+        .dot_types = cpu->has_dsp ? 1U << TYPE_I16 : 0,
+        .integer_registers = INTEGER_REGISTERS,
         .has_fma = cpu->has_fma,
         .lacks_f64_fma = true,
         .unroll = 1,
@@ -47,5 +51,7 @@ Dialect dialect_scalar(const ScalarCpu *cpu)
 Dialect dialect_vector(const char *cpu, int x86_level, Target native)
 {
     native.has_threads = false;
+    /* C compilers disagree on how one function may ask for NEON's dot products. */
+    native.dot_types &= ~(1U << TYPE_I8);
     return (Dialect){cpu, x86_level ? FAMILY_X86 : FAMILY_NEON, x86_level, native};
 }

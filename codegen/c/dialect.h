@@ -20,6 +20,7 @@ typedef struct ScalarCpu {
     const char *name;
     int registers; /* That can hold a float */
     bool has_fma;  /* Of f32 */
+    bool has_dsp;  /* Arm's instructions on pairs of 16 bits */
 } ScalarCpu;
 
 /* The first is any CPU at all, and a NULL name comes last. */

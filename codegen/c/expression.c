@@ -280,6 +280,11 @@ static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)
     case K_FMA:
     case K_MIN:
     case K_MAX:
+    case K_DOT_I16:
+    case K_DOT_I8:
+    case K_DOT_U8:
+    case K_EVEN_BYTES:
+    case K_ODD_BYTES:
         return call(printer, kernel_op_name(x->op), x->type, operands, x->operand_count);
     case K_NOT:
         return prefix(printer, x->type.element == TYPE_BOOL && x->type.lanes == 1 ? "!" : "~",
@@ -350,12 +355,17 @@ static Phrase access_vector(Printer *printer, Access access, int lanes, const Ph
         arguments[count++] = print_expression(printer, access.active);
     if (value)
         arguments[count++] = *value;
+    if (access.is_words)
+        return call(printer, value ? "store_words" : "load_words", (KType){TYPE_I32, lanes},
+                    arguments, count);
     return call(printer, operations[value != NULL][access.active != NULL],
                 (KType){access.buffer->element, lanes}, arguments, count);
 }
 
 static Phrase print_load(Printer *printer, Access access, KType type)
 {
+    if (access.is_words)
+        return access_vector(printer, access, type.lanes, NULL);
     Phrase value = type.lanes > 1 ? access_vector(printer, access, type.lanes, NULL)
                                   : print_element(printer, access);
     if (access.buffer->element != type.element)
@@ -367,6 +377,26 @@ static Phrase print_load(Printer *printer, Access access, KType type)
                     LOOSE};
 }
 
+static bool is_bound(Expr x, KernelOp op, int64_t limit)
+{
+    return x->op == op && x->type.element == TYPE_I32 && x->type.lanes == 1 && !x->is_size &&
+           x->operands[1]->op == K_CONSTANT && x->operands[1]->constant.integer == limit;
+}
+
+/* The helper for bounds that Arm applies in one instruction, which gcc seldom finds; or NULL. */
+static const char *match_saturation(Expr x, Expr *operand)
+{
+    if (is_bound(x, K_MAX, 0)) {
+        *operand = x->operands[0];
+        return "not_negative";
+    }
+    bool is_signed = is_bound(x, K_MIN, INT8_MAX) && is_bound(x->operands[0], K_MAX, INT8_MIN);
+    if (!is_signed && !(is_bound(x, K_MIN, UINT8_MAX) && is_bound(x->operands[0], K_MAX, 0)))
+        return NULL;
+    *operand = x->operands[0]->operands[0];
+    return is_signed ? "saturate_i8" : "saturate_u8";
+}
+
 static Phrase print_expression(Printer *printer, Expr x)
 {
     if (x->op == K_CONSTANT)
@@ -376,6 +406,12 @@ static Phrase print_expression(Printer *printer, Expr x)
     if (x->op == K_LOAD)
         return print_load(printer, x->access, x->type);
     Phrase operands[MAX_LANES] = {0};
+    Expr saturated;
+    const char *saturation = match_saturation(x, &saturated);
+    if (saturation && printer->unit->program->uses_dots) {
+        operands[0] = print_expression(printer, saturated);
+        return call(printer, saturation, x->type, operands, 1);
+    }
     for (int i = 0; i < x->operand_count; i++)
         operands[i] = print_expression(printer, x->operands[i]);
     return print_operation(printer, x, operands);
@@ -394,11 +430,11 @@ const char *c_term_string(Printer *printer, Expr x)
 const char *c_store_string(Printer *printer, Access access, Expr value)
 {
     Arena *arena = printer->unit->arena;
-    KType stored = {access.buffer->element, value->type.lanes};
+    KType stored = {access_element(access), value->type.lanes};
     Phrase phrase = print_expression(printer, value);
     if (stored.element != value->type.element)
         phrase = convert(printer, stored, phrase);
-    if (stored.lanes > 1)
+    if (stored.lanes > 1 || access.is_words)
         return access_vector(printer, access, stored.lanes, &phrase).text;
     const char *store =
         arena_format(arena, "%s = %s", print_element(printer, access).text, phrase.text);

@@ -175,7 +175,7 @@ static void print_launch(Printer *printer, const Launch *launch)
         const Buffer *buffer = kernel->buffers.items[i];
         LIST_PUSH(unit->arena, &arguments,
                   buffer->is_scratch
-                      ? c_scratch_string(unit)
+                      ? c_scratch_string(unit, buffer->element)
                       : c_binding_string(printer, launch->bindings[i], buffer->element));
     }
     for (int i = 0; i < kernel->parameters.count; i++)

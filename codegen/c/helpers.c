@@ -31,6 +31,17 @@ typedef struct Definition {
 
 #define COMPARING(symbol) "bool $F($V a, $V b) { return a " symbol " b; }"
 
+#define COPYING(to, from)                                                         \
+    "#ifdef __GNUC__\n    __builtin_memcpy(" to ", " from ", sizeof a);\n#else\n" \
+    "    for (unsigned i = 0; i < sizeof a; i++)\n"                               \
+    "        ((unsigned char *)" to ")[i] = ((const unsigned char *)" from ")[i];\n#endif\n"
+
+/* An instruction of Arm's DSP extension, and the same in plain C. */
+#define WITH_DSP(instruction, operands, plain)                                             \
+    "\n{\n#if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32)\n    $V r;\n"             \
+    "    __asm__(\"" instruction "\" : \"=r\"(r) : " operands ");\n    return r;\n#else\n" \
+    "    return " plain ";\n#endif\n}"
+
 static const Definition DEFINITIONS[] = {
     {"add", WRAPPING("+")},
     {"sub", WRAPPING("-")},
@@ -67,6 +78,23 @@ static const Definition DEFINITIONS[] = {
      "    ($V)((m_ & ($I)(a)) | (~m_ & ($I)(b))); })"},
     {"load", NULL, "(p) (($V)*(const $V_in_memory *)(p))"},
     {"store", NULL, "(p, a) (*($V_in_memory *)(p) = (a))"},
+    {"load_words", "$V $F(const void *p)\n{\n    $V a;\n" COPYING("&a", "p") "    return a;\n}",
+     "(p) __extension__({ $V a_; __builtin_memcpy(&a_, p, sizeof a_); a_; })"},
+    {"store_words", "void $F(void *p, $V a)\n{\n" COPYING("p", "&a") "}",
+     "(p, a) __extension__({ $V a_ = (a); __builtin_memcpy(p, &a_, sizeof a_); })"},
+    {"dot_i16", "$V $F($V a, $V b, $V c)" WITH_DSP(
+                    "smlad %0, %1, %2, %3", "\"r\"(a), \"r\"(b), \"r\"(c)",
+                    "($V)(($U)c + ($U)((int16_t)a * (int16_t)b) + ($U)((a >> 16) * (b >> 16)))")},
+    {"even_bytes",
+     "$V $F($V a)" WITH_DSP("sxtb16 %0, %1", "\"r\"(a)",
+                            "($V)((uint16_t)(int8_t)a | ($U)(int8_t)(a >> 16) << 16)")},
+    {"odd_bytes", "$V $F($V a)" WITH_DSP("sxtb16 %0, %1, ror #8", "\"r\"(a)",
+                                         "($V)((uint16_t)(int8_t)(a >> 8) | ($U)(a >> 24) << 16)")},
+    {"not_negative", "$V $F($V a)" WITH_DSP("usat %0, #31, %1", "\"r\"(a)", "a < 0 ? 0 : a")},
+    {"saturate_i8",
+     "$V $F($V a)" WITH_DSP("ssat %0, #8, %1", "\"r\"(a)", "a < -128 ? -128 : a > 127 ? 127 : a")},
+    {"saturate_u8",
+     "$V $F($V a)" WITH_DSP("usat %0, #8, %1", "\"r\"(a)", "a < 0 ? 0 : a > 255 ? 255 : a")},
     {"load_first", NULL,
      "(p, n) __extension__({ $V a_ = {0}; int64_t n_ = (n); \\\n"
      "    if (n_ > 0) { __builtin_memcpy(&a_, p, (unsigned)n_ * sizeof($T)); } a_; "
@@ -95,6 +123,17 @@ static const Intrinsic INTRINSICS[] = {
     {"ceil", "a", ROUNDING("10"), "vrndp$S($A)"},
     {"min", "a, b", "$Pmin$S($A, $B)"},
     {"max", "a, b", "$Pmax$S($A, $B)"},
+};
+
+/* The same on the narrow integers in vectors of words. */
+static const Intrinsic WORD_INTRINSICS[] = {
+    {"dot_i16", "a, b, c", "@add(($V)$Pmadd_epi16($A, $B), c)", NULL,
+     "vmlal_s16(vmlal_s16($C, vmovn_s32($A), vmovn_s32($B)), vshrn_n_s32($A, 16), "
+     "vshrn_n_s32($B, 16))"},
+    {"dot_u8", "a, b, c", "$Pdpbusd_avx_epi32($C, $A, $B)", "$Pdpbusd_epi32($C, $A, $B)"},
+    {"even_bytes", "a", "$Psrai_epi16($Pslli_epi16($A, 8), 8)", NULL,
+     "vshrq_n_s16(vshlq_n_s16((int16x8_t)(a), 8), 8)"},
+    {"odd_bytes", "a", "$Psrai_epi16($A, 8)", NULL, "vshrq_n_s16((int16x8_t)(a), 8)"},
 };
 
 static const char *const SCALAR_TYPES[TYPE_COUNT] = {
@@ -167,6 +206,10 @@ static const char *in_register(Unit *unit, KType type, char operand)
 {
     const char *suffix = intrinsic_suffix(unit, type);
     bool is_single = type.element == TYPE_F32;
+    if (type.element == TYPE_I32)
+        return unit->source->dialect.family == FAMILY_NEON
+                   ? arena_format(unit->arena, "(int32x4_t)(%c)", operand)
+                   : arena_format(unit->arena, "(__m%di)(%c)", bits_of(type), operand);
     if (unit->source->dialect.family == FAMILY_NEON)
         return type.lanes == 1 ? arena_format(unit->arena, "vdupq_n%s(%c)", suffix + 1, operand)
                                : arena_format(unit->arena, "(%s_t)(%c)",
@@ -254,13 +297,16 @@ static const char *instruction(const Unit *unit, const char *operation, KType ty
 {
     Family family = unit->source->dialect.family;
     bool is_scalar = type.lanes == 1;
-    if (family == FAMILY_PORTABLE || !type_is_float(type.element) ||
+    bool is_words = type.element == TYPE_I32 && !is_scalar;
+    if (family == FAMILY_PORTABLE || !(type_is_float(type.element) || is_words) ||
         !(is_scalar || fills_a_register(unit, type)))
         return NULL;
     if (is_scalar && strcmp(operation, "fma") == 0)
         return type.element == TYPE_F32 ? "(a, b, c) __builtin_fmaf(a, b, c)"
                                         : "(a, b, c) __builtin_fma(a, b, c)";
-    for (const Intrinsic *row = INTRINSICS; row < INTRINSICS + COUNT_OF(INTRINSICS); row++) {
+    const Intrinsic *rows = is_words ? WORD_INTRINSICS : INTRINSICS;
+    int count = is_words ? COUNT_OF(WORD_INTRINSICS) : COUNT_OF(INTRINSICS);
+    for (const Intrinsic *row = rows; row < rows + count; row++) {
         /* The rows without NEON are those that plain C does well on a scalar. */
         if (strcmp(row->operation, operation) != 0 ||
             (!row->neon && (is_scalar || family == FAMILY_NEON)))

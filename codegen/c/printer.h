@@ -78,7 +78,7 @@ const char *c_join(Arena *arena, Strings strings);
 
 /* A pointer to `element` for where a binding lies. */
 const char *c_binding_string(Printer *printer, Binding binding, Type element);
-const char *c_scratch_string(Unit *unit);
+const char *c_scratch_string(Unit *unit, Type element);
 /* A pointer to `element`, which is a type of C. */
 const char *c_in_workspace(Unit *unit, int64_t offset, const char *element);
 /* Where in the workspace an output is kept if the caller has no buffer for it. The offset of the

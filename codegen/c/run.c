@@ -43,9 +43,9 @@ const char *c_in_workspace(Unit *unit, int64_t offset, const char *element)
     return in_workspace(unit, arena_format(unit->arena, "%" PRId64, offset), element);
 }
 
-const char *c_scratch_string(Unit *unit)
+const char *c_scratch_string(Unit *unit, Type element)
 {
-    return c_in_workspace(unit, unit->program->max_workspace_bytes, "float");
+    return c_in_workspace(unit, unit->program->max_workspace_bytes, c_scalar_type(unit, element));
 }
 
 /* An array whose elements have the binding's type. */

@@ -120,6 +120,11 @@ static const char *const X86_FEATURES[] = {
     [4] = "avx2,fma,avx512f,avx512vl,avx512dq,avx512bw",
 };
 
+/* gcc would regroup the sums of a tile and load their terms early, and so run out of registers. */
+static const char DSP_RULES[] = "#if defined(__GNUC__) && !defined(__clang__)\n"
+                                "#pragma GCC optimize(\"no-schedule-insns\", \"no-tree-reassoc\")\n"
+                                "#endif\n";
+
 static void print_template(Text *text, const Header *header, const char *template,
                            const char *argument)
 {
@@ -230,10 +235,14 @@ static void print_prelude(const Unit *unit, Text *text)
                     dialect->family == FAMILY_X86 ? "immintrin" : "arm_neon");
     if (unit->uses_intrinsics && dialect->x86_level == 4)
         text_put(text, AVX512_RULES);
+    if (unit->program->uses_dots && dialect->family == FAMILY_PORTABLE)
+        text_put(text, DSP_RULES);
     text_put(text, "\n");
 
-    const char *target = dialect->x86_level ? arena_format(unit->arena, ", target(\"%s\")",
-                                                           X86_FEATURES[dialect->x86_level])
+    bool has_vnni = unit->program->uses_dots && dialect->target.dot_types >> TYPE_U8 & 1;
+    const char *vnni = !has_vnni ? "" : dialect->x86_level == 4 ? ",avx512vnni" : ",avxvnni";
+    const char *target = dialect->x86_level ? arena_format(unit->arena, ", target(\"%s%s\")",
+                                                           X86_FEATURES[dialect->x86_level], vnni)
                                             : "";
     print_template(text, &unit->header, ATTRIBUTES, target);
     print_template(text, &unit->header, HOOK, "");

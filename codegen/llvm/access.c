@@ -6,6 +6,7 @@ typedef struct Place {
     const Module *module;
     LLVMValueRef address;
     Type element;
+    int alignment;
     int lanes;
 } Place;
 
@@ -19,7 +20,8 @@ static Place print_place(Printer *printer, Access access, int lanes)
         emit_element_address(module, element, printer->buffers[access.buffer->id], index);
     LLVMValueRef address =
         emit_element_address(module, element, base, constant_index(module, access.offset));
-    return (Place){module, address, access.buffer->element, lanes};
+    return (Place){module, address, access_element(access), type_bytes(access.buffer->element),
+                   lanes};
 }
 
 static LLVMTypeRef stored_type(Place place)
@@ -31,14 +33,13 @@ static LLVMValueRef load_whole(Place place)
 {
     LLVMValueRef load =
         LLVMBuildLoad2(place.module->builder, stored_type(place), place.address, "");
-    LLVMSetAlignment(load, type_bytes(place.element));
+    LLVMSetAlignment(load, place.alignment);
     return load;
 }
 
 static void store_whole(Place place, LLVMValueRef value)
 {
-    LLVMSetAlignment(LLVMBuildStore(place.module->builder, value, place.address),
-                     type_bytes(place.element));
+    LLVMSetAlignment(LLVMBuildStore(place.module->builder, value, place.address), place.alignment);
 }
 
 /* Masks cost nothing with AVX-512. Elsewhere they are slow or absent, and a count that is known is

@@ -79,7 +79,7 @@ static LLVMValueRef print_plan(const Module *module)
         gpu,
         module->profile ? module->profile : none,
         constant_i32(module, program->frame_slots),
-        constant_i32(module, cpu_features_of_level(module->machine->x86_level)),
+        constant_i32(module, machine_needs(module->machine, module->program)),
         constant_i32(module, module->uses_threads),
     };
     return constant_global(module, constant_struct(module, sizeof(Plan), fields, COUNT_OF(fields)));

@@ -12,7 +12,7 @@ typedef struct Entry {
 
 static void emit_cpu_check(const Module *module)
 {
-    FeatureSet features = cpu_features_of_level(module->machine->x86_level);
+    FeatureSet features = machine_needs(module->machine, module->program);
     if (!features || !module->machine->has_sessions)
         return;
     LLVMTypeRef i32 = module->i32;

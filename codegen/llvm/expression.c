@@ -137,6 +137,13 @@ static LLVMValueRef emit_operation(const Module *module, Expr expression, LLVMVa
         return LLVMBuildSelect(builder, emit_less(module, type, x[0], x[1]), x[0], x[1], "");
     case K_MAX:
         return LLVMBuildSelect(builder, emit_less(module, type, x[1], x[0]), x[0], x[1], "");
+    case K_DOT_I16:
+    case K_DOT_I8:
+    case K_DOT_U8:
+        return emit_dot(module, expression, x);
+    case K_EVEN_BYTES:
+    case K_ODD_BYTES:
+        return emit_spread_bytes(module, expression, x[0]);
     case K_EQUAL:
         return emit_compare(module, type, by_class(type, LLVMRealOEQ, LLVMIntEQ, LLVMIntEQ), x[0],
                             x[1]);

@@ -44,42 +44,71 @@ typedef struct Cpu {
     const char *name;
     int x86_level;
     int l1_kib, l2_kib; /* A core's part of a cache that several share */
+    bool has_byte_dot;  /* VNNI, or NEON's dot products */
 } Cpu;
 
 /* An architecture's baseline needs no row. */
 static const Cpu CPUS[] = {
-    {"x86_64", "x86-64", 1, 32, 256},          {"x86_64", "x86-64-v2", 2, 32, 256},
-    {"x86_64", "x86-64-v3", 3, 32, 256},       {"x86_64", "x86-64-v4", 4, 32, 1024},
-    {"x86_64", "core2", 1, 32, 1024},          {"x86_64", "nehalem", 2, 32, 256},
-    {"x86_64", "westmere", 2, 32, 256},        {"x86_64", "sandybridge", 2, 32, 256},
-    {"x86_64", "ivybridge", 2, 32, 256},       {"x86_64", "silvermont", 2, 24, 512},
-    {"x86_64", "goldmont", 2, 24, 512},        {"x86_64", "tremont", 2, 32, 512},
-    {"x86_64", "haswell", 3, 32, 256},         {"x86_64", "broadwell", 3, 32, 256},
-    {"x86_64", "skylake", 3, 32, 256},         {"x86_64", "alderlake", 3, 48, 1280},
-    {"x86_64", "raptorlake", 3, 48, 2048},     {"x86_64", "meteorlake", 3, 48, 2048},
-    {"x86_64", "arrowlake", 3, 48, 3072},      {"x86_64", "lunarlake", 3, 48, 2560},
-    {"x86_64", "gracemont", 3, 32, 512},       {"x86_64", "sierraforest", 3, 32, 1024},
-    {"x86_64", "skylake-avx512", 4, 32, 1024}, {"x86_64", "cascadelake", 4, 32, 1024},
-    {"x86_64", "cooperlake", 4, 32, 1024},     {"x86_64", "icelake-client", 4, 48, 512},
-    {"x86_64", "icelake-server", 4, 48, 1280}, {"x86_64", "tigerlake", 4, 48, 1280},
-    {"x86_64", "rocketlake", 4, 48, 512},      {"x86_64", "sapphirerapids", 4, 48, 2048},
-    {"x86_64", "emeraldrapids", 4, 48, 2048},  {"x86_64", "graniterapids", 4, 48, 2048},
-    {"x86_64", "znver1", 3, 32, 512},          {"x86_64", "znver2", 3, 32, 512},
-    {"x86_64", "znver3", 3, 32, 512},          {"x86_64", "znver4", 4, 32, 1024},
-    {"x86_64", "znver5", 4, 48, 1024},
+    {"x86_64", "x86-64", 1, 32, 256},
+    {"x86_64", "x86-64-v2", 2, 32, 256},
+    {"x86_64", "x86-64-v3", 3, 32, 256},
+    {"x86_64", "x86-64-v4", 4, 32, 1024},
+    {"x86_64", "core2", 1, 32, 1024},
+    {"x86_64", "nehalem", 2, 32, 256},
+    {"x86_64", "westmere", 2, 32, 256},
+    {"x86_64", "sandybridge", 2, 32, 256},
+    {"x86_64", "ivybridge", 2, 32, 256},
+    {"x86_64", "silvermont", 2, 24, 512},
+    {"x86_64", "goldmont", 2, 24, 512},
+    {"x86_64", "tremont", 2, 32, 512},
+    {"x86_64", "haswell", 3, 32, 256},
+    {"x86_64", "broadwell", 3, 32, 256},
+    {"x86_64", "skylake", 3, 32, 256},
+    {"x86_64", "alderlake", 3, 48, 1280, true},
+    {"x86_64", "raptorlake", 3, 48, 2048, true},
+    {"x86_64", "meteorlake", 3, 48, 2048, true},
+    {"x86_64", "arrowlake", 3, 48, 3072, true},
+    {"x86_64", "lunarlake", 3, 48, 2560, true},
+    {"x86_64", "gracemont", 3, 32, 512, true},
+    {"x86_64", "sierraforest", 3, 32, 1024, true},
+    {"x86_64", "skylake-avx512", 4, 32, 1024},
+    {"x86_64", "cascadelake", 4, 32, 1024, true},
+    {"x86_64", "cooperlake", 4, 32, 1024, true},
+    {"x86_64", "icelake-client", 4, 48, 512, true},
+    {"x86_64", "icelake-server", 4, 48, 1280, true},
+    {"x86_64", "tigerlake", 4, 48, 1280, true},
+    {"x86_64", "rocketlake", 4, 48, 512, true},
+    {"x86_64", "sapphirerapids", 4, 48, 2048, true},
+    {"x86_64", "emeraldrapids", 4, 48, 2048, true},
+    {"x86_64", "graniterapids", 4, 48, 2048, true},
+    {"x86_64", "znver1", 3, 32, 512},
+    {"x86_64", "znver2", 3, 32, 512},
+    {"x86_64", "znver3", 3, 32, 512},
+    {"x86_64", "znver4", 4, 32, 1024, true},
+    {"x86_64", "znver5", 4, 48, 1024, true},
 
-    {"aarch64", "cortex-a53", 0, 32, 128},     {"aarch64", "cortex-a55", 0, 32, 128},
-    {"aarch64", "cortex-a57", 0, 32, 512},     {"aarch64", "cortex-a72", 0, 32, 256},
-    {"aarch64", "cortex-a73", 0, 64, 256},     {"aarch64", "cortex-a76", 0, 64, 512},
-    {"aarch64", "cortex-a78", 0, 64, 256},     {"aarch64", "cortex-a710", 0, 32, 256},
-    {"aarch64", "cortex-x1", 0, 64, 1024},     {"aarch64", "neoverse-n1", 0, 64, 1024},
-    {"aarch64", "neoverse-n2", 0, 64, 1024},   {"aarch64", "neoverse-v1", 0, 64, 1024},
-    {"aarch64", "neoverse-v2", 0, 64, 1024},   {"aarch64", "ampere1", 0, 64, 2048},
-    {"aarch64", "apple-m1", 0, 128, 3072},     {"aarch64", "apple-m2", 0, 128, 4096},
-    {"aarch64", "apple-m3", 0, 128, 4096},
+    {"aarch64", "cortex-a53", 0, 32, 128},
+    {"aarch64", "cortex-a55", 0, 32, 128, true},
+    {"aarch64", "cortex-a57", 0, 32, 512},
+    {"aarch64", "cortex-a72", 0, 32, 256},
+    {"aarch64", "cortex-a73", 0, 64, 256},
+    {"aarch64", "cortex-a76", 0, 64, 512, true},
+    {"aarch64", "cortex-a78", 0, 64, 256, true},
+    {"aarch64", "cortex-a710", 0, 32, 256, true},
+    {"aarch64", "cortex-x1", 0, 64, 1024, true},
+    {"aarch64", "neoverse-n1", 0, 64, 1024, true},
+    {"aarch64", "neoverse-n2", 0, 64, 1024, true},
+    {"aarch64", "neoverse-v1", 0, 64, 1024, true},
+    {"aarch64", "neoverse-v2", 0, 64, 1024, true},
+    {"aarch64", "ampere1", 0, 64, 2048, true},
+    {"aarch64", "apple-m1", 0, 128, 3072, true},
+    {"aarch64", "apple-m2", 0, 128, 4096, true},
+    {"aarch64", "apple-m3", 0, 128, 4096, true},
 
-    {"armv7", "cortex-a7", 0, 32, 128},        {"armv7", "cortex-a9", 0, 32, 256},
-    {"thumbv6m", "cortex-m0plus", 0, 32, 256}, {"thumbv7em", "cortex-m7", 0, 16, 256},
+    {"armv7", "cortex-a7", 0, 32, 128},
+    {"armv7", "cortex-a9", 0, 32, 256},
+    {"thumbv6m", "cortex-m0plus", 0, 32, 256},
+    {"thumbv7em", "cortex-m7", 0, 16, 256},
 };
 
 /* Moves one of LLVM's strings into the arena. */
@@ -142,13 +171,23 @@ static Cpu baseline_cpu(const Architecture *architecture)
     return (Cpu){architecture->name, architecture->baseline_cpu, x86_level, 32, 256};
 }
 
-static int host_x86_level(Arena *arena)
+static CpuFeature byte_dot_feature(int x86_level)
+{
+    return x86_level == 4 ? FEATURE_AVX512VNNI : x86_level ? FEATURE_AVXVNNI : FEATURE_DOTPROD;
+}
+
+static FeatureSet host_features(Arena *arena)
 {
     const char *listed = arena_format(arena, "%s,", keep_message(arena, LLVMGetHostCPUFeatures()));
     FeatureSet present = 0;
     for (int feature = 0; feature < FEATURE_COUNT; feature++)
         if (strstr(listed, arena_format(arena, "+%s,", cpu_feature_name((CpuFeature)feature))))
             present |= 1U << feature;
+    return present;
+}
+
+static int x86_level_of(FeatureSet present)
+{
     int level = 4;
     while (cpu_features_of_level(level) & ~present)
         level--;
@@ -169,8 +208,11 @@ static Cpu host_cpu(const Architecture *architecture, Arena *arena)
     const char *name = keep_message(arena, LLVMGetHostCPUName());
     Cpu cpu = find_cpu(name) ? *find_cpu(name) : baseline_cpu(architecture);
     cpu.name = name;
+    FeatureSet present = host_features(arena);
     if (cpu.x86_level)
-        cpu.x86_level = host_x86_level(arena);
+        cpu.x86_level = x86_level_of(present);
+    cpu.has_byte_dot =
+        present >> byte_dot_feature(cpu.x86_level) & 1 && (!cpu.x86_level || cpu.x86_level >= 3);
 #ifdef _SC_LEVEL2_CACHE_SIZE
     long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE), l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
     if (l1 >= KIB && l2 > l1) {
@@ -236,6 +278,7 @@ static Target target_of(const Machine *machine, Cpu cpu)
     target.lanes = cpu.x86_level == 4 ? 16 : cpu.x86_level == 3 ? 8 : 4;
     target.registers = is_neon || cpu.x86_level == 4 ? 32 : 16;
     target.vector_types = (1U << TYPE_COUNT) - 1;
+    target.dot_types = 1U << TYPE_I16 | (unsigned)cpu.has_byte_dot << (is_neon ? TYPE_I8 : TYPE_U8);
     target.has_fma = target.has_f16_loads = is_neon || cpu.x86_level >= 3;
     target.has_rounding = is_neon || cpu.x86_level >= 2;
     target.has_sqrt = target.has_prefetch = true;
@@ -256,11 +299,18 @@ bool machine_describe(Machine *machine, const char *triple, const char *cpu, Are
     return true;
 }
 
-const char *machine_features(const Machine *machine, Arena *arena)
+FeatureSet machine_needs(const Machine *machine, const Program *program)
+{
+    bool uses_bytes = program->uses_dots && machine->target.dot_types & ~(1U << TYPE_I16);
+    return cpu_features_of_level(machine->x86_level) | (FeatureSet)uses_bytes
+                                                           << byte_dot_feature(machine->x86_level);
+}
+
+const char *machine_features(const Machine *machine, const Program *program, Arena *arena)
 {
     Text text = {.arena = arena};
     text_put(&text, machine->architecture->features);
-    FeatureSet features = cpu_features_of_level(machine->x86_level);
+    FeatureSet features = machine_needs(machine, program);
     for (int feature = 0; feature < FEATURE_COUNT; feature++)
         if (features >> feature & 1)
             text_printf(&text, "%s+%s", text.length ? "," : "",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/llvm/native.h"
+#include "runtime/cpu.h"
 
 #include <llvm-c/TargetMachine.h>
 
@@ -17,5 +18,7 @@ struct Architecture {
 /* For the baseline CPU if the architecture has a runtime, whose first job is to check the CPU. It
  * goes with the arena. NULL after a failure. */
 LLVMTargetMachineRef machine_to_llvm(const Machine *machine, Arena *arena, Diagnostic *diagnostic);
-/* The features of kernels, as in "+avx2,+fma". */
-const char *machine_features(const Machine *machine, Arena *arena);
+/* The optional features that the program's kernels may use. */
+FeatureSet machine_needs(const Machine *machine, const Program *program);
+/* All their features, as in "+avx2,+fma". */
+const char *machine_features(const Machine *machine, const Program *program, Arena *arena);

@@ -11,6 +11,7 @@ compiler_sources += files(
   '../header.c',
   'access.c',
   'descriptor.c',
+  'dot.c',
   'entry.c',
   'expression.c',
   'function.c',

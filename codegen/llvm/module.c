@@ -93,8 +93,8 @@ LLVMValueRef begin_internal(Module *module, const char *name, LLVMTypeRef type)
     LLVMAddTargetDependentFunctionAttr(function, "no-builtins", "");
     if (machine->architecture->runtime) {
         LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", machine->cpu);
-        LLVMAddTargetDependentFunctionAttr(function, "target-features",
-                                           machine_features(machine, module->arena));
+        LLVMAddTargetDependentFunctionAttr(
+            function, "target-features", machine_features(machine, module->program, module->arena));
     }
     /* Tuned for Intel's CPUs, LLVM would otherwise split each vector in two. */
     if (machine->x86_level == 4) {

@@ -89,6 +89,10 @@ void emit_return_if(const Module *module, LLVMValueRef condition, LLVMValueRef r
 /* expression.c */
 LLVMValueRef print_expression(Printer *printer, Expr expression);
 
+/* dot.c */
+LLVMValueRef emit_dot(const Module *module, Expr dot, LLVMValueRef *operands);
+LLVMValueRef emit_spread_bytes(const Module *module, Expr spread, LLVMValueRef words);
+
 /* access.c */
 LLVMValueRef print_load(Printer *printer, Access access, KType type);
 void print_store(Printer *printer, Access access, Expr value);

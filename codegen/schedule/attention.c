@@ -78,7 +78,7 @@ static void compute_scores(Kernel *k, const Attention *a)
                 queries.position[i] = shape_join(a->batch, SHAPE(tile_row(&place, i)));
             Panel keys = panel_of(&a->keys, panel);
             Sums sums;
-            sums_begin(k->b, &sums, tile);
+            sums_begin(k->b, &sums, tile, NULL);
             sums_multiply(k, &sums, &queries, &keys, a->keys.depth);
             Dim row = dim_madd(dim_scale(number, tile.rows), a->pitch, a->scores);
             sums_spill(k, &sums, dim_madd(panel, dim(tile.columns), row), a->pitch);
@@ -140,7 +140,7 @@ static void compute_results(Kernel *k, const Attention *a)
                     dim_madd(dim_sub(tile_row(&place, i), a->first), a->pitch, a->scores);
             Panel values = panel_of(&a->values, panel);
             Sums sums;
-            sums_begin(k->b, &sums, tile);
+            sums_begin(k->b, &sums, tile, NULL);
             sums_multiply(k, &sums, &weights, &values, a->values.depth);
             for (int i = 0; i < tile.rows; i++)
                 scale_row(k, &sums, i, dim_add(a->scales, dim_sub(tile_row(&place, i), a->first)));

@@ -57,6 +57,7 @@ static ProgramTensor describe_port(Entry *entry, const Port *port)
                             .type = port->value->type,
                             .rank = shape.rank,
                             .image = port->image,
+                            .quantization = port->quantization,
                             .max_bytes = is_bounded(bytes) ? dim_range(bytes).max : -1};
     tensor.dims_slot = take_slots(entry, shape.rank);
     tensor.bytes_slot = take_slots(entry, 1);

@@ -290,14 +290,13 @@ static void declare_total(Kernel *k, const Variable **total, ScalarOp op, Lanes 
 
 static void matmul(Kernel *k, Shape position, Lanes lanes, Expr *result)
 {
-    Value x = k->anchor->operands[0], y = k->anchor->operands[1];
+    Value x = k->anchor->operands[0];
     int last = position.rank - 1;
     const Variable *sum;
     declare_total(k, &sum, OP_ADD, lanes);
     K_FOR(k->b, i, shape_last(x->shape)) {
-        Expr left = kernel_read(k, x, broadcast_position(x, shape_with(position, last, i)), lanes);
-        Expr right =
-            kernel_read(k, y, broadcast_position(y, shape_with(position, last - 1, i)), lanes);
+        Expr left = kernel_read_factor(k, 0, shape_with(position, last, i), lanes);
+        Expr right = kernel_read_factor(k, 1, shape_with(position, last - 1, i), lanes);
         k_set(k->b, sum, add_product(k->b, k_get(k->b, sum), left, right));
     }
     *result = k_get(k->b, sum);
@@ -313,13 +312,13 @@ void schedule_generic_matmul(Kernel *k)
 
 static void convolve_tap(Kernel *k, Shape source, Shape tap, Lanes lanes, const Variable *sum)
 {
-    Value x = k->anchor->operands[0], filter = k->anchor->operands[1];
+    Value filter = k->anchor->operands[1];
     Dim channels = filter->shape.dims[tap.rank], column = shape_last(source);
     Dim columns = dim_div(shape_last(filter->shape), dim(k->anchor->attributes.number));
     K_FOR(k->b, channel, channels) {
         source.dims[source.rank - 1] = dim_madd(dim_div(column, columns), channels, channel);
-        Expr left = kernel_read(k, x, source, lanes);
-        Expr right = kernel_read(k, filter, shape_join(tap, SHAPE(channel, column)), lanes);
+        Expr left = kernel_read_factor(k, 0, source, lanes);
+        Expr right = kernel_read_factor(k, 1, shape_join(tap, SHAPE(channel, column)), lanes);
         k_set(k->b, sum, add_product(k->b, k_get(k->b, sum), left, right));
     }
 }

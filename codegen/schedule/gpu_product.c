@@ -59,18 +59,18 @@ static Expr both(Builder *b, Expr x, Expr y)
 }
 
 /* Gives 0 where `is_wanted` is false, without touching memory. */
-static void read_if(Kernel *k, const Matrices *m, Expr is_wanted, Value v, Shape position,
+static void read_if(Kernel *k, const Matrices *m, Expr is_wanted, int factor, Shape position,
                     Lanes lanes, Expr *elements)
 {
     Builder *b = k->b;
     if (is_wanted->op == K_CONSTANT && is_wanted->constant.integer) {
-        *elements = k_splat(b, kernel_read(k, v, position, lanes), lanes.count);
+        *elements = k_splat(b, kernel_read_factor(k, factor, position, lanes), lanes.count);
         return;
     }
     const Variable *held;
     k_declare(b, &held, "elements", k_splat(b, k_number(b, m->type, 0), lanes.count));
     K_IF(b, is_wanted)
-        k_set(b, held, kernel_read(k, v, position, lanes));
+        k_set(b, held, kernel_read_factor(k, factor, position, lanes));
     *elements = k_get(b, held);
 }
 
@@ -83,8 +83,7 @@ static void read_left(Kernel *k, const Matrices *m, Dim row, Lanes lanes, Expr *
         both(b, k_dim_less(b, row, shape_count(m->rows)), k_dim_less(b, step, m->depth));
     row = k_as_index(b, k_dim(b, row), shape_count(m->rows));
     if (!m->window) {
-        Shape position = broadcast_position(m->left, anchor_position(m, row, lanes.index));
-        read_if(k, m, is_wanted, m->left, position, lanes, elements);
+        read_if(k, m, is_wanted, 0, anchor_position(m, row, lanes.index), lanes, elements);
         return;
     }
     Shape size = window_size(m->window);
@@ -97,7 +96,7 @@ static void read_left(Kernel *k, const Matrices *m, Dim row, Lanes lanes, Expr *
         is_wanted = both(b, is_wanted, is_inside(b, at, m->left->shape.dims[axis + 1]));
         position.dims[axis + 1] = at;
     }
-    read_if(k, m, is_wanted, m->left, position, lanes, elements);
+    read_if(k, m, is_wanted, 0, position, lanes, elements);
 }
 
 /* The lanes run along the columns. */
@@ -113,7 +112,7 @@ static void read_right(Kernel *k, const Matrices *m, Dim step, Lanes lanes, Expr
         position =
             shape_join(shape_join(m->at, shape_filled(m->rows.rank - 1, dim(0))), SHAPE(step));
     shape_push(&position, dim_madd(m->group, m->columns, lanes.index));
-    read_if(k, m, is_wanted, m->right, broadcast_position(m->right, position), lanes, elements);
+    read_if(k, m, is_wanted, 1, position, lanes, elements);
 }
 
 typedef void (*Side)(Kernel *k, const Matrices *m, Dim line, Lanes lanes, Expr *elements);

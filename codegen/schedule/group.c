@@ -151,6 +151,12 @@ static void read_in_step(Grouping *grouping, Value v, Group *reader, Value throu
     plan->through = through;
 }
 
+/* It is treated as a view, so that only its integers are stored. */
+static bool is_dequantized(Value v)
+{
+    return v->attributes.op == OP_DEQUANTIZE && type_bytes(v->operands[1]->type) < 4;
+}
+
 /* An anchor reads its operands many times, so a view that is dear to address is stored first. */
 static bool is_dear_operand(Value anchor, Value operand)
 {
@@ -160,6 +166,11 @@ static bool is_dear_operand(Value anchor, Value operand)
     for (Value v = operand; !v->is_known; v = v->operands[0]) {
         if (v->primitive == T_GATHER)
             return true;
+        /* Weights are read once for each panel, and are too large to store as floats. */
+        if (is_dequantized(v))
+            return (anchor->primitive == T_MATMUL || anchor->primitive == T_CONV ||
+                    anchor->primitive == T_ATTENTION) &&
+                   !v->operands[1]->is_known;
         if (primitive_class(v->primitive) != VIEW)
             return false;
         if (v->primitive == T_TRANSPOSE && (is_reshaped || slides_vectors))
@@ -223,6 +234,9 @@ static int buffers_behind(Value v)
     Scalar scalar;
     if (t_as_scalar(v, &scalar))
         return 0;
+    if (is_dequantized(v) && !v->is_known)
+        return buffers_behind(v->operands[0]) + buffers_behind(v->operands[1]) +
+               buffers_behind(v->operands[2]);
     return v->primitive == T_GATHER && !v->is_known ? 2 : 1;
 }
 
@@ -264,6 +278,9 @@ static bool can_join_reader(const Grouping *grouping, Value v, const Plan *plan)
         return false;
     if (grouping->target->is_gpu && !fits_bindings(grouping, plan->reader, v))
         return false;
+    /* A second anchor must be stored, and is smaller after its own tail than as its sums. */
+    if (v->attributes.op == OP_QUANTIZE && plan->reader->anchor)
+        return false;
     return primitive_class(v->primitive) != ANCHOR ||
            (!plan->reader->anchor && fits_vectors(grouping, plan->reader));
 }
@@ -286,7 +303,7 @@ static void plan_value(Grouping *grouping, Graph *g, Value v)
     if (v->is_known || v->primitive == T_INPUT || !(is_stored || plan->reader || plan->is_shared))
         return;
     bool is_addressable = primitive_class(v->primitive) == VIEW || v->primitive == T_GATHER ||
-                          primitive_class(v->primitive) == LEAF;
+                          primitive_class(v->primitive) == LEAF || is_dequantized(v);
     if (v->primitive == T_GATHER && grouping->target->is_gpu)
         store_inner_gathers(grouping, v);
     if (v->primitive == T_CONCAT) {

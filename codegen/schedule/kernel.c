@@ -4,6 +4,8 @@
 #include "codegen/schedule/weights.h"
 #include "ir/tensor.h"
 
+#include <limits.h>
+
 /* A multiple of every GPU's wave. */
 enum { PLAIN_THREADS = 64 };
 
@@ -88,12 +90,16 @@ Buffer *kernel_share(Kernel *k, const char *hint, Type element, int count)
     return add_buffer(k, NULL, k_shared(k->b, hint, element, count));
 }
 
+void kernel_open_scratch(Kernel *k, Type element)
+{
+    k->scratch = add_buffer(k, NULL, k_buffer(k->b, "scratch", element));
+    k->scratch->is_scratch = true;
+}
+
 Dim kernel_reserve(Kernel *k, Dim count)
 {
-    if (!k->scratch) {
-        k->scratch = add_buffer(k, NULL, k_buffer(k->b, "scratch", TYPE_F32));
-        k->scratch->is_scratch = true;
-    }
+    if (!k->scratch)
+        kernel_open_scratch(k, TYPE_F32);
     Dim first = k->scratch_count;
     k->scratch_count = dim_add(first, dim_round_up(count, k->target->lanes));
     return first;
@@ -253,6 +259,21 @@ static Expr compute(Reader *reader, Value v, Shape position, Lanes lanes)
                                   : choose_dim(reader->k->b, v, position);
 }
 
+static Expr read_shared_bytes(Reader *reader, Value v, Shape position, Lanes lanes)
+{
+    Builder *b = reader->k->b;
+    int axis, bits = type_bits(v->type);
+    Value bytes = weights_as_shared_bytes(reader->k->group->graph, v, &axis);
+    Dim along = position.dims[axis], sharing = dim(CHAR_BIT / bits);
+    Expr shifts[MAX_LANES] = {0};
+    for (int i = 0; i < lanes.count; i++)
+        shifts[i] = dim_as_element(
+            b, dim_scale(dim_mod(lanes_pick(lanes, along, i), sharing), bits), TYPE_I32);
+    Expr byte = read(reader, bytes, shape_with(position, axis, dim_div(along, sharing)), lanes);
+    Expr shift = lanes_vary(lanes, along) ? k_vector(b, shifts, lanes.count) : shifts[0];
+    return math_from_storage(b, v->type, k_binary(b, K_SHIFT_RIGHT, byte, shift));
+}
+
 static Expr read(Reader *reader, Value v, Shape position, Lanes lanes)
 {
     Kernel *k = reader->k;
@@ -271,6 +292,8 @@ static Expr read(Reader *reader, Value v, Shape position, Lanes lanes)
             map_put(&reader->members, v, compute(reader, v, position, lanes));
         return map_get(&reader->members, v);
     }
+    if (weights_share_bytes(v) && v->primitive != T_BROADCAST)
+        return read_shared_bytes(reader, v, position, lanes);
     if (grouping_place(grouping, v) || (v->is_known && v->primitive != T_BROADCAST))
         return load(k, lowering_place(k->lowering, k->group->graph, v), position, lanes);
     return compute(reader, v, position, lanes);
@@ -279,6 +302,22 @@ static Expr read(Reader *reader, Value v, Shape position, Lanes lanes)
 Expr kernel_read(Kernel *k, Value v, Shape position, Lanes lanes)
 {
     return read(&(Reader){.k = k, .members = {.arena = k_arena(k->b)}}, v, position, lanes);
+}
+
+Expr kernel_read_factor(Kernel *k, int number, Shape position, Lanes lanes)
+{
+    Value factor = k->anchor->operands[number];
+    Expr elements = kernel_read(k, factor, broadcast_position(factor, position), lanes);
+    if (!is_integer_product(k->anchor))
+        return elements;
+    Value zero = k->anchor->operands[number + 2];
+    return k_sub(k->b, elements, kernel_read(k, zero, broadcast_position(zero, position), lanes));
+}
+
+Expr kernel_read_words(Kernel *k, Value stored, Dim index, int lanes)
+{
+    const Place *place = lowering_place(k->lowering, k->group->graph, stored);
+    return k_load_words(k->b, buffer_of(k, place->storage), dim_add(place->start, index), lanes);
 }
 
 void kernel_prefetch(Kernel *k, Value stored, Dim index)

@@ -68,7 +68,9 @@ Expr kernel_leads_team(Kernel *k);
 /* Memory that a workgroup shares. */
 Buffer *kernel_share(Kernel *k, const char *hint, Type element, int count);
 
-/* Reserves `count` f32 of `k->scratch`, aligned, and gives the index of the first. */
+/* Gives the scratch narrow integers as its elements, not f32. It must precede kernel_reserve. */
+void kernel_open_scratch(Kernel *k, Type element);
+/* Reserves `count` words of `k->scratch`, aligned, and gives the index of the first. */
 Dim kernel_reserve(Kernel *k, Dim count);
 
 /* The most lanes that the group's types allow. */
@@ -78,8 +80,12 @@ int kernel_lanes_along(const Kernel *k, Dim extent);
 
 /* Elements of a value, in its register type: a scalar if the position is the same in all lanes. */
 Expr kernel_read(Kernel *k, Value v, Shape position, Lanes lanes);
+/* Of the anchor's first or second operand, at a position that broadcasts, less any zero point. */
+Expr kernel_read_factor(Kernel *k, int number, Shape position, Lanes lanes);
 /* The position in `operand` that broadcasts to `position`. */
 Shape broadcast_position(Value operand, Shape position);
+/* The words that a stored list of bytes holds from `index` on. */
+Expr kernel_read_words(Kernel *k, Value stored, Dim index, int lanes);
 void kernel_prefetch(Kernel *k, Value stored, Dim index);
 
 /*

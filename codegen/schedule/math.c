@@ -121,6 +121,29 @@ static Expr bitcast(Builder *b, Type from, Type to, Expr x)
     return type_is_integer(to) ? math_narrow(b, to, bits) : math_from_storage(b, to, bits);
 }
 
+/*
+ * Adding 1.5 * 2^23 rounds to an integer, which the low bits then hold. A CPU without a rounding
+ * instruction has no minimum of floats either, so there the bits are clamped instead. They rise
+ * with the sum, once a shift has wrapped every NaN around to below it.
+ */
+static Expr quantize(Builder *b, Type type, Expr x, Expr zero)
+{
+    const double shifter = 0x1.8p23;
+    const int64_t shifter_bits = 0x4b400000, nan_count = 0x7fffff;
+    Expr lowest = math_constant(b, type, scalar_lowest(type));
+    Expr highest = math_constant(b, type, scalar_highest(type));
+    Expr offset = with_integer(b, K_ADD, zero, -shifter_bits);
+    if (k_target(b)->lanes == 1 && !k_target(b)->has_rounding) {
+        Expr bits = k_bitcast(b, with_real(b, K_ADD, x, shifter), TYPE_I32);
+        bits = with_integer(b, K_MAX, with_integer(b, K_ADD, bits, nan_count), 0);
+        Expr rounded = k_add(b, bits, with_integer(b, K_ADD, offset, -nan_count));
+        return k_binary(b, K_MIN, k_binary(b, K_MAX, rounded, lowest), highest);
+    }
+    x = k_binary(b, K_MAX, x, k_convert(b, k_sub(b, lowest, zero), TYPE_F32));
+    x = k_binary(b, K_MIN, x, k_convert(b, k_sub(b, highest, zero), TYPE_F32));
+    return k_add(b, k_bitcast(b, with_real(b, K_ADD, x, shifter), TYPE_I32), offset);
+}
+
 /* Integers. The guards fold away where the second operand is a constant. */
 
 static Expr divide_integers(Builder *b, KernelOp op, Type type, Expr x, Expr y)
@@ -260,6 +283,10 @@ Expr math_apply(Builder *b, ScalarOp op, Type from, Type to, const Expr *operand
         return k_binary(b, K_LESS_EQUAL, x, y);
     case OP_SELECT:
         return k_select(b, x, operands[1], y);
+    case OP_QUANTIZE:
+        return quantize(b, to, x, y);
+    case OP_DEQUANTIZE:
+        return k_mul(b, k_convert(b, k_sub(b, operands[1], y), TYPE_F32), x);
     default:
         return math_narrow(b, to, compute(b, op, from, x, y));
     }

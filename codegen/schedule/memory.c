@@ -135,6 +135,13 @@ static int by_level_then_size(const void *left, const void *right)
     return order ? order : by_first_step(left, right);
 }
 
+static int by_level_then_step(const void *left, const void *right)
+{
+    const Box *a = *(Box *const *)left, *b = *(Box *const *)right;
+    int order = compare(level_of(a->storage), level_of(b->storage));
+    return order ? order : by_first_step(left, right);
+}
+
 static int by_bottom(const void *left, const void *right)
 {
     const Box *a = *(Box *const *)left, *b = *(Box *const *)right;
@@ -179,6 +186,29 @@ static void pack(Box *box)
     }
     box->bottom = bottom;
     box->is_packed = true;
+}
+
+/* Returns the height of the whole. */
+static int64_t pack_in_order(Box **boxes, int count, int (*order)(const void *, const void *))
+{
+    int64_t height = 0;
+    sort_boxes(boxes, count, order);
+    for (int i = 0; i < count; i++)
+        boxes[i]->is_packed = false;
+    for (int i = 0; i < count; i++) {
+        pack(boxes[i]);
+        if (boxes[i]->bottom + boxes[i]->size > height)
+            height = boxes[i]->bottom + boxes[i]->size;
+    }
+    return height;
+}
+
+/* A chain whose largest tensors never meet can pack better in the order in which it runs. */
+static void pack_boxes(Box **boxes, int count)
+{
+    int64_t by_size = pack_in_order(boxes, count, by_level_then_size);
+    if (pack_in_order(boxes, count, by_level_then_step) >= by_size)
+        pack_in_order(boxes, count, by_level_then_size);
 }
 
 typedef struct Planner {
@@ -242,8 +272,7 @@ static void stack_boxes(const Planner *planner)
     Arena *arena = planner->grouping->arena;
     Box **boxes = planner->boxes.items;
     Table tops = {.arena = arena};
-    for (int i = 0; i < planner->boxes.count; i++)
-        pack(boxes[i]);
+    pack_boxes(boxes, planner->boxes.count);
     sort_boxes(boxes, planner->boxes.count, by_bottom);
     for (int i = 0; i < planner->boxes.count; i++) {
         Storage *storage = boxes[i]->storage;

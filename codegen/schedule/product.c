@@ -2,6 +2,7 @@
  * Matmul and direct convolution. A task multiplies a block of rows, which stays in the cache, by
  * one panel. The rows of a convolution are its output pixels. Unless its filter is a single tap, a
  * padded copy of their input is staged first, in which each line of the filter is one run.
+ * Integers are always staged, in the form in which they are multiplied.
  */
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/tile.h"
@@ -17,14 +18,19 @@ typedef struct Product {
     Shape rows;  /* Its other axes, but for the last. */
     Dim groups, columns, channels, depth; /* The last three are of one group. */
 
+    Dim run; /* Of terms that lie side by side in the left factor. */
+
+    Terms terms;
+    Dim steps; /* Of a panel. */
     Tile tile;
     Dim panels;
-    Blocks blocks;   /* Of lines, if staged; otherwise of tiles. */
-    Dim block_unit;  /* The rows in one of those. */
-    Value packed;    /* NULL if the panels are staged too. */
-    bool is_widened; /* Each task stages its packed panel in f32. */
-    Dim staged_panel, staged_image;
-    Shape pitches; /* Of the staged image. */
+    Blocks blocks;                     /* Of lines, if staged; otherwise of tiles. */
+    Dim block_unit;                    /* The rows in one of those. */
+    Value packed;                      /* NULL if the panels are staged too. */
+    bool is_widened;                   /* Each task stages its packed panel. */
+    Value column_sums, column_offsets; /* Of packed integers, where their zero points need them. */
+    Dim staged_panel, staged_left;
+    Shape pitches; /* Of the staged image, or the staged rows. */
 } Product;
 
 /* One task's part. */
@@ -44,8 +50,22 @@ static bool needs_staging(Value conv)
     return false;
 }
 
-static Product describe(Value anchor)
+/* Whether the taps along the window's last axis lie side by side. */
+static bool has_joined_taps(const Product *p)
 {
+    return p->is_staged && p->window->dilation[p->window->rank - 1] == 1;
+}
+
+/* The first tap of each run. */
+static Shape runs_of(const Product *p)
+{
+    Shape taps = p->is_staged ? window_size(p->window) : SCALAR_SHAPE;
+    return has_joined_taps(p) ? shape_with(taps, taps.rank - 1, dim(1)) : taps;
+}
+
+static Product describe(const Kernel *k)
+{
+    Value anchor = k->anchor;
     Product p = {.left = anchor->operands[0], .right = anchor->operands[1], .groups = dim(1)};
     int rank = anchor->shape.rank, outer = 0;
     p.channels = p.depth = p.right->shape.dims[rank - 2];
@@ -62,6 +82,10 @@ static Product describe(Value anchor)
     p.outer = shape_part(anchor->shape, 0, outer);
     p.rows = shape_part(anchor->shape, outer, rank - 1);
     p.columns = dim_div(shape_last(anchor->shape), p.groups);
+    p.run =
+        has_joined_taps(&p) ? dim_mul(p.channels, p.window->size[p.window->rank - 1]) : p.channels;
+    p.terms = choose_terms(k);
+    p.steps = dim_mul(shape_count(runs_of(&p)), terms_padded_steps(p.terms, p.run));
     return p;
 }
 
@@ -69,7 +93,8 @@ static Product describe(Value anchor)
 static bool has_light_weights(const Kernel *k, const Product *p)
 {
     return p->right->is_known &&
-           p->depth.constant * p->columns.constant * 4 <= k->target->l2_bytes / 4;
+           p->depth.constant * p->columns.constant * type_bytes(p->right->type) <=
+               k->target->l2_bytes / 4;
 }
 
 static void choose_panels(const Kernel *k, Product *p, Dim rows, int most_rows)
@@ -83,58 +108,146 @@ static Dim tasks_a_block(const Product *p)
     return dim_mul(dim_mul(shape_count(p->outer), p->groups), p->panels);
 }
 
-static void plan_rows(const Kernel *k, Product *p)
+static void plan_rows(Kernel *k, Product *p)
 {
+    const int64_t small_scratch_bytes = 1024;
+    bool is_integer = terms_are_integers(p->terms);
     /* Widening a panel takes about as long as half a tile. */
-    const int64_t least_tiles = weights_are_dear(k, p->right) ? 24 : 4;
+    int64_t least_tiles = panels_are_dear(k, p->right, p->terms) ? 24 : 4;
     Dim rows = shape_count(p->rows);
     choose_panels(k, p, rows, MAX_LOOSE_ROWS);
     bool is_light = has_light_weights(k, p);
-    Dim row_bytes = dim_scale(is_light ? dim_add(p->depth, p->columns) : p->depth, 4);
+    Dim row_bytes = dim_scale(p->depth, type_bytes(p->terms.staged));
     int64_t budget = is_light ? k->target->l1_bytes : k->target->l2_bytes / 2;
+    if (is_integer && k->target->favours_size) {
+        budget = small_scratch_bytes;
+        least_tiles = 1;
+    } else if (is_light) {
+        row_bytes = dim_madd(p->columns, dim(type_bytes(k->group->root->type)), row_bytes);
+    }
     p->block_unit = dim(p->tile.rows);
     Dim tiles = dim_max(dim_div(dim(budget), dim_mul(row_bytes, p->block_unit)), dim(least_tiles));
     p->blocks = choose_blocks(dim_ceil_div(rows, p->block_unit), tiles, tasks_a_block(p));
+    if (!is_integer)
+        return;
+    p->pitches = SHAPE(dim_round_up(p->depth, p->terms.count));
+    Dim staged = dim_mul(dim_mul(p->blocks.longest, p->block_unit), p->pitches.dims[0]);
+    p->staged_left = scratch_reserve_elements(k, p->terms, staged);
+}
+
+/* Whether the rows of a tile are a fixed distance apart, which spares a register for each. */
+static bool has_even_rows(const Product *p)
+{
+    int rank = p->window->rank;
+    return terms_are_integers(p->terms) &&
+           (rank == 1 || (rank == 2 && dim_is(p->blocks.longest, 1)));
 }
 
 static void plan_lines(Kernel *k, Product *p)
 {
+    const int64_t short_line = 12;
     const Window *window = p->window;
+    int last = window->rank - 1;
     p->pitches = shape_filled(window->rank, p->channels);
-    for (int i = window->rank - 1; i > 0; i--)
+    for (int i = last; i > 0; i--)
         p->pitches.dims[i - 1] =
             dim_mul(p->pitches.dims[i], window_reach(window, i, window->output[i]));
     int64_t budget = k->target->l2_bytes / (has_light_weights(k, p) ? 16 : 2);
-    Dim lines = dim_div(dim(budget / 4 / window->stride[0]), p->pitches.dims[0]);
+    Dim lines =
+        dim_div(dim(budget / type_bytes(p->terms.staged) / window->stride[0]), p->pitches.dims[0]);
     /* Neighbouring blocks both stage the lines that they share. */
-    lines = k->target->favours_size ? dim(1) : dim_max(lines, window->size[0]);
+    lines = k->target->favours_size ? dim(last ? 1 : short_line) : dim_max(lines, window->size[0]);
     p->block_unit = shape_count(shape_remove(p->rows, 0));
     choose_panels(k, p, shape_count(p->rows), MAX_LOOSE_ROWS);
     p->blocks = choose_blocks(p->rows.dims[0], lines, tasks_a_block(p));
     choose_panels(k, p, dim_mul(p->blocks.longest, p->block_unit), MAX_LOOSE_ROWS);
-    p->staged_image =
-        kernel_reserve(k, dim_mul(window_reach(window, 0, p->blocks.longest), p->pitches.dims[0]));
+
+    /* The last step of a run, and the spare rows of a tile, may read past the end. */
+    Dim staged = dim_mul(window_reach(window, 0, p->blocks.longest), p->pitches.dims[0]);
+    if (has_even_rows(p))
+        staged = dim_madd(dim((p->tile.rows - 1) * window->stride[last]), p->channels, staged);
+    p->staged_left = scratch_reserve_elements(k, p->terms, dim_offset(staged, p->terms.count - 1));
+}
+
+/* The right factor, or its zero point, as [matrices, depth, columns]. */
+static Value as_matrices(Graph *g, const Product *p, Value v, Dim depth)
+{
+    if (p->window)
+        return t_move_axis(g, t_reshape(g, v, SHAPE(depth, p->groups, p->columns)), 1, 0);
+    Dim count = shape_count(shape_part(v->shape, 0, v->shape.rank - 2));
+    return t_reshape(g, v, SHAPE(count, depth, p->columns));
+}
+
+/* One i32 for each column, in the order of the panels. */
+static Value pack_columns(Graph *g, const Product *p, Value row)
+{
+    Tile tile = p->tile;
+    tile.terms.count = 1;
+    return pack_panels(g, row, tile);
+}
+
+/* Pads each run with the zero point, and moves the weights into the range of an i8. */
+static Value as_signed_bytes(Kernel *k, Product *p, Value matrices)
+{
+    Graph *g = k->group->graph;
+    Shape row = p->right->shape;
+    for (int axis = p->window ? 0 : row.rank - 2; axis < row.rank - 1; axis++)
+        row.dims[axis] = dim(1);
+    Value zeros = as_matrices(g, p, t_broadcast(g, k->anchor->operands[3], row), dim(1));
+    Dim padded = dim_scale(terms_padded_steps(p->terms, p->run), p->terms.count);
+    Shape runs = SHAPE(matrices->shape.dims[0], shape_count(runs_of(p)), p->run, p->columns);
+    Value parts[] = {
+        t_reshape(g, matrices, runs),
+        t_broadcast(g, t_insert_axis(g, zeros, 1), shape_with(runs, 2, dim_sub(padded, p->run)))};
+    matrices = t_reshape(g, t_concat(g, parts, COUNT_OF(parts), 2),
+                         shape_with(matrices->shape, 1, dim_mul(runs.dims[1], padded)));
+
+    int shift = weights_shift(k->anchor);
+    matrices = t_binary(g, OP_XOR, matrices, t_number(g, matrices->type, shift));
+    matrices = t_bitcast(g, matrices, TYPE_I8);
+    if (!t_is_number(k->anchor->operands[3], shift))
+        p->column_offsets =
+            pack_columns(g, p, t_sub(g, t_number(g, TYPE_I32, shift), t_cast(g, zeros, TYPE_I32)));
+    if (p->terms.count == WORD_BYTES) {
+        Value zero = t_number(g, TYPE_I8, 0);
+        Value ones =
+            t_broadcast(g, t_number(g, TYPE_I8, 1), SHAPE(dim(1), matrices->shape.dims[1]));
+        p->column_sums = pack_columns(g, p, t_integer_matmul(g, ones, matrices, zero, zero));
+    }
+    return matrices;
 }
 
 static void plan_weights(Kernel *k, Product *p)
 {
     Graph *g = k->group->graph;
-    if (!p->right->is_known) {
-        p->staged_panel = kernel_reserve(k, dim_scale(p->depth, p->tile.columns));
-        return;
+    if (has_packable_weights(k->anchor)) {
+        g->origin = p->right->origin;
+        Value matrices = as_matrices(g, p, p->right, p->depth);
+        if (terms_are_integers(p->terms))
+            matrices = as_signed_bytes(k, p, matrices);
+        p->packed = pack_panels(g, matrices, p->tile);
+        weights_inherit(k->lowering, p->packed, p->right);
+        Dim tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), dim(p->tile.rows));
+        p->is_widened = pays_to_widen(k, p->packed, p->tile, p->steps, tiles);
     }
-    Dim count = shape_count(shape_part(p->right->shape, 0, p->right->shape.rank - 2));
-    g->origin = p->right->origin;
-    Value matrices =
-        p->window
-            ? t_move_axis(g, t_reshape(g, p->right, SHAPE(p->depth, p->groups, p->columns)), 1, 0)
-            : t_reshape(g, p->right, SHAPE(count, p->depth, p->columns));
-    p->packed = pack_panels(g, matrices, p->tile);
-    weights_inherit(k->lowering, p->packed, p->right);
-    Dim tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), dim(p->tile.rows));
-    p->is_widened = pays_to_widen(k, p->packed, p->tile, p->depth, tiles);
-    if (p->is_widened)
-        p->staged_panel = kernel_reserve(k, dim_scale(p->depth, p->tile.columns));
+    if (!p->packed || p->is_widened)
+        p->staged_panel = kernel_reserve(k, dim_scale(p->steps, p->tile.columns));
+}
+
+/* Copies the channels from `first` on, of the pixel or the row at `source`. */
+static void stage_channels(Kernel *k, const Product *p, Shape source, Dim first, Dim to)
+{
+    int width = lanes_for(p->channels, kernel_lanes(k));
+    /* Without vectors, the loop would be half of the work. */
+    int unroll = width == 1 && dim_is(dim_mod(p->channels, dim(4)), 0) ? 4 : 1;
+    K_FOR_LANES(k->b, lanes, dim_div(p->channels, dim(unroll)), width) {
+        for (int i = 0; i < unroll; i++) {
+            Dim channel = dim_madd(lanes.index, dim(unroll), dim(i));
+            Shape position = shape_insert(source, source.rank, dim_add(first, channel));
+            lanes_store(k->b, k->scratch, dim_add(to, channel), lanes,
+                        read_to_stage(k, p->terms, position, lanes));
+        }
+    }
 }
 
 /* Copies the input from `origin` on, along the axes after those that `source` already has. */
@@ -144,13 +257,7 @@ static void stage_image(Kernel *k, const Product *p, Shape origin, Shape spans, 
     Builder *b = k->b;
     int axis = source.rank - 1;
     if (axis == p->window->rank) {
-        int width = lanes_for(p->channels, kernel_lanes(k));
-        K_FOR_LANES(b, lanes, p->channels, width) {
-            Shape position =
-                shape_insert(source, source.rank, dim_add(origin.dims[axis], lanes.index));
-            lanes_store(b, k->scratch, dim_add(to, lanes.index), lanes,
-                        kernel_read(k, p->left, position, lanes));
-        }
+        stage_channels(k, p, source, origin.dims[axis], to);
         return;
     }
     Dim pitch = p->pitches.dims[axis], span = spans.dims[axis], start = origin.dims[axis], begin,
@@ -158,11 +265,12 @@ static void stage_image(Kernel *k, const Product *p, Shape origin, Shape spans, 
     k_let_dim(b, &begin, "begin", dim_clamp(dim_scale(start, -1), dim(0), span));
     k_let_dim(b, &end, "end",
               dim_clamp(dim_sub(p->left->shape.dims[axis + 1], start), begin, span));
-    zero_scratch(k, to, dim_mul(begin, pitch));
+    scratch_fill(k, to, dim_mul(begin, pitch), staged_zero(k, p->terms));
     K_FOR_RANGE(b, i, begin, end)
         stage_image(k, p, origin, spans, shape_insert(source, source.rank, dim_add(start, i)),
                     dim_madd(i, pitch, to));
-    zero_scratch(k, dim_madd(end, pitch, to), dim_mul(dim_max(dim_sub(span, end), dim(0)), pitch));
+    scratch_fill(k, dim_madd(end, pitch, to), dim_mul(dim_max(dim_sub(span, end), dim(0)), pitch),
+                 staged_zero(k, p->terms));
 }
 
 static void stage_lines(Kernel *k, const Product *p, const Work *work, Dim first, Dim lines)
@@ -173,41 +281,85 @@ static void stage_lines(Kernel *k, const Product *p, const Work *work, Dim first
         shape_push(&spans, window_reach(p->window, i, i ? p->window->output[i] : lines));
     }
     shape_push(&origin, dim_mul(work->group, p->channels));
-    stage_image(k, p, origin, spans, work->outer, p->staged_image);
+    stage_image(k, p, origin, spans, work->outer, p->staged_left);
 }
 
-static Panel find_panel(Kernel *k, const Product *p, const Work *work, const TilePlace *place)
+/* Where a row lies in the left factor, if that is not an image to stage. */
+static Shape row_position(const Product *p, const Work *work, Dim row)
 {
-    Shape right = p->right->shape;
-    Shape batch =
-        p->window ? SCALAR_SHAPE : shape_join(work->outer, shape_filled(p->rows.rank - 1, dim(0)));
-    if (!p->packed) {
-        Columns columns = {p->right, batch, shape_part(right, batch.rank, right.rank - 1),
-                           place->first_column, place->column_count};
-        stage_panel(k, &columns, p->tile, p->staged_panel);
-        return (Panel){.start = p->staged_panel};
-    }
+    Shape position = shape_join(work->outer, shape_delinearize(p->rows, row));
+    for (int axis = 0; p->window && axis < p->window->rank; axis++)
+        position.dims[axis + 1] = window_source(p->window, axis, position.dims[axis + 1], dim(0));
+    return position;
+}
+
+/* The block's last tile may reach past the last row. */
+static void stage_rows(Kernel *k, const Product *p, const Work *work)
+{
+    Dim count = dim_min(work->row_count, dim_sub(shape_count(p->rows), work->first_row));
+    K_FOR(k->b, row, count)
+        stage_channels(k, p, row_position(p, work, dim_add(work->first_row, row)),
+                       dim_mul(work->group, p->channels),
+                       dim_madd(row, p->pitches.dims[0], p->staged_left));
+}
+
+static Shape batch_of(const Product *p, const Work *work)
+{
+    return p->window ? SCALAR_SHAPE
+                     : shape_join(work->outer, shape_filled(p->rows.rank - 1, dim(0)));
+}
+
+static Dim panel_number(const Product *p, const Work *work)
+{
+    Shape right = p->right->shape, batch = batch_of(p, work);
     Dim matrix = work->group;
     for (int i = 0; i < batch.rank; i++)
         matrix = dim_is(right.dims[i], 1) ? matrix : dim_madd(matrix, right.dims[i], batch.dims[i]);
-    Dim number = dim_madd(matrix, p->panels, work->panel);
-    Panel panel = {p->packed, dim_mul(number, dim_scale(p->depth, p->tile.columns))};
-    return p->is_widened ? widen_panel(k, &panel, p->tile, p->depth, p->staged_panel) : panel;
+    return dim_madd(matrix, p->panels, work->panel);
 }
 
-static void multiply_in_place(Kernel *k, const Product *p, const Work *work, const TilePlace *place,
-                              const Sums *sums, const Panel *panel)
+/* One vector of what pack_columns gave. */
+static Expr read_columns(Kernel *k, const Product *p, const Work *work, Value packed, int vector)
 {
-    LeftRows left = {.value = p->left};
+    Tile tile = p->tile;
+    Dim first =
+        dim_madd(panel_number(p, work), dim(tile.columns), dim((int64_t)vector * tile.lanes));
+    Lanes lanes = lanes_at(k->b, first, tile.lanes, dim(tile.lanes));
+    return kernel_read(k, packed, SHAPE(lanes.index), lanes);
+}
+
+static void find_packed_panel(Kernel *k, const Product *p, const Work *work, Panel *panel)
+{
+    *panel = panel_after((Panel){p->packed}, p->tile, dim_mul(panel_number(p, work), p->steps));
+    for (int j = 0; p->column_offsets && j < p->tile.vectors; j++)
+        k_let(k->b, &panel->offsets[j], "offset", read_columns(k, p, work, p->column_offsets, j));
+}
+
+static void stage_right(Kernel *k, const Product *p, const Work *work, const TilePlace *place)
+{
+    Shape right = p->right->shape, batch = batch_of(p, work);
+    Columns columns = {p->right, batch, shape_part(right, batch.rank, right.rank - 1),
+                       place->first_column, place->column_count};
+    if (terms_are_integers(p->terms))
+        stage_integer_panel(k, &columns, p->tile, p->run, p->staged_panel);
+    else
+        stage_panel(k, &columns, p->tile, p->staged_panel);
+}
+
+static void multiply_rows(Kernel *k, const Product *p, const Work *work, const TilePlace *place,
+                          const Sums *sums, const Panel *panel)
+{
+    LeftRows left = {.value = terms_are_integers(p->terms) ? NULL : p->left};
     for (int i = 0; i < p->tile.rows; i++) {
-        Shape position = shape_join(work->outer, shape_delinearize(p->rows, tile_row(place, i)));
-        for (int axis = 0; p->window && axis < p->window->rank; axis++)
-            position.dims[axis + 1] =
-                window_source(p->window, axis, position.dims[axis + 1], dim(0));
-        left.position[i] = position;
-        left.start[i] = dim_mul(work->group, p->channels);
+        if (left.value) {
+            left.position[i] = row_position(p, work, tile_row(place, i));
+            left.start[i] = dim_mul(work->group, p->channels);
+        } else {
+            Dim row = dim_offset(dim_sub(place->first_row, work->first_row), i);
+            left.start[i] = dim_madd(row, p->pitches.dims[0], p->staged_left);
+        }
     }
-    sums_multiply(k, sums, &left, panel, p->depth);
+    sums_multiply(k, sums, &left, panel, terms_steps(p->terms, p->run));
 }
 
 static Dim staged_offset(const Product *p, Shape position, const int64_t *steps)
@@ -218,30 +370,29 @@ static Dim staged_offset(const Product *p, Shape position, const int64_t *steps)
     return offset;
 }
 
+static Shape staged_pixel(const Product *p, const Work *work, const TilePlace *place, int i)
+{
+    if (!has_even_rows(p))
+        return shape_delinearize(p->rows, dim_sub(tile_row(place, i), work->first_row));
+    Dim along = dim_offset(dim_sub(place->first_row, work->first_row), i);
+    return shape_with(shape_filled(p->rows.rank, dim(0)), p->rows.rank - 1, along);
+}
+
 static void multiply_staged(Kernel *k, const Product *p, const Work *work, const TilePlace *place,
-                            const Sums *sums, Panel panel)
+                            const Sums *sums, const Panel *panel)
 {
     const Window *window = p->window;
-    int last = window->rank - 1;
-    Shape taps = window_size(window);
-    Dim run = p->channels, starts[MAX_TILE_ROWS];
-    if (window->dilation[last] == 1) {
-        run = dim_mul(run, taps.dims[last]);
-        taps.dims[last] = dim(1);
-    }
-    for (int i = 0; i < p->tile.rows; i++) {
-        Shape pixel = shape_delinearize(p->rows, dim_sub(tile_row(place, i), work->first_row));
-        starts[i] = dim_add(p->staged_image, staged_offset(p, pixel, window->stride));
-    }
+    Shape taps = runs_of(p);
     K_FOR(k->b, tap, shape_count(taps)) {
+        Dim start = dim_add(p->staged_left,
+                            staged_offset(p, shape_delinearize(taps, tap), window->dilation));
         LeftRows left = {0};
         for (int i = 0; i < p->tile.rows; i++)
-            left.start[i] = dim_add(
-                starts[i], staged_offset(p, shape_delinearize(taps, tap), window->dilation));
-        Panel part = panel;
-        part.start = dim_madd(dim_mul(tap, run), dim(p->tile.columns), panel.start);
-        part.ahead = dim_madd(dim_mul(tap, run), panel.ahead_step, panel.ahead);
-        sums_multiply(k, sums, &left, &part, run);
+            left.start[i] =
+                dim_add(start, staged_offset(p, staged_pixel(p, work, place, i), window->stride));
+        Panel part =
+            panel_after(*panel, p->tile, dim_mul(tap, terms_padded_steps(p->terms, p->run)));
+        sums_multiply(k, sums, &left, &part, terms_steps(p->terms, p->run));
     }
 }
 
@@ -254,7 +405,18 @@ static void multiply_block(Kernel *k, const Product *p, const Work *work)
                        .rows = p->rows,
                        .first_column = dim_madd(work->group, p->columns, column),
                        .column_count = dim_min(dim_sub(p->columns, column), dim(tile.columns))};
-    Panel panel = find_panel(k, p, work, &place);
+    Panel packed = {0}, panel = {.start = p->staged_panel};
+    if (p->packed) {
+        find_packed_panel(k, p, work, &packed);
+        panel = p->is_widened ? widen_panel(k, &packed, tile, p->steps, p->staged_panel) : packed;
+    } else {
+        stage_right(k, p, work, &place);
+    }
+    Expr starts[MAX_TILE_VECTORS];
+    for (int j = 0; p->column_sums && j < tile.vectors; j++)
+        k_let(b, &starts[j], "start",
+              k_mul(b, read_columns(k, p, work, p->column_sums, j),
+                    k_unary(b, K_NEG, staged_zero(k, p->terms))));
     bool is_whole =
         dim_is(dim_mod(p->is_staged ? work->row_count : shape_count(p->rows), height), 0);
     Dim most_tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), height);
@@ -264,14 +426,11 @@ static void multiply_block(Kernel *k, const Product *p, const Work *work)
         Dim end = p->is_staged ? dim_add(work->first_row, work->row_count) : shape_count(p->rows);
         k_let_dim(b, &place.row_count, "rows",
                   is_whole ? height : dim_clamp(dim_sub(end, place.first_row), dim(1), height));
-        if (panel.packed && !has_light_weights(k, p))
-            prefetch_next(&panel, tile, p->depth, number, dim_typical(most_tiles));
+        if (p->packed && !has_light_weights(k, p))
+            panel.ahead = prefetch_next(&packed, tile, p->steps, number, dim_typical(most_tiles));
         Sums sums;
-        sums_begin(b, &sums, tile);
-        if (p->is_staged)
-            multiply_staged(k, p, work, &place, &sums, panel);
-        else
-            multiply_in_place(k, p, work, &place, &sums, &panel);
+        sums_begin(b, &sums, tile, p->column_sums ? starts : NULL);
+        (p->is_staged ? multiply_staged : multiply_rows)(k, p, work, &place, &sums, &panel);
         sums_write(k, &sums, &place);
     }
 }
@@ -279,27 +438,41 @@ static void multiply_block(Kernel *k, const Product *p, const Work *work)
 void schedule_product(Kernel *k)
 {
     Builder *b = k->b;
-    Product p = describe(k->anchor);
+    Product p = describe(k);
+    if (terms_are_integers(p.terms)) {
+        kernel_open_scratch(k, p.terms.staged);
+        k->lowering->program->uses_dots |= p.terms.count > 1;
+    }
     if (p.is_staged)
         plan_lines(k, &p);
     else
         plan_rows(k, &p);
     plan_weights(k, &p);
-    k->description = arena_format(k_arena(b), "%s %dx%d", primitive_name(k->anchor->primitive),
-                                  p.tile.rows, p.tile.columns);
+    k->description =
+        arena_format(k_arena(b), "%s%s %dx%d", terms_are_integers(p.terms) ? "integer " : "",
+                     primitive_name(k->anchor->primitive), p.tile.rows, p.tile.columns);
     k->multiply_adds = dim_mul(shape_count(k->anchor->shape), p.depth);
     /* Reading a weight takes as long as using it a few times. */
-    k->cycles =
-        dim_div(dim_madd(shape_count(p.right->shape), dim(4), k->multiply_adds), dim(p.tile.lanes));
+    k->cycles = dim_div(dim_madd(shape_count(p.right->shape), dim(4), k->multiply_adds),
+                        dim((int64_t)p.tile.lanes * p.terms.count));
 
-    K_FOR_TASKS(k, task, SHAPE(shape_count(p.outer), p.groups, p.blocks.count, p.panels)) {
+    /* Without threads there is no need for small tasks, and each costs divisions. */
+    Dim shared = k->target->has_threads ? p.panels : dim(1);
+    K_FOR_TASKS(k, task, SHAPE(shape_count(p.outer), p.groups, p.blocks.count, shared)) {
         Dim first, count;
         block_bounds(b, &p.blocks, task.dims[2], &first, &count);
-        Work work = {shape_delinearize(p.outer, task.dims[0]), task.dims[1], task.dims[3],
-                     dim_mul(first, p.block_unit), dim_mul(count, p.block_unit)};
-        if (p.is_staged)
-            K_IF(b, begins_block(b, work.panel))
+        Work work = {shape_delinearize(p.outer, task.dims[0]), task.dims[1],
+                     .first_row = dim_mul(first, p.block_unit),
+                     .row_count = dim_mul(count, p.block_unit)};
+        K_IF(b, begins_block(b, task.dims[3])) {
+            if (p.is_staged)
                 stage_lines(k, &p, &work, first, count);
-        multiply_block(k, &p, &work);
+            else if (terms_are_integers(p.terms))
+                stage_rows(k, &p, &work);
+        }
+        K_FOR(b, panel, k->target->has_threads ? dim(1) : p.panels) {
+            work.panel = dim_add(task.dims[3], panel);
+            multiply_block(k, &p, &work);
+        }
     }
 }

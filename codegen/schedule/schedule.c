@@ -1,13 +1,17 @@
 #include "codegen/schedule/schedule.h"
 
 #include "codegen/schedule/window.h"
+#include "ir/tensor.h"
 
 static bool can_tune(const Kernel *k)
 {
     for (int i = 0; i < k->anchor->operand_count; i++)
         if (dim_is(shape_count(k->anchor->operands[i]->shape), 0))
             return false;
-    return k->anchor->type == TYPE_F32 && !k->target->is_gpu;
+    Type type = k->anchor->type;
+    bool pools_bytes =
+        k->anchor->primitive == T_POOL && type_is_integer(type) && type_bits(type) == 8;
+    return (type == TYPE_F32 || is_integer_product(k->anchor) || pools_bytes) && !k->target->is_gpu;
 }
 
 static bool can_slide(const Kernel *k)

@@ -28,7 +28,9 @@ static int choose_run(const Kernel *k, const Window *window)
 {
     const int tail_instructions = 160, short_run = 8;
     int axis = window->rank - 1;
-    int64_t most = k->target->registers - (is_conv(k) ? window->size[axis].constant : 0) - 3;
+    bool is_integer = !type_is_float(k->anchor->type) && k->target->integer_registers;
+    int registers = is_integer ? k->target->integer_registers + 2 : k->target->registers;
+    int64_t most = registers - (is_conv(k) ? window->size[axis].constant : 0) - 3;
     int64_t width = dim_typical(window->output[axis]);
     int64_t limit =
         width <= MAX_RUN && k->group->tail_cost * MAX_RUN < tail_instructions ? MAX_RUN : short_run;
@@ -80,9 +82,9 @@ static void slide_line(Kernel *k, const Slide *slide, Shape source, Shape tap)
     Dim channel = dim_div(column, dim_div(shape_last(k->anchor->shape), shape_last(input->shape)));
     Expr x, *weights = ARENA_ARRAY(k_arena(b), Expr, taps);
     for (int t = 0; is_conv(k) && t < taps; t++)
-        k_let(b, &weights[t], "w",
-              kernel_read(k, k->anchor->operands[1], shape_join(tap, SHAPE(dim(t), dim(0), column)),
-                          slide->lanes));
+        k_let(
+            b, &weights[t], "w",
+            kernel_read_factor(k, 1, shape_join(tap, SHAPE(dim(t), dim(0), column)), slide->lanes));
 
     Dim start = window_source(slide->window, slide->axis, slide->first, dim(0));
     Dim extent = input->shape.dims[slide->axis + 1];
@@ -90,9 +92,9 @@ static void slide_line(Kernel *k, const Slide *slide, Shape source, Shape tap)
         Dim position = dim_offset(start, at);
         K_IF(b, slide->is_inside ? k_integer(b, TYPE_BOOL, 1) : is_inside(b, position, extent)) {
             k_let(b, &x, "x",
-                  kernel_read(k, input,
-                              shape_join(source, SHAPE(position, is_conv(k) ? channel : column)),
-                              slide->lanes));
+                  kernel_read_factor(
+                      k, 0, shape_join(source, SHAPE(position, is_conv(k) ? channel : column)),
+                      slide->lanes));
             use_input(k, slide, at, x, weights);
         }
     }
@@ -116,13 +118,13 @@ static void compute_run(Kernel *k, Slide *slide)
 {
     Builder *b = k->b;
     Dim channels = shape_last(k->anchor->shape), width = slide->window->output[slide->axis];
-    Scalar start = scalar_identity(is_conv(k) ? OP_ADD : k->anchor->attributes.op, TYPE_F32);
+    Scalar start = scalar_identity(is_conv(k) ? OP_ADD : k->anchor->attributes.op, k->anchor->type);
     int most_lanes = lanes_for(channels, kernel_lanes(k));
     K_FOR_LANES(b, lanes, channels, most_lanes) {
         slide->lanes = lanes;
         for (int i = 0; i < slide->run; i++)
             k_declare(b, &slide->totals[i], "total",
-                      k_constant(b, (KType){TYPE_F32, lanes.count}, start));
+                      k_constant(b, (KType){register_type(k->anchor->type), lanes.count}, start));
         slide_lines(k, slide, slide->line, SCALAR_SHAPE);
         for (int i = 0; i < slide->run; i++) {
             Dim output = dim_offset(slide->first, i);
@@ -140,7 +142,8 @@ void schedule_sliding(Kernel *k)
     int axis = slide.axis;
     Dim terms = dim_mul(shape_count(k->anchor->shape), shape_count(window_size(window)));
     k->description =
-        arena_format(k_arena(k->b), "%s 1x%d", is_conv(k) ? "depthwise" : "pool", slide.run);
+        arena_format(k_arena(k->b), "%s%s 1x%d", type_is_float(k->anchor->type) ? "" : "integer ",
+                     is_conv(k) ? "depthwise" : "pool", slide.run);
     k->multiply_adds = is_conv(k) ? terms : dim(0);
     k->cycles = dim_div(dim_scale(terms, 2), dim(kernel_lanes(k)));
 

@@ -1,8 +1,5 @@
 #include "codegen/schedule/tile.h"
 
-#include "codegen/schedule/weights.h"
-#include "ir/tensor.h"
-
 static int64_t larger(int64_t a, int64_t b)
 {
     return a > b ? a : b;
@@ -38,17 +35,39 @@ static int64_t tile_cost(const Target *target, Tile tile, int64_t depth, bool is
     return depth * step + 4 * (20 + 4 * (int64_t)tile.rows + (is_ragged ? 5 : 3) * sums);
 }
 
+/* The same in instructions, where each of a small CPU's takes as long as any other. */
+static int64_t scalar_integer_cost(Tile tile, int64_t depth)
+{
+    const int64_t loop = 2, a_tile = 16, a_row = 4;
+    int64_t sums = (int64_t)tile.rows * tile.vectors;
+    int64_t two_steps = 2 * (sums + tile.rows) + (tile.terms.count + 1) * tile.vectors + loop;
+    return 4 * (depth * two_steps / 2 + a_tile + a_row * tile.rows + sums);
+}
+
+static bool is_scalar_integer(Tile tile)
+{
+    return tile.lanes == 1 && terms_are_integers(tile.terms);
+}
+
 static bool fits_registers(const Target *target, Tile tile)
 {
     int panel_row = tile.rows == 1 ? 1 : tile.vectors;
-    int product = !target->has_fma || target->is_exact;
-    return tile.rows * tile.vectors + panel_row + 1 + product <= target->registers;
+    int sums = tile.rows * tile.vectors;
+    /* A word of packed pairs lasts for two steps. */
+    if (is_scalar_integer(tile) && target->integer_registers)
+        return sums + tile.terms.count * panel_row + (tile.rows == 1 ? 2 : 1) <=
+               target->integer_registers;
+    bool is_fused = terms_are_integers(tile.terms) ? tile.terms.count == WORD_BYTES
+                                                   : target->has_fma && !target->is_exact;
+    return sums + panel_row + 1 + !is_fused <= target->registers;
 }
 
 Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int most_rows)
 {
     int64_t m = typical_extent(rows), n = typical_extent(columns);
-    Tile best = {.cycles = INT64_MAX}, tile = {.lanes = lanes_for(columns, kernel_lanes(k))};
+    Tile best = {.cycles = INT64_MAX}, tile = {.terms = choose_terms(k)};
+    tile.lanes = tile.terms.count > 1 ? kernel_lanes(k) : lanes_for(columns, kernel_lanes(k));
+    int64_t steps = typical_extent(terms_steps(tile.terms, depth));
     /* Sizes known only at run time fit no tile better than another. */
     const int64_t any_tile_divides = 1680;
     m = dim_is_constant(rows) ? m : m * any_tile_divides;
@@ -58,8 +77,12 @@ Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int most_row
         for (tile.rows = 1; tile.rows <= most_rows && fits_registers(k->target, tile);
              tile.rows++) {
             bool is_ragged = panels > 1 && n % tile.columns;
-            tile.cycles = parts(m, tile.rows) * panels *
-                          tile_cost(k->target, tile, typical_extent(depth), is_ragged) / 4;
+            /* Its sums would go through the scratch, which is scarce. */
+            if (is_ragged && is_scalar_integer(tile))
+                break;
+            int64_t cost = is_scalar_integer(tile) ? scalar_integer_cost(tile, steps)
+                                                   : tile_cost(k->target, tile, steps, is_ragged);
+            tile.cycles = parts(m, tile.rows) * panels * cost / 4;
             if (tile.cycles < best.cycles)
                 best = tile;
         }
@@ -94,98 +117,22 @@ Expr begins_block(Builder *b, Dim part)
     return k_binary(b, K_OR, is_first_part, k_is_first_task(b));
 }
 
-Value pack_panels(Graph *g, Value matrices, Tile tile)
+void sums_begin(Builder *b, Sums *sums, Tile tile, const Expr *starts)
 {
-    const Dim *dims = matrices->shape.dims;
-    Dim panels = dim_ceil_div(dims[2], dim(tile.columns));
-    Dim spare = dim_sub(dim_scale(panels, tile.columns), dims[2]);
-    g->origin = matrices->origin;
-    Value packed = t_pad(g, matrices, shape_filled(3, dim(0)), SHAPE(dim(0), dim(0), spare),
-                         t_number(g, TYPE_F32, 0));
-    packed = t_reshape(g, packed, SHAPE(dims[0], dims[1], panels, dim(tile.columns)));
-    packed = t_transpose(g, packed, PERMUTATION(0, 2, 1, 3));
-    return t_reshape(g, packed, SHAPE(shape_count(packed->shape)));
-}
-
-void prefetch_next(Panel *panel, Tile tile, Dim depth, Dim number, int64_t tiles)
-{
-    const int64_t line = 16;
-    int64_t step = parts(tile.columns, larger(tiles, 1));
-    panel->ahead_step = dim(step < line ? step : line);
-    panel->ahead =
-        dim_madd(depth, dim_madd(number, panel->ahead_step, dim(tile.columns)), panel->start);
-}
-
-void zero_scratch(Kernel *k, Dim start, Dim count)
-{
-    int width = lanes_for(count, k->target->lanes);
-    K_FOR_LANES(k->b, lanes, count, width)
-        lanes_store(k->b, k->scratch, dim_add(start, lanes.index), lanes,
-                    k_number(k->b, TYPE_F32, 0));
-}
-
-void stage_panel(Kernel *k, const Columns *source, Tile tile, Dim start)
-{
-    Builder *b = k->b;
-    Dim depth = shape_count(source->depth);
-    K_IF(b, k_dim_less(b, source->count, dim(tile.columns)))
-        zero_scratch(k, start, dim_scale(depth, tile.columns));
-    K_FOR_LANES(b, lanes, source->count, tile.lanes) {
-        K_FOR(b, i, depth) {
-            Shape position = shape_join(source->outer, shape_delinearize(source->depth, i));
-            shape_push(&position, dim_add(source->first, lanes.index));
-            Expr elements =
-                kernel_read(k, source->value, broadcast_position(source->value, position), lanes);
-            lanes_store(b, k->scratch, dim_madd(i, dim(tile.columns), dim_add(start, lanes.index)),
-                        lanes, elements);
-        }
-    }
-}
-
-void sums_begin(Builder *b, Sums *sums, Tile tile)
-{
+    Expr zero = k_number(b, register_type(tile.terms.staged), 0);
     sums->tile = tile;
     for (int i = 0; i < tile.rows; i++)
         for (int j = 0; j < tile.vectors; j++)
-            k_declare(b, &sums->at[i][j], "sum", k_splat(b, k_number(b, TYPE_F32, 0), tile.lanes));
+            k_declare(b, &sums->at[i][j], "sum", k_splat(b, starts ? starts[j] : zero, tile.lanes));
 }
 
-static Expr left_element(Kernel *k, const LeftRows *left, int row, Dim step)
+static Expr left_word(Kernel *k, const LeftRows *left, Terms terms, int row, Dim step)
 {
-    Dim index = dim_add(left->start[row], step);
+    Dim index = dim_madd(step, dim(terms.count), left->start[row]);
     if (!left->value)
-        return k_load(k->b, k->scratch, index, 1);
+        return (terms.count > 1 ? k_load_words : k_load)(k->b, k->scratch, index, 1);
     Shape position = shape_insert(left->position[row], left->position[row].rank, index);
     return kernel_read(k, left->value, broadcast_position(left->value, position), ONE_LANE);
-}
-
-Expr panel_vector(Kernel *k, const Panel *panel, Tile tile, int vector, Dim step)
-{
-    Dim index =
-        dim_madd(step, dim(tile.columns), dim_offset(panel->start, (int64_t)vector * tile.lanes));
-    if (!panel->packed)
-        return k_load(k->b, k->scratch, index, tile.lanes);
-    Lanes lanes = lanes_at(k->b, index, tile.lanes, dim(tile.lanes));
-    return k_splat(k->b, kernel_read(k, panel->packed, SHAPE(lanes.index), lanes), tile.lanes);
-}
-
-bool pays_to_widen(const Kernel *k, Value packed, Tile tile, Dim depth, Dim tiles)
-{
-    const int64_t least_tiles = 3;
-    return !k->target->favours_size && dim_typical(tiles) >= least_tiles &&
-           depth.constant * tile.columns * 4 <= k->target->l2_bytes / 2 &&
-           weights_are_dear(k, packed);
-}
-
-Panel widen_panel(Kernel *k, const Panel *panel, Tile tile, Dim depth, Dim start)
-{
-    K_FOR(k->b, step, depth) {
-        Dim row = dim_madd(step, dim(tile.columns), start);
-        for (int j = 0; j < tile.vectors; j++)
-            k_store(k->b, k->scratch, dim_offset(row, (int64_t)j * tile.lanes),
-                    panel_vector(k, panel, tile, j, step));
-    }
-    return (Panel){.start = start};
 }
 
 static void multiply_step(Kernel *k, const Sums *sums, const LeftRows *left, const Panel *panel,
@@ -197,40 +144,48 @@ static void multiply_step(Kernel *k, const Sums *sums, const LeftRows *left, con
     for (int j = 0; j < tile.vectors; j++)
         k_let(b, &w[j], "w", panel_vector(k, panel, tile, j, step));
     for (int i = 0; i < tile.rows; i++) {
-        k_let(b, &x, "x", k_splat(b, left_element(k, left, i, step), tile.lanes));
+        k_let(b, &x, "x", k_splat(b, left_word(k, left, tile.terms, i, step), tile.lanes));
         for (int j = 0; j < tile.vectors; j++)
-            k_set(b, sums->at[i][j], k_madd(b, x, w[j], k_get(b, sums->at[i][j])));
+            k_set(b, sums->at[i][j],
+                  terms_multiply(b, tile.terms, x, w[j], k_get(b, sums->at[i][j])));
     }
 }
 
 /* One row of scalar sums is so little work that the loop around it would be a good part. */
-static int steps_a_trip(const Target *target, Tile tile)
+static int steps_a_trip(const Target *target, Tile tile, const Panel *panel)
 {
-    return target->lanes == 1 && tile.rows == 1 ? 4 : target->unroll;
+    if (target->lanes == 1 && tile.rows == 1)
+        return 4;
+    if (tile.terms.count != 2)
+        return target->unroll;
+    /* A word of packed pairs holds two steps. Otherwise LLVM would mix steps, and spill. */
+    return panel->packed ? 2 : 1;
 }
 
-void sums_multiply(Kernel *k, const Sums *sums, const LeftRows *left, const Panel *panel, Dim depth)
+void sums_multiply(Kernel *k, const Sums *sums, const LeftRows *left, const Panel *panel, Dim steps)
 {
-    int unroll = steps_a_trip(k->target, sums->tile);
-    Dim trips = dim_div(depth, dim(unroll));
+    int unroll = steps_a_trip(k->target, sums->tile, panel);
+    Dim trips = dim_div(steps, dim(unroll)), rest = dim_mod(steps, dim(unroll));
     K_FOR(k->b, trip, trips) {
         Dim first = dim_scale(trip, unroll);
-        if (!dim_is(panel->ahead_step, 0))
-            kernel_prefetch(k, panel->packed, dim_madd(first, panel->ahead_step, panel->ahead));
+        if (panel->ahead.packed)
+            kernel_prefetch(k, panel->ahead.packed,
+                            dim_madd(first, panel->ahead.stride, panel->ahead.start));
         for (int i = 0; i < unroll; i++)
             multiply_step(k, sums, left, panel, dim_offset(first, i));
     }
-    K_FOR(k->b, rest, dim_mod(depth, dim(unroll)))
-        multiply_step(k, sums, left, panel, dim_madd(trips, dim(unroll), rest));
+    for (int i = 0; i < unroll - 1; i++)
+        K_IF(k->b, k_dim_less(k->b, dim(i), rest))
+            multiply_step(k, sums, left, panel, dim_madd(trips, dim(unroll), dim(i)));
 }
 
 void sums_spill(Kernel *k, const Sums *sums, Dim start, Dim pitch)
 {
     for (int i = 0; i < sums->tile.rows; i++)
         for (int j = 0; j < sums->tile.vectors; j++)
-            k_store(k->b, k->scratch,
-                    dim_madd(dim(i), pitch, dim_offset(start, (int64_t)j * sums->tile.lanes)),
-                    k_get(k->b, sums->at[i][j]));
+            scratch_store(k,
+                          dim_madd(dim(i), pitch, dim_offset(start, (int64_t)j * sums->tile.lanes)),
+                          k_get(k->b, sums->at[i][j]));
 }
 
 Dim tile_row(const TilePlace *place, int i)
@@ -246,26 +201,51 @@ static Shape tile_position(const TilePlace *place, Dim row, Dim column)
     return position;
 }
 
+static Lanes vector_lanes(Builder *b, Tile tile, const TilePlace *place, int vector)
+{
+    Dim first = dim((int64_t)vector * tile.lanes);
+    return lanes_at(b, first, tile.lanes,
+                    dim_min(dim_sub(place->column_count, first), dim(tile.lanes)));
+}
+
+static Expr sum_in(Builder *b, const Sums *sums, int row, int vector, Lanes lanes)
+{
+    Expr sum = k_get(b, sums->at[row][vector]);
+    return lanes.count > 1 ? sum : k_lane(b, sum, 0);
+}
+
 /* Rows may repeat, and the root may overwrite the tail's input, so all tails precede all stores. */
 static void write_from_registers(Kernel *k, const Sums *sums, const TilePlace *place)
 {
     Builder *b = k->b;
     Tile tile = sums->tile;
-    int64_t columns = place->column_count.constant;
     Expr results[MAX_TILE_ROWS][MAX_TILE_VECTORS] = {0};
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < tile.rows; i++) {
-            for (int j = 0, first = 0; first < columns; j++, first += tile.lanes) {
-                Lanes lanes = lanes_at(b, dim(first), tile.lanes,
-                                       dim_min(dim(columns - first), dim(tile.lanes)));
+            for (int j = 0; j < parts(place->column_count.constant, tile.lanes); j++) {
+                Lanes lanes = vector_lanes(b, tile, place, j);
                 Shape position = tile_position(place, tile_row(place, i), lanes.index);
-                Expr sum = k_get(b, sums->at[i][j]);
                 if (pass)
                     kernel_store(k, position, lanes, results[i][j]);
                 else
-                    k_let(
-                        b, &results[i][j], "result",
-                        kernel_tail(k, position, lanes, lanes.count > 1 ? sum : k_lane(b, sum, 0)));
+                    k_let(b, &results[i][j], "result",
+                          kernel_tail(k, position, lanes, sum_in(b, sums, i, j, lanes)));
+            }
+        }
+    }
+}
+
+/* The spare rows of integers hold anything, and are skipped. */
+static void write_by_row(Kernel *k, const Sums *sums, const TilePlace *place)
+{
+    Builder *b = k->b;
+    Tile tile = sums->tile;
+    for (int i = 0; i < tile.rows; i++) {
+        K_IF(b, k_dim_less(b, dim(i), place->row_count)) {
+            for (int j = 0; j < parts(place->column_count.constant, tile.lanes); j++) {
+                Lanes lanes = vector_lanes(b, tile, place, j);
+                kernel_write(k, tile_position(place, dim_offset(place->first_row, i), lanes.index),
+                             lanes, sum_in(b, sums, i, j, lanes));
             }
         }
     }
@@ -279,9 +259,9 @@ static void write_through_scratch(Kernel *k, const Sums *sums, const TilePlace *
     sums_spill(k, sums, spill, dim(tile.columns));
     K_FOR(b, row, dim_min(place->row_count, dim(tile.rows))) {
         K_FOR_LANES(b, lanes, place->column_count, tile.lanes) {
-            Dim index = dim_madd(row, dim(tile.columns), dim_add(spill, lanes.index));
+            Dim index = dim_madd(row, dim(tile.columns), dim_add(spill, lanes_first(lanes)));
             kernel_write(k, tile_position(place, dim_add(place->first_row, row), lanes.index),
-                         lanes, lanes_load(b, k->scratch, index, lanes));
+                         lanes, scratch_load(k, index, lanes.count));
         }
     }
 }
@@ -295,7 +275,7 @@ void sums_write(Kernel *k, const Sums *sums, const TilePlace *place)
     if (dim_is_constant(place->column_count) &&
         k->group->tail_cost * tile.rows * tile.vectors <= most_instructions &&
         !kernel_count_scattered(k, tile_position(place, place->first_row, lanes.index), lanes))
-        write_from_registers(k, sums, place);
+        (terms_are_integers(tile.terms) ? write_by_row : write_from_registers)(k, sums, place);
     else
         write_through_scratch(k, sums, place);
 }

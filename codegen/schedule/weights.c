@@ -12,6 +12,7 @@
 #include "ir/evaluate.h"
 #include "ir/tensor.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -223,6 +224,40 @@ void weights_place_derived(Program *program)
         weights->offset = dim_round_up(dim(end), program->target.alignment).constant;
         program->derived_bytes = weights->offset + weights->byte_count - program->weight_bytes;
     }
+}
+
+bool weights_share_bytes(Value v)
+{
+    return v->is_known && CHAR_BIT / type_bits(v->type) > 1 &&
+           shape_count(v->shape).constant >= LEAST_ELEMENTS;
+}
+
+/* Vectors lie along the last axis, so any other that is long enough is better. */
+static int axis_to_share(Shape shape, int sharing)
+{
+    for (int axis = shape.rank - 2; axis >= 0; axis--)
+        if (shape.dims[axis].constant >= sharing)
+            return axis;
+    return shape.rank - 1;
+}
+
+Value weights_as_shared_bytes(Graph *g, Value v, int *axis)
+{
+    int bits = type_bits(v->type), sharing = CHAR_BIT / bits;
+    *axis = axis_to_share(v->shape, sharing);
+    Dim extent = v->shape.dims[*axis], count = dim_ceil_div(extent, dim(sharing));
+    Shape none = shape_filled(v->shape.rank, dim(0));
+    g->origin = v->origin;
+    Value parts = t_cast(g, t_bitcast(g, v, bits == 4 ? TYPE_U4 : TYPE_U2), TYPE_U8);
+    Value bytes = t_number(g, TYPE_U8, 0);
+    parts = t_pad(g, parts, none,
+                  shape_with(none, *axis, dim_sub(dim_scale(count, sharing), extent)), bytes);
+    for (int i = 0; i < sharing; i++) {
+        Value part = t_slice_axis(g, parts, *axis, dim(i), count, sharing);
+        part = t_binary(g, OP_SHIFT_LEFT, part, t_number(g, TYPE_U8, i * bits));
+        bytes = t_binary(g, OP_OR, part, bytes);
+    }
+    return bytes;
 }
 
 Type weights_element(const Lowering *lowering, const Storage *storage)

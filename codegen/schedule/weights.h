@@ -12,6 +12,11 @@ Value weights_derive(Lowering *lowering, Graph *g, Value product);
 /* Once all weights exist, gives the derived ones their offsets. */
 void weights_place_derived(Program *program);
 
+/* Large weights of 4 or 2 bits share bytes with their neighbours along one axis. */
+bool weights_share_bytes(Value v);
+/* Those bytes, the first neighbour lowest, and that axis. */
+Value weights_as_shared_bytes(Graph *g, Value v, int *axis);
+
 /* The element of the buffers that are bound to a storage, be it of weights or not. */
 Type weights_element(const Lowering *lowering, const Storage *storage);
 /* From what a load from such a buffer gives, to the register type. */

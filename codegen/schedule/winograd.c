@@ -73,8 +73,9 @@ int winograd_side(const Kernel *k)
     const int64_t least_channels = 8, most_squares = 1 << 16;
     const Window *window = k->anchor->attributes.window;
     Value filter = k->anchor->operands[1];
-    if (k->target->is_exact || k->target->favours_size || window->rank != 2 || !filter->is_known ||
-        k->anchor->attributes.number != 1 || filter->shape.dims[2].constant < least_channels)
+    if (k->anchor->type != TYPE_F32 || k->target->is_exact || k->target->favours_size ||
+        window->rank != 2 || !filter->is_known || k->anchor->attributes.number != 1 ||
+        filter->shape.dims[2].constant < least_channels)
         return 0;
     for (int i = 0; i < 2; i++)
         if (!dim_is(window->size[i], 3) || window->stride[i] != 1 || window->dilation[i] != 1)
@@ -351,9 +352,10 @@ static void multiply_points(Kernel *k, const Winograd *w, Value packed, Dim pane
                 left.start[i] = dim_madd(dim_offset(row, i), w->channels,
                                          dim_madd(point, w->input_pitch, w->inputs));
             if (panel.packed && shape_count(packed->shape).constant * 4 > k->target->l2_bytes / 4)
-                prefetch_next(&panel, tile, w->channels, t, dim_typical(w->blocks.longest));
+                panel.ahead =
+                    prefetch_next(&panel, tile, w->channels, t, dim_typical(w->blocks.longest));
             Sums sums;
-            sums_begin(k->b, &sums, tile);
+            sums_begin(k->b, &sums, tile, NULL);
             sums_multiply(k, &sums, &left, &panel, w->channels);
             sums_spill(
                 k, &sums,

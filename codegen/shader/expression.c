@@ -173,6 +173,11 @@ static Phrase print_operation(Shader *shader, Expr x, const Phrase *operands)
     case K_VARIABLE:
     case K_LOAD:
     case K_SHUFFLE:
+    case K_DOT_I16:
+    case K_DOT_I8:
+    case K_DOT_U8:
+    case K_EVEN_BYTES:
+    case K_ODD_BYTES:
         break;
     case K_SPLAT:
         return type.lanes == 1 ? operands[0] : construct(shader, type, operands[0]);

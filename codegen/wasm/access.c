@@ -21,8 +21,8 @@ static Code load_bytes(const WasmPrinter *printer, Location at, int bytes)
 Code wasm_print_load(WasmPrinter *printer, Access access, KType type)
 {
     Location at = wasm_location(printer, access);
-    int bytes = type_bytes(access.buffer->element);
-    bool is_signed = type_class(access.buffer->element) == CLASS_SIGNED;
+    int bytes = type_bytes(access_element(access));
+    bool is_signed = type_class(access_element(access)) == CLASS_SIGNED;
     if (type.lanes == 1)
         return wasm_load(printer->binaryen, at, bytes, is_signed && bytes < 4, wasm_type(type));
 
@@ -54,7 +54,7 @@ Code wasm_print_store(WasmPrinter *printer, Access access, Expr value)
 {
     Location at = wasm_location(printer, access);
     Code stored = wasm_expression(printer, value);
-    int element_bytes = type_bytes(access.buffer->element);
+    int element_bytes = type_bytes(access_element(access));
     int bytes = element_bytes * value->type.lanes;
     if (value->type.lanes == 1 || bytes == VECTOR_BYTES)
         return wasm_store(printer->binaryen, at, bytes, stored, wasm_type(value->type));

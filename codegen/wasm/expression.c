@@ -113,7 +113,7 @@ static Code replace_lane(const WasmPrinter *printer, Type type, Code vector, int
 
 static bool loads_a_lane(Expr x)
 {
-    return x->op == K_LOAD && type_bytes(x->access.buffer->element) == LANE_BYTES;
+    return x->op == K_LOAD && type_bytes(access_element(x->access)) == LANE_BYTES;
 }
 
 static Code print_splat(WasmPrinter *printer, Expr scalar)
@@ -226,6 +226,14 @@ static Code print_vector_shift(WasmPrinter *printer, Expr x)
     return BinaryenSIMDShift(printer->binaryen, wasm_opcode(x->op, x->type)(), vector, scalar);
 }
 
+static Code spread_bytes(const WasmPrinter *printer, KernelOp op, Code words)
+{
+    BinaryenModuleRef binaryen = printer->binaryen;
+    if (op == K_EVEN_BYTES)
+        words = BinaryenSIMDShift(binaryen, BinaryenShlVecI16x8(), words, wasm_i32(printer, 8));
+    return BinaryenSIMDShift(binaryen, BinaryenShrSVecI16x8(), words, wasm_i32(printer, 8));
+}
+
 static Code emit_operation(WasmPrinter *printer, Expr x, Code *operands)
 {
     KType type = x->operands[0]->type;
@@ -236,6 +244,11 @@ static Code emit_operation(WasmPrinter *printer, Expr x, Code *operands)
         ASSERT(opcode || wasm_type(type) == wasm_type(x->type));
         return opcode ? BinaryenUnary(printer->binaryen, opcode(), operands[0]) : operands[0];
     }
+    if (x->op == K_DOT_I16)
+        return binary(printer, K_ADD, type, binary(printer, x->op, type, operands[0], operands[1]),
+                      operands[2]);
+    if (x->op == K_EVEN_BYTES || x->op == K_ODD_BYTES)
+        return spread_bytes(printer, x->op, operands[0]);
     if (x->op == K_SELECT && type.lanes == 1)
         return wasm_select(printer->binaryen, operands[1], operands[2], operands[0]);
     if (x->op == K_SELECT)

@@ -59,6 +59,9 @@ static void print_port(Text *text, const ProgramTensor *tensor)
                 dims_string(arena, tensor), text_string(&min), text_string(&max));
     if (tensor->image)
         text_printf(text, "image: \"%s\", ", pixel_format_name(tensor->image));
+    if (tensor->quantization.scale)
+        text_printf(text, "scale: %.17g, zeroPoint: %d, ", tensor->quantization.scale,
+                    tensor->quantization.zero);
     text_printf(text, "dimsSlot: %d, bytesSlot: %d },\n", tensor->dims_slot, tensor->bytes_slot);
 }
 

@@ -13,6 +13,7 @@ Target wasm_target(void)
         /* V8 on x86 spills from any tile beyond 4 rows by 2 vectors, and unrolls by itself. */
         .registers = 13,
         .unroll = 1,
+        .dot_types = 1U << TYPE_I16,
         .has_sqrt = true,
         .has_rounding = true,
         .l1_bytes = 32 * KIB,

@@ -62,6 +62,7 @@ static const Opcode operations[K_SELECT + 1][FORM_COUNT] = {
                       NULL, BinaryenShlVecI32x4, BinaryenShlVecI32x4},
     [K_SHIFT_RIGHT] = {BinaryenShrSInt32, BinaryenShrUInt32, BinaryenShrSInt64, BinaryenShrUInt64,
                        NULL, NULL, BinaryenShrSVecI32x4, BinaryenShrUVecI32x4},
+    [K_DOT_I16] = {[I32X4] = BinaryenDotSVecI16x8ToVecI32x4}, /* Without the sum */
     [K_EQUAL] = {BinaryenEqInt32, BinaryenEqInt32, BinaryenEqInt64, BinaryenEqInt64,
                  BinaryenEqFloat32, BinaryenEqFloat64, BinaryenEqVecI32x4, BinaryenEqVecI32x4,
                  BinaryenEqVecF32x4},

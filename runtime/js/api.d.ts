@@ -97,6 +97,9 @@ export interface TensorInfo {
   readonly max: readonly number[];
   /** How its pixels are stored, if it was compiled with --image or --image-output. */
   readonly image?: "gray" | "rgb" | "rgba";
+  /** With --io quantized, each integer q stands for scale * (q - zeroPoint). */
+  readonly scale?: number;
+  readonly zeroPoint?: number;
 }
 
 export interface ModelOf<Inputs, Outputs> {

@@ -112,6 +112,7 @@ def compile(
     image: str | Sequence[str] | None = None,
     image_output: str | Sequence[str] | None = None,
     weights: str | None = None,
+    io: str | None = None,
     device: str | None = None,
     target: str | None = None,
     cpu: str | None = None,
@@ -142,7 +143,7 @@ def compile(
         for value in [values] if isinstance(values, str) else values or []:
             arguments.append(f"--{flag}={value}")
     plain = {"target": target, "cpu": cpu, "name": name, "depfile": depfile, "dump": dump}
-    plain["device"] = device
+    plain |= {"device": device, "io": io}
     arguments += [f"--{flag}={value}" for flag, value in plain.items() if value is not None]
     if exact:
         arguments.append("--exact")

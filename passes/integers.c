@@ -1,0 +1,171 @@
+/*
+ * A quantized model is written as a float one, with each operator between DequantizeLinear and
+ * QuantizeLinear. Here each dequantization sinks until it meets the next quantization:
+ *
+ *     view(s * (x - z))             ->  s * (view(x) - z), and likewise pads and maxima
+ *     s * (x - z) by t * (w - u)    ->  (s * t) * sum, where the sum of products is exact
+ *     s * sum + s * bias            ->  s * (sum + bias)
+ *     quantize(s * sum / t)         ->  quantize(f32(sum) * (s / t))
+ *     quantize(s * (x - z) / s, z)  ->  x
+ *
+ * What is left, such as an Add, is elementwise. It runs in registers, between 8-bit loads and
+ * stores, and rounds exactly as the model says.
+ */
+#include "passes/quantized.h"
+
+#include <math.h>
+
+enum {
+    MAX_DEPTH = INT32_MAX / (UINT8_MAX * UINT8_MAX), /* Of a sum that cannot overflow */
+    MAX_NESTING = 8,                                 /* Keeps the pass linear */
+};
+
+static bool varies_along(Quantized x, int begin, int end)
+{
+    Value steps[] = {x.scale, x.zero};
+    for (int i = 0; i < COUNT_OF(steps); i++)
+        if (steps[i]->shape.rank &&
+            !dim_is(shape_count(shape_part(steps[i]->shape, begin, end)), 1))
+            return true;
+    return false;
+}
+
+/* Blocks leave a reshape, and perhaps other views, after the dequantization. */
+static bool is_view_of_dequantized(Value v)
+{
+    while (primitive_class(v->primitive) == VIEW)
+        v = v->operands[0];
+    return is_op(v, OP_DEQUANTIZE);
+}
+
+const char *why_float_product(Graph *g, Value product)
+{
+    Quantized x, y;
+    int rank = product->shape.rank, first = product->primitive == T_CONV ? 0 : rank - 2;
+    if (!is_view_of_dequantized(product->operands[0]))
+        return "its first input is not a dequantized integer tensor";
+    if (!is_view_of_dequantized(product->operands[1]))
+        return "its second input is not a dequantized integer tensor";
+    if (!match_dequantized(g, product->operands[0], &x) ||
+        !match_dequantized(g, product->operands[1], &y) || varies_along(y, first, rank - 1) ||
+        varies_along(x, product->primitive == T_CONV ? 0 : rank - 1, rank))
+        return "a scale or a zero point varies within each sum";
+    if (type_bytes(x.integers->type) > 1 || type_bytes(y.integers->type) > 1)
+        return "an input has more than 8 bits, so a sum could overflow 32";
+    if (dim_range(shape_count(shape_part(y.integers->shape, first, rank - 1))).min > MAX_DEPTH)
+        return "its sums are so long that they could overflow 32 bits";
+    return NULL;
+}
+
+static Value raise_product(Graph *g, Value v)
+{
+    Quantized x, y;
+    if (why_float_product(g, v) || !match_dequantized(g, v->operands[0], &x) ||
+        !match_dequantized(g, v->operands[1], &y))
+        return v;
+    const Attributes *a = &v->attributes;
+    Value sum =
+        v->primitive == T_CONV
+            ? t_integer_conv(g, x.integers, y.integers, x.zero, y.zero, a->window, a->number)
+            : t_integer_matmul(g, x.integers, y.integers, x.zero, y.zero);
+    Value scale = t_mul(g, x.scale, y.scale);
+    return t_dequantize(g, scale, sum, t_number(g, TYPE_I32, 0));
+}
+
+static bool match_sum(Graph *g, Value v, Quantized *sum)
+{
+    return match_dequantized(g, v, sum) && sum->integers->type == TYPE_I32 &&
+           t_is_number(sum->zero, 0);
+}
+
+/* Quantizers compute a bias's scale in various precisions, and saturate a bias that is too big. */
+static Value add_bias(Graph *g, Value v)
+{
+    const double slack = 0x1p-21, largest = 0x1p30;
+    Quantized sum, bias;
+    if (!match_sum(g, v->operands[0], &sum) || !match_sum(g, v->operands[1], &bias) ||
+        !is_known_between(g, bias.integers, -largest, largest) ||
+        !is_known_between(g, t_div(g, sum.scale, bias.scale), 1 - slack, 1 + slack))
+        return v;
+    sum.integers = t_add(g, sum.integers, bias.integers);
+    return dequantize(g, sum);
+}
+
+static bool is_bound(Value v)
+{
+    return (is_op(v, OP_MIN) || is_op(v, OP_MAX)) && v->operands[1]->is_known;
+}
+
+/* Whether x is a sum, but for views and bounds. */
+static bool leads_to_sum(Graph *g, Value x)
+{
+    Quantized sum;
+    for (int i = 0; i < MAX_NESTING && (primitive_class(x->primitive) == VIEW || is_bound(x)); i++)
+        x = x->operands[0];
+    return match_sum(g, x, &sum);
+}
+
+/* x / scale, with one multiplier for a sum, also behind views and the bounds of Relu or Clip. */
+static Value divide(Graph *g, Value x, Value scale)
+{
+    Quantized sum;
+    if (match_sum(g, x, &sum)) {
+        Value real = t_cast(g, sum.integers, TYPE_F32);
+        return t_mul(g, real, t_div(g, sum.scale, scale));
+    }
+    if (scale->shape.rank > 0 || !leads_to_sum(g, x) || !is_known_between(g, scale, 0, INFINITY))
+        return t_div(g, x, scale);
+    Value inner = divide(g, x->operands[0], scale);
+    return t_rebuild(g, x, (Value[]){inner, is_bound(x) ? t_div(g, x->operands[1], scale) : NULL});
+}
+
+/* Within these bounds no step underflows or overflows. */
+static bool is_round_trip(Graph *g, Quantized from, Quantized to)
+{
+    const double limit = 0x1p100;
+    return from.scale == to.scale && from.zero == to.zero &&
+           is_known_between(g, to.scale, 1 / limit, limit);
+}
+
+/* A slice may drop most elements, but sums that it reads would otherwise be stored as floats. */
+static bool quantizes_operands(Rewriter *r, Value v)
+{
+    if (v->primitive == T_SLICE)
+        return is_single_use(r, v->operands[0]) && leads_to_sum(r->g, v);
+    return v->primitive == T_CONCAT || v->primitive == T_PAD || v->primitive == T_RESHAPE ||
+           v->primitive == T_TRANSPOSE;
+}
+
+/* Quantizing the parts of a concat or a pad spares the copy in floats. */
+static Value quantize(Rewriter *r, Value x, Quantized to, int nesting)
+{
+    Graph *g = r->g;
+    Quantized from;
+    if (match_dequantized(g, x, &from) && is_round_trip(g, from, to))
+        return from.integers;
+    if (nesting == MAX_NESTING || !is_per_tensor(to) || !is_single_use(r, x) ||
+        !quantizes_operands(r, x))
+        return t_quantize(g, divide(g, x, to.scale), to.zero);
+    Value *operands = ARENA_ARRAY(g->arena, Value, x->operand_count);
+    for (int i = 0; i < x->operand_count; i++)
+        operands[i] = quantize(r, x->operands[i], to, nesting + 1);
+    return t_rebuild(g, x, operands);
+}
+
+static Value raise_value(Rewriter *r, Value v)
+{
+    Value real;
+    Quantized to;
+    if (match_quantized(r->g, v, &real, &to))
+        return quantize(r, real, to, 0);
+    if (v->type != TYPE_F32)
+        return v;
+    if (v->primitive == T_MATMUL || v->primitive == T_CONV)
+        return raise_product(r->g, v);
+    return is_op(v, OP_ADD) ? add_bias(r->g, v) : sink_dequantize(r->g, v);
+}
+
+Graph *raise_integers(const Graph *g)
+{
+    return rewrite(g, raise_value);
+}
