@@ -28,7 +28,6 @@ typedef struct Model {
     const Program *cpu_program; /* Only for a WebGPU bundle, which holds both */
     Source source;              /* Only if generated C is wanted */
     FloatNodes float_nodes;
-    Source source; /* Only if generated C is wanted */
     int64_t weight_bytes, workspace_bytes, multiply_adds;
 } Model;
 
