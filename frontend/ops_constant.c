@@ -51,6 +51,25 @@ static bool as_whole_number(Graph *g, Value v, Dim *number)
     return known != NULL;
 }
 
+/* ceil(span / delta), without f64 where possible, since WebGPU has none. A delta of 0 never ends.
+ */
+static Value count_steps(Graph *g, Value span, Value delta)
+{
+    if (type_is_float(span->type)) {
+        if (!t_is_number(delta, 1))
+            span = t_div(g, t_cast(g, span, TYPE_F64), t_cast(g, delta, TYPE_F64));
+        return t_unary(g, OP_CEIL, span);
+    }
+    span = t_cast(g, span, TYPE_I64);
+    delta = t_cast(g, delta, TYPE_I64);
+    Value zero = number_like(g, span, 0), whole = t_div(g, span, delta);
+    Value rest = t_sub(g, span, t_mul(g, whole, delta));
+    Value has_more = t_select(g, t_binary(g, OP_LESS, delta, zero),
+                              t_binary(g, OP_LESS, rest, zero), t_binary(g, OP_LESS, zero, rest));
+    return t_select(g, t_binary(g, OP_EQUAL, delta, zero), number_like(g, span, 0x1p62),
+                    t_add(g, whole, t_cast(g, has_more, TYPE_I64)));
+}
+
 /* max(ceil((limit - start) / delta), 0) */
 static Dim range_length(Graph *g, Value start, Value limit, Value delta)
 {
@@ -61,8 +80,7 @@ static Dim range_length(Graph *g, Value start, Value limit, Value delta)
         Dim span = dim_max(dim_mul(dim_sub(end, first), sign), dim(0));
         return dim_ceil_div(span, dim_mul(step, sign));
     }
-    Value span = t_cast(g, t_sub(g, limit, start), TYPE_F64);
-    Value steps = t_unary(g, OP_CEIL, t_div(g, span, t_cast(g, delta, TYPE_F64)));
+    Value steps = count_steps(g, t_sub(g, limit, start), delta);
     Value count = t_cast(g, t_binary(g, OP_MAX, steps, number_like(g, steps, 0)), TYPE_I64);
     return t_define(g, count, ANY_EXTENT, "the length of the range");
 }
