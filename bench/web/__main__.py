@@ -24,18 +24,22 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 OURS, RIVAL = "onnxcc", "onnxruntime-web"
 RIVAL_FILES = ROOT / "node_modules" / RIVAL / "dist"
-ENTRANTS = [(OURS, 1), (RIVAL, 1), (OURS, 2)]
+# By device: each engine with its threads.
+ENTRANTS = {"wasm": [(OURS, 1), (RIVAL, 1), (OURS, 2)], "webgpu": [(OURS, 1), (RIVAL, 1)]}
+# A software adapter would take many minutes over the whole zoo.
+MODELS = {"wasm": zoo.FLOAT, "webgpu": ["mobilenetv2", "resnet18", "minilm"]}
 LEAST_ROUNDS = 3
 STARTS = 5
 STARTED_MODEL = "mobilenetv2"
 
 
-def publish(source: Path, folder: Path) -> dict[str, Any]:
+def publish(source: Path, folder: Path, device: str) -> dict[str, Any]:
     """Put a model, its bundle and its test data in the site, and describe them for page.js."""
     folder.mkdir()
     (folder / "model.onnx").symlink_to(source.resolve() / "model.onnx")
     compiler = os.environ.get("ONNXCC", str(ROOT / "build" / "onnxcc"))
     command = [compiler, str(folder / "model.onnx"), "-o", str(folder / "model.wasm")]
+    command += ["--device", device] if device == "webgpu" else []
     compiled = subprocess.run(command, capture_output=True, text=True)
     if compiled.returncode:
         sys.exit(compiled.stderr)
@@ -50,8 +54,8 @@ def publish(source: Path, folder: Path) -> dict[str, Any]:
     return model
 
 
-def call_page(site: Path, calls: list[list[Any]]) -> list[Any]:
-    command = ["node", str(HERE / "measure.js"), str(site)]
+def call_page(site: Path, device: str, calls: list[list[Any]]) -> list[Any]:
+    command = ["node", str(HERE / "measure.js"), str(site), device]
     return list(json.loads(subprocess.check_output(command, input=json.dumps(calls), text=True)))
 
 
@@ -73,8 +77,19 @@ def print_speeds(rounds: dict[str, list[list[float]]]) -> None:
     print_table("Running", ["Model", *times, f"Against {RIVAL}", "Speed-up"], rows)
 
 
+def print_gpu_speeds(rounds: dict[str, list[list[float]]], adapter: str) -> None:
+    rows = [
+        [name, *(f"{median(t) * 1e3:.1f}" for t in (ours, rival)), f"{ratio(rival, ours):.2f}"]
+        for name, (ours, rival) in rounds.items()
+    ]
+    header = ["Model", f"{OURS} (ms)", f"{RIVAL} (ms)", f"Against {RIVAL}"]
+    print_table(f"Running on {adapter}", header, rows)
+
+
 def print_start(site: Path, model: dict[str, Any]) -> None:
-    starts = call_page(site, [["timeStart", model, engine] for engine in [OURS, RIVAL]] * STARTS)
+    starts = call_page(
+        site, "wasm", [["timeStart", model, name] for name in [OURS, RIVAL]] * STARTS
+    )
     folder = site / model["name"]
     initializers = onnx.load(folder / "model.onnx").graph.initializer
     weights = sum(numpy_helper.to_array(tensor).nbytes for tensor in initializers)
@@ -99,6 +114,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench-web", description=__doc__)
     add = parser.add_argument
     add_model_options(parser)
+    parser.set_defaults(models=None)
+    add("--device", choices=ENTRANTS, default="wasm", help="of both engines (default: wasm)")
     add("--seconds", type=float, default=5, help="time to spend on each model (default: 5)")
     add("--zoo", type=Path, default=Path(".cache/zoo"), help="folder of the built models")
     return parser.parse_args()
@@ -106,18 +123,25 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    device = arguments.device
+    entrants = [
+        (name, {"device": device, "threads": threads}) for name, threads in ENTRANTS[device]
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         site = Path(scratch)
         (site / "page.js").symlink_to(HERE / "page.js")
         (site / RIVAL).symlink_to(RIVAL_FILES)
         models, rounds = {}, {}
-        for name in arguments.models:
+        for name in arguments.models or MODELS[device]:
             print(f"{name}...", file=sys.stderr)
             if not (arguments.zoo / name / "test_data_set_0" / "output_0.pb").exists():
                 zoo.build(name, arguments.zoo)
-            models[name] = publish(arguments.zoo / name, site / name)
-            call = ["interleave", models[name], ENTRANTS, arguments.seconds, LEAST_ROUNDS]
-            (rounds[name],) = call_page(site, [call])
+            models[name] = publish(arguments.zoo / name, site / name, device)
+            call = ["interleave", models[name], entrants, arguments.seconds, LEAST_ROUNDS]
+            (rounds[name],) = call_page(site, device, [call])
+        if device == "webgpu":
+            print_gpu_speeds(rounds, *call_page(site, device, [["nameAdapter"]]))
+            return
         print_speeds(rounds)
         if STARTED_MODEL in models:
             print_start(site, models[STARTED_MODEL])

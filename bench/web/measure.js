@@ -1,10 +1,10 @@
-// node measure.js FOLDER < REQUEST: makes each call of page.js in a fresh page, and prints the results.
+// node measure.js FOLDER DEVICE < REQUEST: makes each call of page.js in a fresh page, and prints the results.
 import { json } from "node:stream/consumers";
 import { launchChromium, serve } from "./browser.js";
 
 const calls = /** @type {[string, ...unknown[]][]} */ (await json(process.stdin));
 const { url } = await serve(process.argv[2], { isolated: true });
-const browser = await launchChromium();
+const browser = await launchChromium({ webgpu: process.argv[3] === "webgpu" });
 try {
   const results = [];
   for (const call of calls) {

@@ -14,16 +14,18 @@ async function readTensors(folder, tensors) {
 }
 
 const ENGINES = {
-  async onnxcc(folder, inputs, threads) {
+  async onnxcc(folder, inputs, { device, threads }) {
     const { load } = await import(`${folder}/model.mjs`);
-    const model = await load({ threads });
+    const model = await load({ device, threads });
     return () => model.run(inputs);
   },
-  // Its smallest build, which has only the WebAssembly back end.
-  async "onnxruntime-web"(folder, inputs, threads) {
-    const ort = await import("/onnxruntime-web/ort.wasm.bundle.min.mjs");
+  // Its smallest build that has the back end.
+  async "onnxruntime-web"(folder, inputs, { device, threads }) {
+    const ort = await import(`/onnxruntime-web/ort.${device}.bundle.min.mjs`);
     ort.env.wasm.numThreads = threads;
-    const session = await ort.InferenceSession.create(`${folder}/model.onnx`);
+    const session = await ort.InferenceSession.create(`${folder}/model.onnx`, {
+      executionProviders: [device],
+    });
     const feeds = {};
     for (const [name, { type, data, dims }] of Object.entries(inputs))
       feeds[name] = new ort.Tensor(type, data, dims);
@@ -41,11 +43,16 @@ function check(engine, outputs, expected, tolerance) {
   }
 }
 
+export async function nameAdapter() {
+  const { info } = await navigator.gpu.requestAdapter();
+  return info.description || `${info.vendor} ${info.architecture}`;
+}
+
 /** Seconds from the import to the first result. */
 export async function timeStart(model, engine) {
   const inputs = await readTensors(`/${model.name}`, model.inputs);
   const start = performance.now();
-  await (await ENGINES[engine](`/${model.name}`, inputs, 1))();
+  await (await ENGINES[engine](`/${model.name}`, inputs, { device: "wasm", threads: 1 }))();
   return (performance.now() - start) / 1000;
 }
 
@@ -57,13 +64,13 @@ async function takeTurn(run) {
   return (performance.now() - start) / count / 1000;
 }
 
-/** The times of each entrant, an engine and its threads, round by round. */
+/** The times of each entrant, an engine and its options, round by round. */
 export async function interleave(model, entrants, seconds, leastRounds) {
   const inputs = await readTensors(`/${model.name}`, model.inputs);
   const expected = await readTensors(`/${model.name}`, model.outputs);
   const runs = [];
-  for (const [engine, threads] of entrants) {
-    const run = await ENGINES[engine](`/${model.name}`, inputs, threads);
+  for (const [engine, options] of entrants) {
+    const run = await ENGINES[engine](`/${model.name}`, inputs, options);
     const warm = performance.now() + WARMING_MILLISECONDS;
     check(engine, await run(), expected, model.tolerance);
     while (performance.now() < warm) await run();

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass
 
 import onnx
 
 from tests.harness.browser import browser_environment
 from tests.harness.compare import assert_matches
-from tests.harness.compiler import run_onnxcc
+from tests.harness.compiler import RefusedError, run_onnxcc
 from tests.harness.layout import fed_inputs, read_tensors
 from tests.harness.symbolic import make_symbolic
 from tests.harness.vulkan import VULKAN_ENVIRONMENT
@@ -24,6 +25,7 @@ class Target:
     `thin_own` of the project's stored cases, and one in `thin_others` of the other tests that have
     a setting. A target that `needs_bounds` gets each symbol's largest size in the data.
     `environment` holds pairs of a variable and its value.
+    A target that `lacks_f64` may refuse a model that itself has that type, for that reason.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Target:
     needs_bounds: bool = False
     environment: tuple[tuple[str, str], ...] = ()
     needs_browser: bool = False
+    lacks_f64: bool = False
 
     def variables(self):
         browser = browser_environment() if self.needs_browser else {}
@@ -64,6 +67,7 @@ WEBGPU_TARGET = Target(
     thin_others=64,
     environment=NODE_ENVIRONMENT,
     needs_browser=True,
+    lacks_f64=True,
 )
 VULKAN_TARGET = Target(
     "vulkan",
@@ -130,8 +134,25 @@ def prepare(case, setting, options, scratch):
     return case, [scratch / target.artifact]
 
 
+def has_f64(case):
+    """Whether a tensor, a constant or a cast in the model's file has that type."""
+    text = onnx.printer.to_text(onnx.load(case.model, load_external_data=False))
+    return bool(
+        re.search(r"\bdouble\b|\b(to|dtype|precision|\w+_type|\w+_precision): int = 11\b", text)
+    )
+
+
 def run_case(case, setting, scratch, options=()):
     """Check every data set of a case. Raises RefusedError if onnxcc declines it."""
+    __tracebackhide__ = True
+    try:
+        run_data_sets(case, setting, scratch, options)
+    except RefusedError as error:
+        if not (setting.target.lacks_f64 and "computes in f64" in error.reason and has_f64(case)):
+            raise
+
+
+def run_data_sets(case, setting, scratch, options):
     __tracebackhide__ = True
     case, model = prepare(case, setting, options, scratch)
     environment = setting.target.variables()
