@@ -229,7 +229,7 @@ static Value convolve_runs(Graph *g, const Transposed *t, const PhaseRun *runs)
 /* Every phase of the axes from `axis` on, for the given runs of those before it. */
 static Value convolve_phases(Graph *g, const Transposed *t, PhaseRun *runs, int axis)
 {
-    if (axis == t->rank)
+    if (axis == t->rank || axis == MAX_SPATIAL_RANK)
         return convolve_runs(g, t, runs);
     Values parts = {0};
     for (int i = 0; i < t->axes[axis].runs.count; i++) {

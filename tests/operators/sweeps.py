@@ -3,6 +3,7 @@
 import json
 
 import onnx
+import pytest
 
 from tests.harness import make_model, run_onnxcc, write_tensors
 
@@ -12,6 +13,12 @@ def call(operator, inputs, outputs, **attributes):
     given = [f"{name}={json.dumps(v)}" for name, v in attributes.items() if v is not None]
     listed = f"<{', '.join(given)}>" if given else ""
     return f"{outputs} = {operator}{listed}({inputs})\n"
+
+
+def first_and_full(first, *others):
+    """Parameters, of which the default run takes only the first."""
+    slow = [other if isinstance(other, tuple) else (other,) for other in others]
+    return [first, *(pytest.param(*values, marks=pytest.mark.full) for values in slow)]
 
 
 def draw(random, count, least, most):

@@ -5,13 +5,15 @@ import pytest
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
 from tests.harness import EXACT, Tolerance, make_model, run_reference
-from tests.operators.sweeps import call, refusal
+from tests.operators.sweeps import call, first_and_full, refusal
 
 WITH_CODEBOOKS = ("gguf:iq1", "gguf:iq2", "gguf:iq3")
 FORMATS = [name for name in GGUF_FORMATS if not name.startswith(WITH_CODEBOOKS)]
 
 
-@pytest.mark.parametrize(("radix", "digits"), [(2, 1), (128, 1), (5, 13), (256, 7), (3, 39)])
+@pytest.mark.parametrize(
+    ("radix", "digits"), first_and_full((5, 13), (2, 1), (128, 1), (256, 7), (3, 39))
+)
 def test_pack_and_back(check, radix, digits):
     x = np.random.RandomState(radix).randint(radix, size=(41, 2)).astype(np.uint8)
     form, nodes = {"radix": radix, "group_size": digits, "axis": 0}, ""

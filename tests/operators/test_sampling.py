@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from tests.harness import noise
-from tests.operators.sweeps import call
+from tests.operators.sweeps import call, first_and_full
 
 REGIONS = np.float32([[1, 2, 9, 7], [-6, -3, 4, 30], [5, 5, 5, 5], [8, 6, 3, 2], [40, 40, 50, 50]])
 
 
-@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+@pytest.mark.parametrize("mode", first_and_full("linear", "nearest", "cubic"))
 def test_grid_far_outside_the_image(check, mode):
     nodes = "".join(
         call("GridSample", "x, grid", f"{p}{a}", mode=mode, padding_mode=p, align_corners=a)
@@ -23,7 +23,7 @@ def test_padding_is_zero_next_to_an_infinite_pixel_and_at_an_infinite_position(c
     check("y = GridSample(x, grid)", {"x": x, "grid": grid}, want=[np.zeros((1, 1, 1, 3), "f")])
 
 
-@pytest.mark.parametrize(("ratio", "mode"), [(0, "avg"), (2, "avg"), (3, "max")])
+@pytest.mark.parametrize(("ratio", "mode"), first_and_full((0, "avg"), (2, "avg"), (3, "max")))
 def test_roi_align(check, ratio, mode):
     sizes = {"output_height": 3, "output_width": 2, "sampling_ratio": ratio, "spatial_scale": 0.9}
     origin = "half_pixel" if ratio else "output_half_pixel"

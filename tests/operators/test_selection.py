@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.harness import EXACT, noise
-from tests.operators.sweeps import call, refusal
+from tests.operators.sweeps import call, first_and_full, refusal
 
 
 def test_top_k_with_many_ties(check):
@@ -37,13 +37,13 @@ def test_non_zero_and_compress(check, share):
     check(nodes, {"x": x, "flags": x[0, :, 0]}, tolerance=EXACT)
 
 
-@pytest.mark.parametrize(("axis", "ordered"), [(None, 0), (0, 1)])
+@pytest.mark.parametrize(("axis", "ordered"), first_and_full((None, 0), (0, 1)))
 def test_unique(check, axis, ordered):
     node = call("Unique", "x", "y, first, inverse, counts", axis=axis, sorted=ordered)
     check(node, {"x": noise(600, 2, dtype=np.int64)})
 
 
-@pytest.mark.parametrize(("most", "least"), [(1 << 62, ""), (40, "least")])
+@pytest.mark.parametrize(("most", "least"), first_and_full((40, "least"), (1 << 62, "")))
 def test_suppression_over_several_blocks(check, most, least):
     inputs = {"boxes": noise(2, 300, 4), "scores": (8 * noise(2, 3, 300)).round()}
     node = f"y = NonMaxSuppression(boxes, scores, most, overlap{least and ', least'})"

@@ -5,6 +5,7 @@ import pytest
 
 import onnxcc
 from tests.harness import Tolerance, assert_matches, make_model, noise
+from tests.operators.sweeps import first_and_full
 
 OF_LARGEST = Tolerance(of_largest=1e-6)
 
@@ -17,13 +18,13 @@ def as_complex(x):
     return x[..., 0].astype(np.float64) + 1j * x[..., 1]
 
 
-@pytest.mark.parametrize("length", [1, 67, 400])
+@pytest.mark.parametrize("length", first_and_full(400, 1, 67))
 def test_complex_transform(check, length):
     x = noise(2, length, 2)
     check("y = DFT(x)", {"x": x}, want=[as_pairs(np.fft.fft(as_complex(x)))], tolerance=OF_LARGEST)
 
 
-@pytest.mark.parametrize("extent", ["N", 1 << 18])
+@pytest.mark.parametrize("extent", first_and_full(1 << 18, "N"))
 def test_long_power_of_two(extent):
     """As one product, its table would take a terabyte."""
     model = make_model(f"(float[1, {extent}, 2] x) => (float[] y) {{ y = DFT(x) }}")
@@ -32,13 +33,14 @@ def test_long_power_of_two(extent):
     assert_matches(got, [as_pairs(np.fft.fft(as_complex(x)))], OF_LARGEST)
 
 
+@pytest.mark.full
 def test_inverse_of_a_power_of_two_along_the_first_axis(check):
     x = noise(256, 3, 2)
     want = [as_pairs(np.fft.ifft(as_complex(x), axis=0))]
     check("y = DFT<inverse=1, axis=0>(x)", {"x": x}, want=want, tolerance=OF_LARGEST, opset=17)
 
 
-@pytest.mark.parametrize("length", [7, 96])
+@pytest.mark.parametrize("length", first_and_full(7, 96))
 def test_real_signals_are_cut_or_extended(check, length):
     x, spectrum = noise(3, 20, 1), noise(3, 20, 2)
     nodes = "y = DFT<onesided=1>(x, n)  z = DFT<onesided=1, inverse=1>(spectrum, n)"

@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 
 import onnxcc
 from tests.harness import EXACT, make_model
+from tests.operators.sweeps import first_and_full
 
 FLOATS = [17, 18, 19, 20, 23, 27, 28]
 INTEGERS = [21, 22, 25, 26]
@@ -65,7 +66,7 @@ def test_integers_wrap_into_the_tiny_ones(check):
     check(nodes, {"x": x}, want=[x.astype(dtype_of(code)) for code in INTEGERS], opset=28)
 
 
-@pytest.mark.parametrize("code", [17, 22, 26, 27])
+@pytest.mark.parametrize("code", first_and_full(22, 17, 26, 27))
 @pytest.mark.parametrize("raw", [False, True])
 def test_constants_in_both_forms_and_numpy_arrays(code, raw):
     values = np.resize(every_value(code)[:100], 1001)
