@@ -39,6 +39,7 @@ def test_max_roi_pool(check):
     check(node, {"x": noise(2, 3, 8, 11), "r": table})
 
 
+@pytest.mark.full
 def test_deformed_convolution_with_every_attribute(check):
     window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 1, 2]}
     node = call("DeformConv", "x, w, offsets, b, mask", "y", group=2, offset_group=3, **window)

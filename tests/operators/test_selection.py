@@ -74,17 +74,20 @@ def test_what_would_leave_a_buffer_is_refused(tmp_path, node, cause):
     assert cause in refusal(tmp_path, node, inputs, {"k": [3]}, opset=24)
 
 
+@pytest.mark.full
 def test_overlapping_blocks_become_an_image(check):
     node = "y = Col2Im<strides=[2,1], dilations=[1,2], pads=[1,0,1,2]>(x, image, block)"
     check(node, {"x": noise(2, 18, 20)}, {"image": [7, 5], "block": [3, 2]})
 
 
+@pytest.mark.full
 def test_determinants_need_pivots(check):
     x = noise(3, 9, 9)
     x[0, 0, 0] = x[1, :, 4] = 0
     check("y = Det(x)", {"x": x})
 
 
+@pytest.mark.full
 def test_experts_of_uneven_popularity(check):
     chosen = np.minimum(abs(noise(33, 2, dtype=np.int64)), 4) * 2
     inputs = {"x": noise(33, 20), "chosen": chosen}
@@ -93,6 +96,7 @@ def test_experts_of_uneven_popularity(check):
     check("y = GroupedMatMul<transB=1>(x, w, chosen, b)", inputs, weights, want=[want], opset=29)
 
 
+@pytest.mark.full
 def test_weighted_ngrams(check):
     pool = {"pool_int64s": [3, 1, 2, 0, 1, 1, 0, 2, 2, 1, 0, 1, 2], "ngram_counts": [0, 2, 10]}
     form = {"min_gram_length": 1, "max_gram_length": 3, "max_skip_count": 2, "mode": "TFIDF"}
