@@ -1,5 +1,6 @@
 """Rewrites the counts in docs/operators.md: python -m tests.operators.page"""
 
+import functools
 import re
 from collections import defaultdict
 
@@ -7,7 +8,7 @@ import onnx
 
 from tests.cases import ONNX_GROUPS, SAMPLED, stored_cases
 from tests.harness import ROOT
-from tests.harness.targets import TARGETS, Setting
+from tests.harness.targets import TARGETS, Setting, has_f64
 from tests.refusals import read_refusals
 
 PAGE = ROOT / "docs/operators.md"
@@ -31,12 +32,19 @@ def is_sampled(name):
     return bool(re.fullmatch(SAMPLED, "test_" + name.partition("/")[2]))
 
 
+@functools.cache
+def needs_f64(name):
+    return has_f64(stored_cases()[name].case)
+
+
+def passes(name, target, refusals):
+    is_refused = name in refusals and refusals[name].covers(Setting(target, "fixed"))
+    return not (is_refused or is_sampled(name) or (target.lacks_f64 and needs_f64(name)))
+
+
 def counts(names, refusals):
     """The number of cases, and how many of them each target passes."""
-    judged = [name for name in names if not is_sampled(name)]
-    settings = [Setting(target, "fixed") for target in TARGETS]
-    passed = [sum(n not in refusals or not refusals[n].covers(s) for n in judged) for s in settings]
-    return [len(names), *passed]
+    return [len(names), *(sum(passes(n, target, refusals) for n in names) for target in TARGETS)]
 
 
 def render():
