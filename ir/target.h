@@ -10,6 +10,7 @@ typedef struct Target {
     int registers;         /* That can hold such a vector */
     unsigned vector_types; /* Bit 1 << type: tensors of that type may be handled in vectors */
     unsigned dot_types;    /* Bit 1 << type: it has the K_DOT of that type */
+    bool splits_pairs;     /* Its K_DOT_I16 holds each half of a factor in a register of its own */
     int integer_registers; /* Without vectors: those that a loop has for integers, if fewer */
     bool has_fma;          /* Of f32 and f64 */
     bool lacks_f64_fma;    /* With has_fma: it is of f32 alone */

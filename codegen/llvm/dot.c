@@ -25,10 +25,13 @@ static LLVMValueRef emit_x86_dot(const Module *module, KernelOp op, int lanes, L
 /* One half of each word. That of a splat stays a splat, which NEON multiplies by as a lane. */
 static LLVMValueRef neon_halves(const Module *module, LLVMValueRef words, bool is_splat, int half)
 {
-    uint8_t picks[4];
-    for (int lane = 0; lane < COUNT_OF(picks); lane++)
-        picks[lane] = (uint8_t)(half + (is_splat ? 0 : 2 * lane));
-    return emit_shuffle(module, as_parts(module, words, 4, TYPE_I16), NULL, picks, 4);
+    if (is_splat) {
+        uint8_t pick = (uint8_t)half, picks[] = {pick, pick, pick, pick};
+        return emit_shuffle(module, as_parts(module, words, 4, TYPE_I16), NULL, picks, 4);
+    }
+    LLVMValueRef shift = emit_splat(module, constant_i32(module, 16 * half), 4);
+    return LLVMBuildTrunc(module->builder, LLVMBuildLShr(module->builder, words, shift, ""),
+                          value_type(module, (KType){TYPE_I16, 4}), "");
 }
 
 static LLVMValueRef emit_neon_dot(const Module *module, Expr dot, LLVMValueRef *x)

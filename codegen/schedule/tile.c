@@ -57,6 +57,8 @@ static bool fits_registers(const Target *target, Tile tile)
     if (is_scalar_integer(tile) && target->integer_registers)
         return sums + tile.terms.count * panel_row + (tile.rows == 1 ? 2 : 1) <=
                target->integer_registers;
+    if (tile.terms.count == 2 && target->splits_pairs)
+        return sums + 2 * panel_row + 3 <= target->registers;
     bool is_fused = terms_are_integers(tile.terms) ? tile.terms.count == WORD_BYTES
                                                    : target->has_fma && !target->is_exact;
     return sums + panel_row + 1 + !is_fused <= target->registers;
