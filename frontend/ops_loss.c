@@ -10,7 +10,7 @@ static Value loss(Graph *g, const OnnxNode *node, Value logs)
     Value is_ignored = t_number(g, TYPE_BOOL, 0), zero = number_like(g, logs, 0);
     Dim classes = logs->shape.dims[1];
     if (!onnx_check_shape(node, targets, shape_remove(logs->shape, 1), "the target") ||
-        (node->in[2] && !onnx_check_shape(node, node->in[2], SHAPE(classes), "the weights")))
+        (node->in[2] && !onnx_check_rank(node, node->in[2], 1, 1, "the weights")))
         return logs;
     if (onnx_has(node, "ignore_index"))
         is_ignored =
@@ -20,8 +20,10 @@ static Value loss(Graph *g, const OnnxNode *node, Value logs)
         positions[axis] =
             axis == 1 ? chosen : positions_along(g, targets->shape, axis - (axis > 0));
 
-    Value weights = node->in[2] ? t_gather(g, widened(g, node->in[2]), chosen, 0)
-                                : t_broadcast(g, number_like(g, logs, 1), targets->shape);
+    Value weights = t_broadcast(g, number_like(g, logs, 1), targets->shape);
+    if (node->in[2]) /* As in ONNX Runtime, they need only reach the classes that occur. */
+        weights = t_gather(g, widened(g, node->in[2]),
+                           t_check_index(g, chosen, node->in[2]->shape.dims[0]), 0);
     Value losses =
         t_mul(g, t_unary(g, OP_NEG, gather_at(g, logs, positions, logs->shape.rank)), weights);
     losses = t_select(g, is_ignored, zero, losses);
