@@ -21,6 +21,7 @@ command_sources = files(
   'shaders.c',
   'signature.c',
   'source.c',
+  'state.c',
   'timing.c',
   'values.c',
   'web.c',

@@ -7,6 +7,7 @@
 #include "cli/library.h"
 #include "cli/shaders.h"
 #include "cli/source.h"
+#include "cli/state.h"
 #include "cli/values.h"
 #include "cli/web.h"
 #include "codegen/header.h"
@@ -276,7 +277,8 @@ static void measure_program(Model *model)
 bool model_lower(Model *model)
 {
     show_progress(model, "optimizing");
-    if (source_prepare(model) && run_passes(model) && choose_machine(model)) {
+    if (state_prepare(model) && source_prepare(model) && run_passes(model) &&
+        choose_machine(model)) {
         model->float_nodes = find_float_nodes(model->imported.graph, model->arena);
         show_progress(model, "scheduling");
         model->program = lower(model);

@@ -5,7 +5,7 @@
 #include "cli/engine.h"
 #include "cli/image_option.h"
 #include "cli/model.h"
-#include "cli/source.h"
+#include "cli/state.h"
 #include "cli/values.h"
 #include "support/suggest.h"
 

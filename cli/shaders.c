@@ -121,12 +121,18 @@ static const char *first_unknown(const Graph *g, Arena *arena)
         if (effect->kind == EFFECT_DEFINE)
             return arena_format(arena, "%s: %s", origin_string(arena, effect->origin),
                                 effect->what);
+        if (effect->kind == EFFECT_LOOP)
+            return arena_format(arena, "%s: a size", origin_string(arena, effect->origin));
     }
     return "a size";
 }
 
 bool shaders_compile(Model *model)
 {
+    if (model->options->states.count)
+        return fail(model->diagnostic, STATUS_USAGE,
+                    "a .spv has no states; copy the output to the input in your engine, or "
+                    "compile with --device vulkan -o MODEL.so");
     if (!model_open(model, (NamedTensors){0}) || !check_inputs(model) ||
         !check_unused(model, side_file(model, ".bin")) ||
         !check_unused(model, side_file(model, ".json")))

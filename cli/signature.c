@@ -1,5 +1,6 @@
 #include "cli/signature.h"
 
+#include "ir/states.h"
 #include "support/escape.h"
 
 #include <inttypes.h>
@@ -32,8 +33,8 @@ static TensorInfos infos_of_ports(const Port *ports, int count, Arena *arena)
 
 Signature signature_of_graph(const Graph *g, Arena *arena)
 {
-    return (Signature){infos_of_ports(g->inputs.items, g->inputs.count, arena),
-                       infos_of_ports(g->outputs.items, g->outputs.count, arena)};
+    return (Signature){infos_of_ports(g->inputs.items, graph_given_count(g), arena),
+                       infos_of_ports(g->outputs.items, graph_returned_count(g), arena)};
 }
 
 bool signature_is_fixed(Signature signature)

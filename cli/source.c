@@ -7,12 +7,6 @@
 
 #include <string.h>
 
-bool parse_state(void *options, const char *value, Diagnostic *diagnostic)
-{
-    LIST_PUSH(diagnostic->arena, &((Options *)options)->states, value);
-    return strchr(value, '=') || fail(diagnostic, STATUS_USAGE, "expected OUTPUT=INPUT");
-}
-
 bool source_is_wanted(const Options *options)
 {
     if (options->engine)
@@ -27,10 +21,9 @@ bool source_is_wanted(const Options *options)
 bool source_check_options(const Model *model)
 {
     const Options *options = model->options;
-    if (source_is_wanted(options) || !(options->states.count || options->wants_selftest))
+    if (source_is_wanted(options) || !options->wants_selftest)
         return true;
-    return fail(model->diagnostic, STATUS_USAGE, "%s is only for generated C; use %s",
-                options->states.count ? "--state" : "--selftest",
+    return fail(model->diagnostic, STATUS_USAGE, "--selftest is only for generated C; use %s",
                 options->command == COMMAND_INSPECT ? "--on c" : "-o NAME.c");
 }
 
@@ -70,66 +63,6 @@ bool source_choose_machine(Model *model)
     return true;
 }
 
-static int find_tensor(TensorInfos infos, const char *name, size_t length)
-{
-    for (int i = 0; i < infos.count; i++)
-        if (strlen(infos.items[i].name) == length && !strncmp(infos.items[i].name, name, length))
-            return i;
-    return -1;
-}
-
-static bool refuse_name(const Model *model, TensorInfos infos, const char *role, const char *name)
-{
-    Suggestion suggestion = {.arena = model->arena, .typed = name};
-    for (int i = 0; i < infos.count; i++)
-        suggestion_offer(&suggestion, infos.items[i].name);
-    return fail(model->diagnostic, STATUS_USAGE, "the model has no %s '%s'%s", role, name,
-                suggestion_hint(&suggestion));
-}
-
-/* A name may hold an equals sign too. */
-static bool find_state(State *state, const Model *model, const char *pair)
-{
-    Signature signature = model->signature;
-    const char *input = NULL;
-    for (const char *sign = strchr(pair, '='); sign; sign = strchr(sign + 1, '=')) {
-        state->output = find_tensor(signature.outputs, pair, (size_t)(sign - pair));
-        state->input = find_tensor(signature.inputs, sign + 1, strlen(sign + 1));
-        if (state->output >= 0 && state->input >= 0)
-            return true;
-        input = state->output >= 0 ? sign + 1 : input;
-    }
-    if (input)
-        return refuse_name(model, signature.inputs, "input", input);
-    return refuse_name(model, signature.outputs, "output",
-                       arena_format(model->arena, "%.*s", (int)strcspn(pair, "="), pair));
-}
-
-static bool check_state(const Model *model, State state)
-{
-    const TensorInfo *input = &model->signature.inputs.items[state.input];
-    const TensorInfo *output = &model->signature.outputs.items[state.output];
-    for (int i = 0; i < model->source.states.count; i++) {
-        State other = model->source.states.items[i];
-        if (other.input == state.input || other.output == state.output)
-            return fail(model->diagnostic, STATUS_USAGE, "'%s' is in another --state too",
-                        other.input == state.input ? input->name : output->name);
-    }
-    bool is_same = input->type == output->type && input->rank == output->rank;
-    for (int axis = 0; axis < input->rank; axis++) {
-        if (!axis_is_fixed(input->axes[axis]))
-            return fail(model->diagnostic, STATUS_REFUSED,
-                        "a state needs a fixed shape; give axis %d one with --dim %s:%d=SIZE", axis,
-                        input->name, axis);
-        is_same = is_same && axis_is_fixed(output->axes[axis]) &&
-                  input->axes[axis].range.max == output->axes[axis].range.max;
-    }
-    return is_same ||
-           fail(model->diagnostic, STATUS_REFUSED,
-                "the output is %s, but the input is %s; the two must be alike",
-                tensor_info_string(model->arena, output), tensor_info_string(model->arena, input));
-}
-
 /* Made-up integers are zeros, in case they are indices. Bytes are pixels or samples instead. */
 static void fill_bytes(Tensor *tensor, Arena *arena)
 {
@@ -166,14 +99,6 @@ static bool compute_samples(Model *model)
 bool source_prepare(Model *model)
 {
     const Options *options = model->options;
-    for (int i = 0; i < options->states.count; i++) {
-        State state = {0};
-        if (!find_state(&state, model, options->states.items[i]) || !check_state(model, state)) {
-            fail_context(model->diagnostic, "--state %s", options->states.items[i]);
-            return false;
-        }
-        LIST_PUSH(model->arena, &model->source.states, state);
-    }
     if (!options->wants_selftest || compute_samples(model))
         return true;
     fail_context(model->diagnostic, "--selftest: the model does not run on made-up inputs");

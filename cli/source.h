@@ -10,11 +10,9 @@ bool source_is_wanted(const Options *options);
 bool source_check_options(const Model *model);
 /* Sets the model's machine and dialect from --target and --cpu. */
 bool source_choose_machine(Model *model);
-/* Resolves --state and computes the case for --selftest, while the graph is as imported. */
+/* Computes the case for --selftest, while the graph is as imported. */
 bool source_prepare(Model *model);
 /* Completes the model's source once it has a program. */
 bool source_finish(Model *model);
 /* Stages PATH, which ends with .c, and its header and weights. */
 bool source_write(const Model *model, const char *path, Staging *staging);
-
-bool parse_state(void *options, const char *value, Diagnostic *diagnostic); /* Options */

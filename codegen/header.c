@@ -101,12 +101,15 @@ bool header_has_run(const Program *program)
     for (int i = 0; i < program->outputs.count; i++)
         if (program->outputs.items[i].max_bytes < 0)
             return false;
-    return !program->target.device && header_workspace_bytes(program) >= 0 &&
+    return !program->target.device && !program->kept_slots &&
+           header_workspace_bytes(program) >= 0 &&
            !find_unbounded(program->inputs.items, program->inputs.count, &axis);
 }
 
 const char *header_missing_bound(Arena *arena, const Program *program)
 {
+    if (program->kept_slots)
+        return "the model has states, which a session keeps";
     int axis;
     const ProgramTensor *tensor =
         find_unbounded(program->inputs.items, program->inputs.count, &axis);

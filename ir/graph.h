@@ -59,6 +59,7 @@ const char *primitive_name(Primitive primitive);
 PrimitiveClass primitive_class(Primitive primitive);
 
 typedef struct Graph Graph;
+typedef struct States States;
 typedef struct Node Node;
 typedef const Node *Value;
 typedef LIST(Value) Values;
@@ -201,6 +202,7 @@ struct Graph {
     const Origin *origin; /* Given to new nodes and effects. */
     const Table *bounds;  /* From such a size's name to its SizeBound; may be NULL. */
     LIST(Port) inputs, outputs;
+    const States *states; /* May be NULL; see ir/states.h. */
     LIST(Effect) effects;
     int node_count;
     Table interned;

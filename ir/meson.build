@@ -7,5 +7,5 @@ compiler_sources += files('tensor_dims.c', 'tensor_elementwise.c', 'tensor_loop.
 compiler_sources += files('tensor_move.c', 'tensor_view.c')
 compiler_sources += files('kernel_build.c', 'kernel_expr.c', 'kernel_finish.c', 'kernel_index.c')
 compiler_sources += files('kernel_address.c', 'kernel_partial.c', 'kernel_print.c', 'kernel_verify.c')
-compiler_sources += files('kernel_gpu.c', 'target.c')
+compiler_sources += files('kernel_gpu.c', 'states.c', 'target.c')
 compiler_sources += files('array_order.c', 'sort.c', 'tensor_order.c')

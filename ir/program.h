@@ -107,6 +107,9 @@ typedef struct Program {
     LIST(ProgramUse) peak;     /* The tensors in the workspace when it is fullest */
     LIST(ProgramArena) arenas; /* Only with a device */
     int frame_slots;
+    /* If not 0, the model has states. The host then keeps the workspace's contents from run to run,
+     * and so many slots from FRAME_FIRST_FREE on. To reset the states, it zeroes those too. */
+    int kept_slots;
     bool uses_dots; /* Otherwise it runs on a CPU that lacks the instructions for dot_types */
 
     /* Every size is a constant. A host that trusts its inputs may then call segment 1 alone, which

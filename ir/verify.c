@@ -5,6 +5,7 @@
  */
 #include "ir/verify.h"
 
+#include "ir/states.h"
 #include "ir/tensor.h"
 
 typedef struct Verifier {
@@ -176,6 +177,8 @@ static void verify_graph(const Graph *g, bool *defined, Arena *scratch)
         for (int axis = 0; axis < shape.rank; axis++)
             visit_symbols(&verifier, shape.dims[axis], true);
     }
+    for (int i = 0; g->states && i < g->states->sizes.count; i++)
+        defined[g->states->sizes.items[i].symbol->id] = true;
     Value *seen = ARENA_ARRAY(scratch, Value, g->node_count);
     Values order = graph_order(g, scratch);
     int next_effect = verify_ready_effects(&verifier, 0, seen);

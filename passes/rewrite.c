@@ -112,6 +112,7 @@ Graph *rewrite(const Graph *source, Rule rule)
 {
     Arena *scratch = arena_create();
     Graph *g = graph_create_like(source);
+    g->states = source->states;
     Walk walk = {{g, {.arena = scratch}}, source, rule, scratch};
     walk.rewritten = ARENA_ARRAY(scratch, Value, source->node_count);
     walk.source_uses = ARENA_ARRAY(scratch, int, source->node_count);

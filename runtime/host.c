@@ -13,7 +13,8 @@ static int provide_workspace(Session *session, bool keeps_contents)
     if (__builtin_mul_overflow(session->frame[SLOT_SCRATCH_BYTES], session->threads, &bytes) ||
         __builtin_add_overflow(session->frame[SLOT_WORKSPACE_BYTES], bytes, &bytes))
         bytes = INT64_MAX;
-    return reserve(session, &session->executor->workspace, (size_t)bytes, keeps_contents);
+    return reserve(session, &session->executor->workspace, (size_t)bytes,
+                   keeps_contents || session->plan->kept_slots);
 }
 
 static int run_segments(Session *session, onnxcc_tensor *outputs)

@@ -131,6 +131,7 @@ typedef struct onnxcc_runtime {
     const char *(*error)(const onnxcc_session *session);
     int32_t (*threads)(const onnxcc_session *session);
     const onnxcc_gpu *(*gpu)(const onnxcc_session *session);
+    void (*reset)(onnxcc_session *session);
 } onnxcc_runtime;
 
 /* A model's descriptor. A shared library also exports it as `onnxcc_describe()`. */
@@ -180,6 +181,13 @@ static inline int onnxcc_session_run(onnxcc_session *session, const onnxcc_tenso
     if (!session)
         return ONNXCC_ERROR_ARGUMENT;
     return onnxcc_session_runtime(session)->run(session, inputs, outputs);
+}
+
+/* Returns the states of a model compiled with --state to how they were at first. */
+static inline void onnxcc_session_reset(onnxcc_session *session)
+{
+    if (session && onnxcc_session_runtime(session)->size > offsetof(onnxcc_runtime, reset))
+        onnxcc_session_runtime(session)->reset(session);
 }
 
 /* Why the latest call failed, or "" if it did not. */

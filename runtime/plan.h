@@ -9,7 +9,7 @@
 #include "runtime/profile.h"
 
 /* The frame's first slots, and what a segment returns, are as in ir/program.h. */
-enum { SLOT_WORKSPACE_BYTES, SLOT_SCRATCH_BYTES };
+enum { SLOT_WORKSPACE_BYTES, SLOT_SCRATCH_BYTES, SLOT_FIRST_KEPT };
 
 /*
  * `tensors` has the inputs and then the outputs. `scratch` is the first thread's. With a GPU,
@@ -70,6 +70,7 @@ typedef struct Plan {
     int32_t frame_slots;
     FeatureSet cpu_features;
     int32_t uses_threads;
+    int32_t kept_slots;
 } Plan;
 
 extern const onnxcc_runtime session_functions;

@@ -215,13 +215,21 @@ static int run(Session *session, const onnxcc_tensor *inputs, onnxcc_tensor *out
     if ((model->input_count && !inputs) || (model->output_count && !outputs))
         return report(session, ONNXCC_ERROR_ARGUMENT, "the array of inputs or outputs is null");
 
-    memset(session->frame, 0, (size_t)session->plan->frame_slots * sizeof *session->frame);
+    int32_t first = SLOT_FIRST_KEPT + session->plan->kept_slots;
+    memset(session->frame + first, 0,
+           (size_t)(session->plan->frame_slots - first) * sizeof *session->frame);
     for (int32_t i = 0; i < model->input_count; i++) {
         int status = bind_input(session, i, &inputs[i]);
         if (status)
             return status;
     }
     return executor_execute(session, outputs);
+}
+
+static void reset(Session *session)
+{
+    memset(session->frame + SLOT_FIRST_KEPT, 0,
+           (size_t)session->plan->kept_slots * sizeof *session->frame);
 }
 
 static int check_cpu(Session *session)
@@ -317,5 +325,5 @@ static const onnxcc_gpu *gpu_in_use(const Session *session)
 }
 
 const onnxcc_runtime session_functions = {
-    sizeof(onnxcc_runtime), create, destroy, run, error_message, thread_count, gpu_in_use,
+    sizeof(onnxcc_runtime), create, destroy, run, error_message, thread_count, gpu_in_use, reset,
 };

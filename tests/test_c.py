@@ -406,7 +406,6 @@ def test_state_carries_a_stream_until_it_is_reset(length, tmp_path):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        (["-o", "m.so", *STATES], 2, "--state is only for generated C; use -o NAME.c"),
         (["-o", "m.a", "--selftest"], 2, "--selftest is only for generated C"),
         (["--state", "h_out"], 2, "expected OUTPUT=INPUT"),
         (["--state", "h_ot=h"], 2, "no output 'h_ot'; did you mean 'h_out'?"),

@@ -3,12 +3,8 @@
 
 #include "codegen/c/dialect.h"
 #include "codegen/header.h"
+#include "ir/states.h"
 #include "support/diagnostic.h"
-
-/* An output that becomes an input of the next run. Both have one type and one fixed shape. */
-typedef struct State {
-    int output, input;
-} State;
 
 /* The value of an input or an output in the self-test. */
 typedef struct Sample {
@@ -20,9 +16,9 @@ typedef struct Sample {
 typedef struct Source {
     const Program *program; /* With a bound on every size */
     Dialect dialect;
-    const char *prefix; /* A C identifier */
-    const char *stem;   /* The files are STEM.c, STEM.h and STEM.bin */
-    LIST(State) states;
+    const char *prefix;    /* A C identifier */
+    const char *stem;      /* The files are STEM.c, STEM.h and STEM.bin */
+    LIST(State) states;    /* Each has one fixed shape */
     const Sample *samples; /* The inputs and then the outputs; NULL for no self-test */
 } Source;
 

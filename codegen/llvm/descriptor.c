@@ -6,7 +6,8 @@
 #include <string.h>
 
 _Static_assert((int)SLOT_WORKSPACE_BYTES == FRAME_WORKSPACE_BYTES &&
-                   (int)SLOT_SCRATCH_BYTES == FRAME_SCRATCH_BYTES,
+                   (int)SLOT_SCRATCH_BYTES == FRAME_SCRATCH_BYTES &&
+                   (int)SLOT_FIRST_KEPT == FRAME_FIRST_FREE,
                "the runtime must know the frame");
 
 static LLVMValueRef print_tensor_info(const Module *module, const ProgramTensor *tensor)
@@ -81,6 +82,7 @@ static LLVMValueRef print_plan(const Module *module)
         constant_i32(module, program->frame_slots),
         constant_i32(module, machine_needs(module->machine, module->program)),
         constant_i32(module, module->uses_threads),
+        constant_i32(module, program->kept_slots),
     };
     return constant_global(module, constant_struct(module, sizeof(Plan), fields, COUNT_OF(fields)));
 }

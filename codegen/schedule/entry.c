@@ -1,5 +1,7 @@
 #include "codegen/schedule/entry.h"
 
+#include "ir/states.h"
+
 #include <inttypes.h>
 
 /* A launch of fewer cycles is over before a second thread could start on it. */
@@ -182,7 +184,7 @@ static void check_axis(Entry *entry, Dim extent, int slot, const char *axis)
 
 static void visit_input_axes(Entry *entry, void (*visit)(Entry *, Dim, int, const char *))
 {
-    for (int i = 0; i < entry->graph->inputs.count; i++) {
+    for (int i = 0; i < entry->program->inputs.count; i++) {
         const Port *port = &entry->graph->inputs.items[i];
         for (int axis = 0; axis < port->value->shape.rank; axis++)
             visit(entry, port->value->shape.dims[axis],
@@ -362,7 +364,8 @@ static void enter_loop(Entry *entry, const Loop *loop)
     save(entry, counter, "the number of the trip", k_dim(entry->b, dim(0)));
     for (int i = 0; i < loop->sizes.count; i++) {
         const LoopSize *size = &loop->sizes.items[i];
-        save(entry, size->symbol, size->symbol->name, k_dim(entry->b, size->first));
+        if (!slot_of(entry, size->symbol))
+            save(entry, size->symbol, size->symbol->name, k_dim(entry->b, size->first));
     }
 }
 
@@ -458,6 +461,8 @@ static const Step *build_launches(Entry *entry)
     begin_segment(entry, entry->phase);
     launch_steps(entry);
     if (entry->next_step == grouping->steps.count) {
+        for (int i = 0; i < grouping->kept.count; i++)
+            set_slot(entry, FRAME_FIRST_FREE + i, grouping->kept.items[i].next);
         end_segment(entry, 0);
         return NULL;
     }
@@ -520,9 +525,14 @@ void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, c
     Entry entry = {
         lowering, program, g, memory, calls, .arena = g->arena, .counters = {.arena = g->arena}};
     program->frame_slots = FRAME_FIRST_FREE;
-    for (int i = 0; i < g->inputs.count; i++)
+    program->kept_slots = lowering->grouping.kept.count;
+    for (int i = 0; i < program->kept_slots; i++) {
+        const Atom *symbol = lowering->grouping.kept.items[i].symbol;
+        LIST_PUSH(g->arena, &entry.saved, (Saved){symbol, take_slots(&entry, 1), symbol->name});
+    }
+    for (int i = 0; i < graph_given_count(g); i++)
         LIST_PUSH(lowering->arena, &program->inputs, describe_port(&entry, &g->inputs.items[i]));
-    for (int i = 0; i < g->outputs.count; i++)
+    for (int i = 0; i < graph_returned_count(g); i++)
         LIST_PUSH(lowering->arena, &program->outputs, describe_port(&entry, &g->outputs.items[i]));
 
     for (int i = 0; i < memory->arenas.count; i++)

@@ -1,6 +1,7 @@
 /* Visits each value after all its users, so that their wishes are known when its turn comes. */
 #include "codegen/schedule/grouper.h"
 
+#include "ir/states.h"
 #include "ir/tensor.h"
 
 /* These bound the size of a kernel, and the depth of the recursion that generates it. */
@@ -117,6 +118,10 @@ void add_copy(Grouping *grouping, Plan *when, Graph *g, Value v, Place destinati
 void deliver(Grouping *grouping, Plan *when, Graph *g, Value v, Place destination)
 {
     Plan *plan = plan_of(grouping, v);
+    /* A state that is appended to is there already. */
+    if (plan->place && plan->place->storage == destination.storage &&
+        destination.storage->carriage && dim_equal(plan->place->start, destination.start))
+        return;
     bool is_placed_by_others = v->primitive == T_INPUT || v->primitive == T_RESULT || v->is_known;
     if (plan->place || is_placed_by_others || plan->phase < destination.storage->phase)
         add_copy(grouping, when, g, v, destination);
@@ -392,20 +397,23 @@ void plan_graph(Grouping *grouping, Graph *g, Values order, int phase, Plan *whe
 void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *arena)
 {
     *grouping = (Grouping){.arena = arena, .target = target, .plans = {.arena = arena}};
-    Values order = order_with_phases(grouping, g, 0);
-    for (int i = 0; i < g->inputs.count; i++) {
+    Values order = order_with_phases(grouping, g, phase_after_states(g));
+    for (int i = 0; i < graph_given_count(g); i++) {
         Value input = g->inputs.items[i].value;
         set_place(grouping, input, dense_place(new_storage(grouping, REGION_INPUT, i, input)));
     }
-    Plan whole = {0}, end = {0};
-    for (int i = 0; i < g->outputs.count; i++) {
+    Plan whole = {0}, end = {0}, commit = {0};
+    if (g->states)
+        plan_states(grouping, g, &whole, &commit);
+    for (int i = 0; i < graph_returned_count(g); i++) {
         Value output = g->outputs.items[i].value;
         Storage *storage = new_storage(grouping, REGION_OUTPUT, i, output);
         LIST_PUSH(arena, &grouping->outputs, storage);
         deliver(grouping, &end, g, output, dense_place(storage));
     }
-    plan_graph(grouping, g, order, 0, &whole);
+    plan_graph(grouping, g, order, phase_after_states(g), &whole);
     append_steps(grouping, &whole, &end);
+    append_steps(grouping, &whole, &commit);
     for (int i = 0; i < whole.steps.count; i++)
         LIST_PUSH(arena, &grouping->steps, whole.steps.items[i]);
 }

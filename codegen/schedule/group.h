@@ -27,8 +27,8 @@ typedef struct Storage {
 
 /* A carried value that changes its shape: before the loop, in and after it, and as a trip ends. */
 typedef struct Resized {
-    Storage *first, *current, *next;
-    Storage *staged; /* The next value, while the current one is still in use. */
+    Storage *first, *current, *next; /* A state may lack all but `current`. */
+    Storage *staged;                 /* The next value, while the current one is still in use. */
 } Resized;
 
 /*
@@ -36,7 +36,7 @@ typedef struct Resized {
  * and all that the body stores lies above its end, which moves from trip to trip.
  */
 typedef struct Carriage {
-    const Loop *loop;
+    const Loop *loop; /* NULL for states, whose block has two carriages. */
     Storage *block;
     LIST(Resized) values;
 } Carriage;
@@ -60,13 +60,20 @@ typedef struct Group {
     int tail_cost;  /* Rough instructions an element, outside the anchor. */
 } Group;
 
-typedef enum StepKind { STEP_KERNEL, STEP_LOOP_BEGIN, STEP_LOOP_END, STEP_DEFINE } StepKind;
+typedef enum StepKind {
+    STEP_KERNEL,
+    STEP_LOOP_BEGIN,
+    STEP_LOOP_END,
+    STEP_DEFINE,
+    STEP_COMMIT, /* The run has succeeded, so the states may change. */
+} StepKind;
 
 typedef struct Step {
     StepKind kind;
     Group *group;     /* kernel */
     const Loop *loop; /* loop begin and end */
-    /* A definition ends a phase, and so do both ends of a loop that is an effect. Only they have:
+    /* A definition or a commit ends a phase, and so do both ends of a loop that is an effect. Only
+     * they have:
      */
     const Graph *graph; /* Whose effects the next phase goes on with... */
     int next_effect;    /* ...from this one. A definition's own is just before it. */
@@ -80,7 +87,8 @@ typedef struct Grouping {
     Storages workspace;
     Storages outputs;
     LIST(Carriage *) carriages;
-    Table plans; /* From a Value to what is decided about it. */
+    LIST(LoopSize) kept; /* The symbols that last from run to run. */
+    Table plans;         /* From a Value to what is decided about it. */
 } Grouping;
 
 void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *arena);

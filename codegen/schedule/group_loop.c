@@ -77,12 +77,26 @@ static void plan_carried(Grouping *grouping, LoopPlan *plan, int number)
     add_copy(grouping, &plan->ends[CARRY], body, next, place);
 }
 
-static Storage *storage_in(Grouping *grouping, Value like, int phase, Carriage *carriage)
+Storage *storage_in(Grouping *grouping, Value like, int phase, Carriage *carriage)
 {
     Storage *storage = new_storage(grouping, REGION_WORKSPACE, 0, like);
     storage->phase = phase;
     storage->carriage = carriage;
     return storage;
+}
+
+void grow_block(const Grouping *grouping, const Storage *current)
+{
+    Dim *bytes = &current->carriage->block->shape.dims[0];
+    *bytes = dim_add(*bytes, dim_round_up(storage_bytes(current), grouping->target->alignment));
+}
+
+Value stand_in(Grouping *grouping, Value like, Storage *staged)
+{
+    Node *node = ARENA_NEW(grouping->arena, Node);
+    *node = (Node){T_INPUT, like->type, like->shape, .origin = like->origin};
+    set_place(grouping, node, dense_place(staged));
+    return node;
 }
 
 /* On a GPU each value has an arena, and so a carriage, of its own. */
@@ -110,17 +124,11 @@ static void plan_resized(Grouping *grouping, LoopPlan *plan, int number)
     value.next = storage_in(grouping, next, plan->last, carriage);
     value.staged = storage_in(grouping, next, plan->last, carriage);
     LIST_PUSH(grouping->arena, &carriage->values, value);
-    Dim *bytes = &carriage->block->shape.dims[0];
-    *bytes =
-        dim_add(*bytes, dim_round_up(storage_bytes(value.current), grouping->target->alignment));
-
-    /* It stands for the next value where that is staged. */
-    Node *staged = ARENA_NEW(grouping->arena, Node);
-    *staged = (Node){T_INPUT, next->type, next->shape, .origin = next->origin};
-    set_place(grouping, staged, dense_place(value.staged));
+    grow_block(grouping, value.current);
     add_copy(grouping, before, plan->g, first, dense_place(value.first));
     deliver(grouping, &plan->ends[COMPLETE], body, next, dense_place(value.staged));
-    add_copy(grouping, &plan->ends[RESIZE], body, staged, dense_place(value.next));
+    add_copy(grouping, &plan->ends[RESIZE], body, stand_in(grouping, next, value.staged),
+             dense_place(value.next));
 }
 
 static void plan_stacked(Grouping *grouping, LoopPlan *plan, int number)

@@ -40,6 +40,18 @@ void plan_graph(Grouping *grouping, Graph *g, Values order, int phase, Plan *whe
 
 /* group_loop.c */
 
+Storage *storage_in(Grouping *grouping, Value like, int phase, Carriage *carriage);
+/* Makes room for a value in the block of its carriage. */
+void grow_block(const Grouping *grouping, const Storage *current);
+/* A value that stands for `like` where that is staged. */
+Value stand_in(Grouping *grouping, Value like, Storage *staged);
 bool result_is_resized(Value result);
 void plan_result(Grouping *grouping, Value result);
 void plan_loop(Grouping *grouping, Graph *g, Value v);
+
+/* group_state.c */
+
+/* The phase in which the graph's own steps begin. */
+int phase_after_states(Graph *g);
+/* Places the states, and adds the steps that come before and after the graph's own. */
+void plan_states(Grouping *grouping, Graph *g, Plan *before, Plan *after);

@@ -39,6 +39,7 @@ static void extend_through_loop(const Grouping *grouping, int begin, int end)
 static void find_lifetimes(const Grouping *grouping, Reads *reads)
 {
     LIST(int) loops = {0};
+    touch_blocks(grouping, NULL, 1);
     for (int number = 1; number <= grouping->steps.count; number++) {
         const Step *step = &grouping->steps.items[number - 1];
         switch (step->kind) {
@@ -62,6 +63,9 @@ static void find_lifetimes(const Grouping *grouping, Reads *reads)
             ASSERT(loops.count);
             touch_blocks(grouping, step->loop, number);
             extend_through_loop(grouping, loops.items[--loops.count], number);
+            break;
+        case STEP_COMMIT:
+            touch_blocks(grouping, NULL, number);
             break;
         case STEP_DEFINE: {
             Value value = step->graph->effects.items[step->next_effect - 1].value;
@@ -250,19 +254,23 @@ static void fill_block(const Planner *planner, const Carriage *carriage)
         const Resized *value = &carriage->values.items[i];
         Storage *shapes[] = {value->first, value->current, value->next};
         for (int j = 0; j < COUNT_OF(shapes); j++) {
+            if (!shapes[j])
+                continue;
             shapes[j]->number = carriage->block->number;
             shapes[j]->offset = ends[j];
             ends[j] = make_room(planner, shapes[j]);
         }
     }
     for (int i = 0; i < carriage->values.count && !planner->grouping->target->is_gpu; i++)
-        carriage->values.items[i].staged->offset = ends[2];
+        if (carriage->values.items[i].staged)
+            carriage->values.items[i].staged->offset = ends[2];
 }
 
 static Dim settle(const Planner *planner, const Storage *storage)
 {
-    if (storage->carriage && storage->carriage->block == storage)
-        fill_block(planner, storage->carriage);
+    for (int i = 0; storage->carriage && i < planner->grouping->carriages.count; i++)
+        if (planner->grouping->carriages.items[i]->block == storage)
+            fill_block(planner, planner->grouping->carriages.items[i]);
     return make_room(planner, storage);
 }
 

@@ -9,6 +9,7 @@ compiler_sources += files(
   'gpu_window.c',
   'group.c',
   'group_loop.c',
+  'group_state.c',
   'kernel.c',
   'lanes.c',
   'lower.c',

@@ -97,9 +97,9 @@ static void print_plan(Text *text, const Bundle *bundle, const Build *build)
                     escape_json(text->arena, file.name), file.bytes, file.stamp);
     }
     text_printf(text,
-                "  ],\n  frameSlots: %d,\n  weightsAddress: %" PRId64 ",\n  weightBytes: %" PRId64
-                ",\n  usesThreads: %s,\n};\n",
-                program->frame_slots, build->weights_address,
+                "  ],\n  frameSlots: %d,\n  keptSlots: %d,\n  weightsAddress: %" PRId64
+                ",\n  weightBytes: %" PRId64 ",\n  usesThreads: %s,\n};\n",
+                program->frame_slots, program->kept_slots, build->weights_address,
                 program->weight_bytes + program->derived_bytes,
                 build->uses_threads ? "true" : "false");
 }

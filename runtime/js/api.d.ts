@@ -112,6 +112,8 @@ export interface ModelOf<Inputs, Outputs> {
   readonly outputs: readonly TensorInfo[];
   /** Rejects a wrong name or type with a TypeError, and a wrong shape or index with a RangeError. */
   run(inputs: Inputs, options?: RunOptions): Promise<Outputs>;
+  /** For the runs that follow, returns the states of --state to how they were at first. */
+  reset(): void;
   /** Stops its workers and lets go of its memory. Runs that have not finished reject. */
   dispose(): void;
 }

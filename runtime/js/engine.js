@@ -8,7 +8,7 @@ import { canShareMemory, countCores, startWorker } from "./platform.js";
 import { createControl, exportsOf, Pool } from "./pool.js";
 import { bytesOf, copyToTensor } from "./tensors.js";
 
-const [WORKSPACE_SLOT, SCRATCH_SLOT] = [0, 1];
+const [WORKSPACE_SLOT, SCRATCH_SLOT, FIRST_KEPT_SLOT] = [0, 1, 2];
 /** A browser does not say which cores are slow, or two halves of one. */
 const MOST_DEFAULT_THREADS = 8;
 const NOT_ISOLATED =
@@ -46,40 +46,53 @@ export function failureOf(
   return new RangeError(message.replaceAll("{}", () => `${values.shift()}`));
 }
 
+export function beginFrame(
+  /** @type {Plan} */ plan,
+  /** @type {Int32Array} */ frame,
+  /** @type {Tensor[]} */ inputs,
+  /** @type {boolean} */ resets,
+) {
+  frame.fill(0, resets ? 0 : FIRST_KEPT_SLOT + plan.keptSlots);
+  for (const [i, { dims }] of inputs.entries()) frame.set(dims, plan.inputs[i].dimsSlot);
+}
+
 /**
+ * The workspace comes first, so that the states at its start stay in place from run to run.
  * @param {Plan} plan
  * @param {Exported[]} segments
  * @param {Pool} pool
  * @param {Tensor[]} inputs
+ * @param {boolean} resets
  */
-function runSegments(plan, segments, pool, inputs) {
+function runSegments(plan, segments, pool, inputs, resets) {
   const { memory } = pool;
   const frameAddress = aligned(plan.weightsAddress + plan.weightBytes);
   const tableAddress = frameAddress + 4 * plan.frameSlots;
   const tensorCount = inputs.length + plan.outputs.length;
-  const inputSizes = inputs.map((input) => input.data.byteLength);
-  const given = placeRegions(memory, tableAddress + 4 * tensorCount, inputSizes);
+  const start = tableAddress + 4 * tensorCount;
+  growMemory(memory, start);
   // Views of shared memory stay valid when it grows.
-  const frame = new Int32Array(memory.buffer, frameAddress, plan.frameSlots).fill(0);
+  const frame = new Int32Array(memory.buffer, frameAddress, plan.frameSlots);
   const table = new Int32Array(memory.buffer, tableAddress, tensorCount);
-  for (const [i, { data, dims }] of inputs.entries()) {
-    table[i] = given.regions[i].address;
-    frame.set(dims, plan.inputs[i].dimsSlot);
-    new Uint8Array(memory.buffer).set(bytesOf(data), table[i]);
-  }
+  beginFrame(plan, frame, inputs, resets);
 
   let made;
   let next = segments[0](frameAddress, tableAddress, plan.weightsAddress, 0, 0);
   while (next < 0) {
-    const slots = [...plan.outputs.map((port) => port.bytesSlot), WORKSPACE_SLOT];
-    const sizes = slots.map((slot) => frame[slot] >>> 0);
-    made = placeRegions(memory, given.end, sizes, made?.regions);
-    const addresses = made.regions.map((region) => region.address);
+    const sizes = [
+      frame[WORKSPACE_SLOT] >>> 0,
+      ...inputs.map((input) => input.data.byteLength),
+      ...plan.outputs.map((port) => frame[port.bytesSlot] >>> 0),
+    ];
+    const isFirst = !made;
+    made = placeRegions(memory, start, sizes, made?.regions);
+    const [workspace, ...addresses] = made.regions.map((region) => region.address);
     const [scratch, scratchBytes] = [aligned(made.end), frame[SCRATCH_SLOT] >>> 0];
     growMemory(memory, scratch + pool.threads * scratchBytes);
-    table.set(addresses.slice(0, -1), inputs.length);
+    table.set(addresses);
+    for (const [i, { data }] of isFirst ? inputs.entries() : [])
+      new Uint8Array(memory.buffer).set(bytesOf(data), table[i]);
     pool.begin(scratch, scratchBytes);
-    const workspace = addresses[plan.outputs.length];
     next = segments[-next](frameAddress, tableAddress, plan.weightsAddress, workspace, scratch);
   }
   if (next) throw failureOf(plan, next, frame);
@@ -149,9 +162,9 @@ export async function createEngine(
   for (const setup of exportsOf(instance, "setup")) setup(0, 0, plan.weightsAddress, 0, 0);
   pool.end();
   const segments = exportsOf(instance, "segment");
-  const run = (/** @type {Tensor[]} */ inputs) => {
+  const run = (/** @type {Tensor[]} */ inputs, /** @type {boolean} */ resets) => {
     try {
-      return runSegments(plan, segments, pool, inputs);
+      return runSegments(plan, segments, pool, inputs, resets);
     } finally {
       pool.end();
       pool.isCold = false;

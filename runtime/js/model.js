@@ -54,9 +54,12 @@ function takeInputs(
  * @returns {AnyModel}
  */
 function createModel(plan, engine, { backend, threads, reason, cores }) {
-  const runNow = (/** @type {Tensor[]} */ tensors) => {
+  const resets = { asked: 0, done: 0 };
+  const runNow = (/** @type {Tensor[]} */ tensors, /** @type {number} */ asked) => {
     if (!engine) throw new Error("the model has been disposed");
-    return engine.run(tensors);
+    const isReset = asked > resets.done;
+    resets.done = asked;
+    return engine.run(tensors, isReset);
   };
   /** @type {Promise<unknown>} */
   let latest = Promise.resolve();
@@ -67,12 +70,12 @@ function createModel(plan, engine, { backend, threads, reason, cores }) {
     inputs: plan.inputs.map(infoOf),
     outputs: plan.outputs.map(infoOf),
     async run(inputs, options = {}) {
-      const tensors = await takeInputs(plan, inputs, options);
-      const running = latest.then(() => takeTurn(threads, cores, () => runNow(tensors)));
-      latest = running.then(
-        () => {},
-        () => {},
+      // Runs take their turns in the order of the calls, which matters to a model with states.
+      const { asked } = resets;
+      const running = Promise.all([takeInputs(plan, inputs, options), latest]).then(([tensors]) =>
+        takeTurn(threads, cores, () => runNow(tensors, asked)),
       );
+      latest = Promise.allSettled([latest, running]).then(() => {});
       const results = await running;
       const isBatch = plan.inputs.some((port) => Array.isArray(inputs[port.name]));
       const give = (/** @type {Port} */ port, /** @type {number} */ i) => [
@@ -80,6 +83,9 @@ function createModel(plan, engine, { backend, threads, reason, cores }) {
         port.image && !options.raw ? givePictures(results[i], isBatch) : results[i],
       ];
       return Object.fromEntries(plan.outputs.map(give));
+    },
+    reset() {
+      resets.asked++;
     },
     dispose() {
       engine?.dispose();

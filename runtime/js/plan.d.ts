@@ -20,6 +20,7 @@ export interface Plan {
   outputs: Port[];
   errors: { message: string; slots: number[] }[];
   frameSlots: number;
+  keptSlots: number;
   weightsAddress: number;
   /** Those in the files, and then those that the module derives from them at load. */
   weightBytes: number;
@@ -69,7 +70,7 @@ export interface Engine {
   backend: Backend;
   threads: number;
   reason: string;
-  run(inputs: Tensor[]): Tensor[] | Promise<Tensor[]>;
+  run(inputs: Tensor[], resets: boolean): Tensor[] | Promise<Tensor[]>;
   dispose(): void;
 }
 

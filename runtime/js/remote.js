@@ -21,7 +21,8 @@ export async function createRemoteEngine(
     const facts = /** @type {Engine} */ (await worker.ask({ load }));
     return {
       ...facts,
-      run: (run) => /** @type {Promise<Tensor[]>} */ (worker.ask({ run }, buffersOf(run))),
+      run: (run, resets) =>
+        /** @type {Promise<Tensor[]>} */ (worker.ask({ run, resets }, buffersOf(run))),
       dispose: worker.stop,
     };
   } catch (error) {
@@ -36,6 +37,7 @@ export async function createRemoteEngine(
  * @typedef {object} Request A worker either holds an engine, or is one of an engine's threads.
  * @property {EngineOptions} [load]
  * @property {Tensor[]} [run]
+ * @property {boolean} resets
  * @property {Parameters<typeof instantiate>[0]} [serve]
  * @property {number} thread
  */
@@ -53,7 +55,7 @@ export function serveIfWorker(/** @type {Bundle} */ bundle) {
         const { backend, threads, reason } = engine;
         send({ result: { backend, threads, reason } });
       } else if (request.run) {
-        const result = await engine.run(request.run);
+        const result = await engine.run(request.run, request.resets);
         send({ result }, buffersOf(result));
       } else if (request.serve) {
         const { pool } = await instantiate(request.serve);

@@ -124,7 +124,8 @@ static void provide_regions(Executor *executor, onnxcc_tensor *outputs, bool kee
                 ? outputs[i - regions->first_output].bytes
                 : (uint64_t)
                       session->frame[executor->gpu.plan->arena_slots[i - regions->first_arena]];
-        note(executor, regions_reserve(regions, i, bytes, keeps_contents));
+        note(executor,
+             regions_reserve(regions, i, bytes, keeps_contents || session->plan->kept_slots));
     }
 }
 

@@ -67,10 +67,10 @@ async function startOnGpu(bundle, options, signal, releases) {
     backend: "webgpu",
     threads: 1,
     reason: `WebGPU on ${name}${isSoftware ? ", a software adapter that runs on the CPU" : ""}, ${why}`,
-    run: (inputs) =>
-      executor.run(inputs).catch((error) => {
+    run: (inputs, resets) =>
+      executor.run(inputs, resets).catch((error) => {
         // A buffer that could not be allocated looks like any other.
-        executor.releaseBuffers();
+        if (error !== executor.ownFailure) executor.releaseBuffers();
         throw releases.length ? error : new Error("the model has been disposed");
       }),
   };

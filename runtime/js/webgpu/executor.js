@@ -3,7 +3,7 @@
 /** @import { Tensor } from "../api.js" */
 /** @import { Dispatches, Exported, Plan } from "../plan.js" */
 /** @import { createPipelines, Read } from "./batch.js" */
-import { failureOf } from "../engine.js";
+import { beginFrame, failureOf } from "../engine.js";
 import { exportsOf } from "../pool.js";
 import { ARRAYS, bytesOf } from "../tensors.js";
 import { Batch } from "./batch.js";
@@ -39,6 +39,7 @@ export class Executor {
   constructor(device, plan, dispatches, pipelines, weights) {
     const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
     const regionFor = (/** @type {string} */ what) => new Region(device, what, usage);
+    this.hasLostStates = false;
     this.device = device;
     this.plan = plan;
     this.arenaSlots = dispatches.arenaSlots;
@@ -81,9 +82,14 @@ export class Executor {
     throw NOT_FETCHED;
   }
 
+  fail(/** @type {number} */ status) {
+    this.ownFailure = failureOf(this.plan, status, this.frame);
+    throw this.ownFailure;
+  }
+
   async flush(/** @type {Read[]} */ reads) {
     const { status, results } = await this.batch.submit(reads);
-    if (status) throw failureOf(this.plan, status, this.frame);
+    if (status) this.fail(status);
     return results;
   }
 
@@ -109,24 +115,26 @@ export class Executor {
     const regions = [...this.regions[REGION_OUTPUT], ...this.regions[REGION_WORKSPACE]];
     return guarded(this.device, () => {
       for (const [i, region] of regions.entries())
-        region.reserve(this.frame[slots[i]] >>> 0, !isFirst);
+        region.reserve(this.frame[slots[i]] >>> 0, !isFirst || this.plan.keptSlots > 0);
       for (const [i, { data }] of isFirst ? this.inputs.entries() : [])
         this.regions[REGION_INPUT][i].upload(data);
     });
   }
 
   /** @returns {Promise<Tensor[]>} */
-  async run(/** @type {Tensor[]} */ inputs) {
+  async run(/** @type {Tensor[]} */ inputs, /** @type {boolean} */ resets) {
     const { plan, frame, batch } = this;
     this.inputs = inputs;
-    frame.fill(0);
-    for (const [i, { dims }] of inputs.entries()) frame.set(dims, plan.inputs[i].dimsSlot);
+    this.hasLostStates &&= !resets;
+    if (this.hasLostStates)
+      throw new Error("the model's states went with its memory after a failure; call reset()");
+    beginFrame(plan, frame, inputs, resets);
     for (let number = 0, isFirst = true; isFirst || number; isFirst = false) {
       const next = await this.callSegment(number);
       const hasSized = number % 2 === 0;
       // A kernel's failure comes before what it leads to, and no region may move under a batch.
       if ((hasSized || next > 0) && batch.steps.length) await this.flush([]);
-      if (next > 0) throw failureOf(plan, next, frame);
+      if (next > 0) this.fail(next);
       if (hasSized) await this.provideRegions(isFirst);
       number = -next;
     }
@@ -145,6 +153,7 @@ export class Executor {
 
   /** The next run makes them anew. */
   releaseBuffers() {
+    this.hasLostStates = this.plan.keptSlots > 0;
     for (const region of Object.values(this.regions).flat()) region.release();
     this.batch.release();
   }

@@ -109,6 +109,7 @@ def compile(
     shapes: Mapping[str, Sequence[Size] | str] | None = None,
     bind: Mapping[str, ArrayLike | PathLike] | None = None,
     outputs: Sequence[str] | None = None,
+    state: Mapping[str, str] | None = None,
     image: str | Sequence[str] | None = None,
     image_output: str | Sequence[str] | None = None,
     weights: str | None = None,
@@ -139,6 +140,7 @@ def compile(
         arguments.append(f"--shape={tensor}={sizes}")
     for tensor in [outputs] if isinstance(outputs, str) else outputs or []:
         arguments.append("--outputs=" + tensor.replace("\\", "\\\\").replace(",", "\\,"))
+    arguments += [f"--state={given}={taken}" for given, taken in (state or {}).items()]
     for flag, values in {"image": image, "image-output": image_output, "weights": weights}.items():
         for value in [values] if isinstance(values, str) else values or []:
             arguments.append(f"--{flag}={value}")

@@ -67,6 +67,7 @@ class Runtime(ctypes.Structure):
         ("error", CFUNCTYPE(c_char_p, c_void_p)),
         ("threads", CFUNCTYPE(c_int32, c_void_p)),
         ("gpu", CFUNCTYPE(POINTER(GpuInfo), c_void_p)),
+        ("reset", CFUNCTYPE(None, c_void_p)),
     )
 
 

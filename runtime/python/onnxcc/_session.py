@@ -262,6 +262,14 @@ class Session:
         except KeyError as error:
             raise unknown_name("output", error.args[0], self._output_numbers) from None
 
+    def reset(self) -> None:
+        """Returns the states of a model compiled with `state` to how they were at first."""
+        with self._lock:
+            if not self._session:
+                raise Error("the session is closed")
+            if self._runtime.size > Runtime.reset.offset:
+                self._runtime.reset(self._session)
+
     def close(self) -> None:
         """Frees the threads and the memory now, rather than when the session is collected."""
         with self._lock:

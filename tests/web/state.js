@@ -1,0 +1,29 @@
+// Runs the steps that tests/test_state.py wrote to a folder: node state.js FOLDER BACKEND.
+import { pathToFileURL } from "node:url";
+import { launchChromium, serve } from "../../bench/web/browser.js";
+
+const [folder, device] = process.argv.slice(2);
+
+async function checkSteps({ helpers, options }) {
+  const { compare, loadModel, readCases } = await import(helpers);
+  const model = await loadModel("decoder", options);
+  // All start at once, so that only the order of the calls can keep them in order.
+  const check = async ({ inputs, outputs }) => compare(await model.run(inputs), outputs);
+  const [first, second] = [await readCases("first"), await readCases("second")];
+  const checks = first.map(check);
+  model.reset();
+  await Promise.all([...checks, ...second.map(check)]).finally(model.dispose);
+}
+
+if (device === "webgpu") {
+  const { url } = await serve(folder, { isolated: false });
+  const browser = await launchChromium({ webgpu: true });
+  const page = await browser.newPage();
+  await page.goto(url);
+  await page
+    .evaluate(checkSteps, { helpers: "/cases.js", options: { device } })
+    .finally(() => browser.close());
+} else {
+  const helpers = pathToFileURL(`${folder}/cases.js`);
+  for (const worker of [false, true]) await checkSteps({ helpers, options: { worker } });
+}
