@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from tests.harness import CLOSE, COMPILER, make_model, run_onnxruntime, write_case
+from tests.harness.browser import browser_environment
 from tests.harness.layout import fed_inputs
 from tests.harness.models import as_array
 from tests.harness.targets import SETTINGS, is_one_in, run_case
@@ -41,6 +42,14 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if is_left_to_full(item)])
         items[:] = [item for item in items if not is_left_to_full(item)]
+
+
+@pytest.fixture(autouse=True)
+def share_the_browser(request, monkeypatch):
+    """A test with "webgpu" among its parameters does not start a Chromium for each command."""
+    if "webgpu" in request.node.name.partition("[")[2]:
+        for name, value in browser_environment().items():
+            monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(params=SETTINGS, ids=lambda setting: setting.name)

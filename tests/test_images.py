@@ -155,11 +155,16 @@ def test_values_that_are_not_finite(run):
 
 
 @pytest.mark.parametrize("element", ["float", "float16", "double", "uint8", "int32"])
-def test_every_level_comes_back(run, element):
+def test_every_level_comes_back(run, setting, element):
     shape = f"{element}[1,3,H,W]"
     model = make_model(f"({shape} x) => ({shape} y) {{ y = Identity(x) }}")
     pixels = (np.arange(16 * 16 * 4) * 65 // 4).astype(np.uint8).reshape(1, 16, 16, 4)
-    (got,) = run(model, ["--image", "x", "--image-output", "y"], [pixels])
+    options = ["--image", "x", "--image-output", "y"]
+    if element == "double" and setting.target.lacks_f64:
+        with pytest.raises(AssertionError, match="computes in f64"):
+            run(model, options, [pixels])
+        return
+    (got,) = run(model, options, [pixels])
     pixels[..., 3] = 255
     assert_matches([got], [pixels])
 

@@ -139,6 +139,7 @@ def main() -> None:
             models[name] = publish(arguments.zoo / name, site / name, device)
             call = ["interleave", models[name], entrants, arguments.seconds, LEAST_ROUNDS]
             (rounds[name],) = call_page(site, device, [call])
+            print(*(f"  {median(t) * 1e3:.3f} ms" for t in rounds[name]), file=sys.stderr)
         if device == "webgpu":
             print_gpu_speeds(rounds, *call_page(site, device, [["nameAdapter"]]))
             return
