@@ -8,6 +8,7 @@
 #define MAX_MAGNITUDE ((int64_t)1 << 40)
 
 typedef struct Folding {
+    const Graph *g;
     const Node *node;
     const Dim **operands;
 } Folding;
@@ -38,28 +39,40 @@ static Dim truth_not(Dim a)
     return dim_sub(dim(1), a);
 }
 
-/* 1 if a is never negative, -1 if it is never positive, and otherwise 0. */
-static int proved_sign(Dim a)
+/* Whether a >= 0 in every run that passes the checks made so far. */
+static bool is_never_negative(const Graph *g, Dim a)
 {
-    return dim_proves_at_most(dim(0), a) ? 1 : dim_proves_at_most(a, dim(0)) ? -1 : 0;
+    bool is_proved = dim_proves_at_most(dim(0), a);
+    for (int i = 0; i < g->effects.count && !is_proved; i++) {
+        const Effect *check = &g->effects.items[i];
+        is_proved = check->kind == EFFECT_AT_MOST &&
+                    dim_proves_at_most(dim_sub(check->right, check->left), a);
+    }
+    return is_proved;
 }
 
-/* Tensors divide toward zero and Dims divide down, which agree on magnitudes. */
-static bool divide(ScalarOp op, Dim a, Dim b, Dim *result)
+/*
+ * Tensors divide toward zero and Dims divide down, which agree on magnitudes. So a dividend is
+ * split into its part above zero and its part below. In (height - 1) / 32 + 1, as PyTorch writes
+ * the size of a feature map, there is no part below once a convolution has checked that height
+ * >= 1.
+ */
+static bool divide(const Graph *g, ScalarOp op, Dim a, Dim b, Dim *result)
 {
-    int a_sign = proved_sign(a), b_sign = proved_sign(b);
-    if (!a_sign || !b_sign)
+    int sign = is_never_negative(g, b) ? 1 : -1;
+    b = dim_scale(b, sign);
+    if (!is_never_negative(g, b))
         return false;
-    a = dim_scale(a, a_sign);
-    b = dim_scale(b, b_sign);
+    Dim above = is_never_negative(g, a) ? a : dim_max(a, dim(0));
+    Dim below = dim_equal(above, a) ? dim(0) : dim_max(negate(a), dim(0));
     if (op == OP_DIV)
-        *result = dim_scale(dim_div(a, b), a_sign * b_sign);
+        *result = dim_scale(dim_sub(dim_div(above, b), dim_div(below, b)), sign);
     else
-        *result = dim_scale(dim_mul(dim_mod(a, b), dim_test_less(dim(0), b)), a_sign);
+        *result = dim_mul(dim_sub(dim_mod(above, b), dim_mod(below, b)), dim_test_less(dim(0), b));
     return true;
 }
 
-static bool apply_binary(ScalarOp op, Type type, Dim a, Dim b, Dim *result)
+static bool apply_binary(const Graph *g, ScalarOp op, Type type, Dim a, Dim b, Dim *result)
 {
     bool is_bool = type == TYPE_BOOL;
     switch (op) {
@@ -74,7 +87,7 @@ static bool apply_binary(ScalarOp op, Type type, Dim a, Dim b, Dim *result)
         return true;
     case OP_DIV:
     case OP_REM:
-        return divide(op, a, b, result);
+        return divide(g, op, a, b, result);
     case OP_MIN:
     case OP_AND:
         *result = dim_min(a, b);
@@ -135,7 +148,7 @@ static bool apply_to_extreme(ScalarOp op, Dim a, Dim b, Dim *result)
 }
 
 /* As scalar_apply. Returns false if no Dim expresses the result. */
-static bool apply(ScalarOp op, Type from, Type to, const Dim *operands, Dim *result)
+static bool apply(const Graph *g, ScalarOp op, Type from, Type to, const Dim *operands, Dim *result)
 {
     int count = scalar_op_info(op)->operand_count;
     bool all_constant = true, all_moderate = true;
@@ -162,7 +175,7 @@ static bool apply(ScalarOp op, Type from, Type to, const Dim *operands, Dim *res
         return true;
     }
     bool applied = count == 1 ? apply_unary(op, to, operands[0], result)
-                              : apply_binary(op, from, operands[0], operands[1], result);
+                              : apply_binary(g, op, from, operands[0], operands[1], result);
     return applied && (to == TYPE_BOOL || fits(*result, to));
 }
 
@@ -197,7 +210,7 @@ static bool fold_elementwise(const Folding *f, Shape position, Dim *result)
         if (!stretched_at(f, i, position, &operands[i]))
             return false;
     Type from = node->operands[node->operand_count - 1]->type;
-    return apply(node->attributes.op, from, node->type, operands, result);
+    return apply(f->g, node->attributes.op, from, node->type, operands, result);
 }
 
 static bool fold_gather(const Folding *f, Shape position, Dim *result)
@@ -245,7 +258,7 @@ static bool fold_reduce(const Folding *f, Shape position, Dim *result)
             source.dims[axis] = dim_add(source.dims[axis], position.dims[axis]);
         Dim pair[3] = {*result};
         folds = element_at(f, 0, source, &pair[1]) &&
-                apply(node->attributes.op, node->type, node->type, pair, result);
+                apply(f->g, node->attributes.op, node->type, node->type, pair, result);
     }
     return folds;
 }
@@ -297,7 +310,7 @@ Value fold_dims(Graph *g, const Node *node)
     int64_t count = constant_count(node->shape);
     if (type_is_float(node->type) || count > MAX_DIMS_ELEMENTS || !has_symbolic_operand(node))
         return NULL;
-    Folding folding = {node, ARENA_ARRAY(g->arena, const Dim *, node->operand_count)};
+    Folding folding = {g, node, ARENA_ARRAY(g->arena, const Dim *, node->operand_count)};
     for (int i = 0; i < node->operand_count; i++)
         if (!(folding.operands[i] = t_as_dims(g, node->operands[i])))
             return NULL;

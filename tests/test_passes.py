@@ -87,6 +87,27 @@ def test_the_last_element_of_a_symbolic_axis_expands(after):
     after("import", nodes, {"x": noise(2, 4)}, constants, symbols={"x": [2, "n"]})
 
 
+def test_the_size_of_a_feature_map_is_recognized(after):
+    """PyTorch's (n - 1) / 2 + 1 is the convolution's own extent only because n >= 1."""
+    nodes = """
+        c = Conv<strides=[2]>(x, w)
+        n = Shape<start=2>(x)  last = Sub(n, one)  half = Div(last, two)  size = Add(half, one)
+        shape = Concat<axis=0>(one, two, size)  ones = Expand(unit, shape)  y = Add(c, ones)
+    """
+    constants = {"w": noise(2, 3, 1), "one": [1], "two": [2], "unit": 1.0}
+    ir = after("import", nodes, {"x": noise(1, 3, 7)}, constants, symbols={"x": [1, 3, "n"]})
+    assert re.findall("^(?:check|define) .*", ir, re.MULTILINE) == ["check 1 <= n"]
+
+
+@pytest.mark.parametrize("length", [0, 4, 5, 13])
+@pytest.mark.parametrize("operator", ["Div", "Mod", "Mod<fmod=1>"])
+def test_a_size_of_either_sign_is_divided_symbolically(after, operator, length):
+    nodes = f"n = Shape(x)  a = Sub(n, five)  y = {operator}(a, divisors)"
+    constants = {"five": [5], "divisors": [3, -3, 1]}
+    ir = after("import", nodes, {"x": noise(length)}, constants, symbols={"x": ["n"]})
+    assert steps(ir) == "dims"
+
+
 RANGES = """
     shape = Shape(x)  n = Gather(shape, zero)  m = Gather(shape, one)
     rows = Range(zero, n, one)  columns = Range(zero, m, one)  row = Unsqueeze(rows, second)
