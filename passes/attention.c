@@ -25,12 +25,21 @@ static bool match_zero_nan(const Rewriter *r, Value v, Value *x)
     return true;
 }
 
-static bool match_scaled_product(const Rewriter *r, Value v, Scores *scores)
+static bool is_scaled(Value v)
 {
     double factor;
-    bool is_scaled = (is_op(v, OP_MUL) || is_op(v, OP_DIV)) &&
-                     match_number(v->operands[1], &factor) && isnormal(factor);
-    *scores = (Scores){is_scaled ? v->operands[0] : v, is_scaled ? v : NULL, NULL};
+    return (is_op(v, OP_MUL) || is_op(v, OP_DIV)) && match_number(v->operands[1], &factor) &&
+           isnormal(factor);
+}
+
+static Value scale_like(Graph *g, Value x, Value scaled)
+{
+    return t_binary(g, scaled->attributes.op, x, scaled->operands[1]);
+}
+
+static bool match_scaled_product(const Rewriter *r, Value v, Scores *scores)
+{
+    *scores = is_scaled(v) ? (Scores){v->operands[0], v} : (Scores){v};
     return scores->product->primitive == T_MATMUL && is_single_use(r, v) &&
            is_single_use(r, scores->product);
 }
@@ -66,7 +75,12 @@ static Value raise_one(Rewriter *r, Value v)
     if (key->is_known || value->is_known)
         return v;
     if (scores.scaled)
-        query = t_binary(r->g, scores.scaled->attributes.op, query, scores.scaled->operands[1]);
+        query = scale_like(r->g, query, scores.scaled);
+    /* PyTorch scales both sides. With a cache, there are far more keys than queries. */
+    if (is_scaled(key)) {
+        query = scale_like(r->g, query, key);
+        key = key->operands[0];
+    }
     return t_attention(r->g, query, key, value, scores.bias, zero_nan);
 }
 

@@ -27,11 +27,18 @@ static Shape unpermute(const Dim *dims, Permutation permutation)
     return shape;
 }
 
-/* An input is in the model's layout, so it is read through a transpose sooner or later anyway. */
-static bool follows_freely(Value operand, Value untransposed)
+/*
+ * An input is in the model's layout, so if it meets a map that is channels-last, it is read through
+ * a transpose sooner or later anyway. But a transpose that keeps the last axis costs its readers
+ * nothing, and a concat should then keep the input's layout: a key-value cache goes out as it came.
+ */
+static bool follows_freely(Value v, Value operand, Value untransposed)
 {
-    return untransposed->primitive != T_TRANSPOSE || untransposed->is_known ||
-           operand->primitive == T_INPUT;
+    if (untransposed->primitive != T_TRANSPOSE || untransposed->is_known)
+        return true;
+    int last = untransposed->shape.rank - 1;
+    return operand->primitive == T_INPUT &&
+           (v->primitive != T_CONCAT || untransposed->attributes.permutation.axes[last] != last);
 }
 
 /* Elementwise operators and concat, if all operands can follow one that is transposed. */
@@ -49,7 +56,7 @@ static Value sink_through_operands(Graph *g, Value v)
     for (int i = 0; i < v->operand_count; i++) {
         operands[i] = untranspose(g, v->operands[i], permutation);
         bool is_small = !is_concat && !shape_equal(v->operands[i]->shape, v->shape);
-        if (!is_small && !follows_freely(v->operands[i], operands[i]))
+        if (!is_small && !follows_freely(v, v->operands[i], operands[i]))
             return v;
     }
     Node like = *v;

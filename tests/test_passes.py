@@ -248,6 +248,7 @@ ATTENTION_CONSTANTS = {"zero": 0.0, "three": 3.0, "lowest": -np.inf}
         ("s = MatMul(q, k)", "broadcast attention"),
         ("p = MatMul(q, k)  s = Div(p, three)", "div broadcast attention"),
         ("p = MatMul(q, k)  t = Mul(p, three)  s = Add(t, zero)", "mul broadcast attention"),
+        ("t = Div(k, three)  s = MatMul(q, t)", "div broadcast attention"),
         (MASKED, "broadcast select attention"),
     ],
 )
@@ -261,6 +262,18 @@ def test_attention_keeps_the_guard_against_masked_rows(after):
     inputs["mask"][1, 0, 2] = False
     nodes = f"{MASKED}  w = Softmax(s)  bad = IsNaN(w)  g = Where(bad, zero, w)  y = MatMul(g, v)"
     assert "zero_nan" in after("attention", nodes, inputs, ATTENTION_CONSTANTS)
+
+
+def test_a_cache_of_keys_is_neither_transposed_nor_scaled(after):
+    nodes = """
+        new = Transpose<perm=[1,0,2]>(k)  present = Concat<axis=1>(past, new)
+        t = Transpose<perm=[0,2,1]>(present)  scaled = Mul(t, three)
+        s = MatMul(q, scaled)  w = Softmax(s)  y = MatMul(w, present)
+    """
+    inputs = {"q": noise(2, 3, 4), "k": noise(3, 2, 4), "past": noise(2, 5, 4)}
+    ir = after(LAST_PASS, nodes, inputs, {"three": 3.0}, outputs=["y", "present"])
+    assert steps(ir) == "mul transpose concat transpose attention"
+    assert re.search(r'(%\d+) = concat .*output "present" = \1\n', ir, re.DOTALL)
 
 
 @pytest.mark.parametrize("also", ["p", "s", "w"])
