@@ -38,6 +38,20 @@ need_python_tools() {
     PATH=$PWD/.venv/bin:$PATH
 }
 
+# Makes .cache/exporters hold PyTorch and its ONNX exporters, from conda-forge.
+need_exporters() {
+    local wanted=tests/pretrained/environment.yml
+    ! cmp -s $wanted .cache/exporters/environment.yml || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "The pretrained models need micromamba on the path, to install PyTorch." >&2
+        exit 1
+    fi
+    step "Installing $wanted into .cache/exporters"
+    rm -rf .cache/exporters
+    micromamba create --quiet --yes --prefix "$PWD/.cache/exporters" --file $wanted
+    cp $wanted .cache/exporters/
+}
+
 # Installs Chromium, and the pinned JavaScript tools into node_modules. Node is often not Debian's.
 need_web_tools() {
     command -v npm >/dev/null || need_packages nodejs npm
