@@ -49,6 +49,13 @@ static bool is_scalar_integer(Tile tile)
     return tile.lanes == 1 && terms_are_integers(tile.terms);
 }
 
+/* A panel's zeros are downloaded too, and with one row a panel's width hardly changes the speed. */
+static int64_t padding_cost(int64_t columns, int64_t depth)
+{
+    const int64_t cycles_an_element = 8;
+    return columns * depth * cycles_an_element;
+}
+
 static bool fits_registers(const Target *target, Tile tile)
 {
     int panel_row = tile.rows == 1 ? 1 : tile.vectors;
@@ -85,6 +92,8 @@ Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int most_row
             int64_t cost = is_scalar_integer(tile) ? scalar_integer_cost(tile, steps)
                                                    : tile_cost(k->target, tile, steps, is_ragged);
             tile.cycles = parts(m, tile.rows) * panels * cost / 4;
+            if (k->target->derives_at_load && m == 1)
+                tile.cycles += padding_cost(panels * tile.columns - n, typical_extent(depth));
             if (tile.cycles < best.cycles)
                 best = tile;
         }
