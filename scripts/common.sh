@@ -48,7 +48,7 @@ need_exporters() {
     fi
     step "Installing $wanted into .cache/exporters"
     rm -rf .cache/exporters
-    micromamba create --quiet --yes --prefix "$PWD/.cache/exporters" --file $wanted
+    PIP_COMPILE=0 micromamba create --quiet --yes --prefix "$PWD/.cache/exporters" --file $wanted
     cp $wanted .cache/exporters/
 }
 
