@@ -222,9 +222,9 @@ static void a_size_from_data_is_defined_once(void **state)
     assert_true(dim_equal(t_define(g, count, (Range){0, 9}, "the count"), n));
     assert_text(g, t_iota(g, n),
                 "%0 = input \"a\\x0ab\" : i64[]\n"
-                "define size0 = %0\n"
-                "check size0 <= 9\n"
-                "%1 = iota : i64[size0]\n"
+                "define #0 = %0\n"
+                "check #0 <= 9\n"
+                "%1 = iota : i64[#0]\n"
                 "output \"y\" = %1\n");
 }
 
