@@ -174,11 +174,23 @@ def test_distilgpt2_gives_the_same_greedy_tokens(exporter, load):
     assert complete(["The United States of", "The city of Los"], 1) == [" America", " Angeles"]
 
 
+def detections(session, pixels):
+    """A row for each: its box, its score and its label."""
+    return np.column_stack(session.run(None, {"pixels": pixels}))
+
+
 def test_ssdlite_keeps_the_same_boxes(load):
     sessions = load(exported("ssdlite", "torchscript"))
-    counts = set()
-    for name, size in [("astronaut", (320, 320)), ("coffee", (240, 361))]:
-        boxes, _, labels = run_both(sessions, pixels=planes([photo(name, *size)])[0])
-        assert len(set(labels)) > 1
-        counts.add(len(boxes))
-    assert len(counts) == 2
+    blank = np.full((1, 3, 50, 70), 0.5, np.float32)
+    for pixels in [
+        planes([photo("astronaut", 320, 320)]),
+        blank,
+        planes([photo("coffee", 240, 361)]),
+    ]:
+        got, want = (detections(session, pixels[0]) for session in sessions)
+        assert_matches([got[:, 4]], [want[:, 4]], TOLERANCE, "the scores, best first")
+        # Among hundreds of scores, two may be within a rounding error, and come in either order.
+        order = [np.abs(got - row).sum(1).argmin() for row in want]
+        assert_matches(list(got[order].T), list(want.T), TOLERANCE)
+        assert sorted(order) == list(range(len(got)))
+        assert (len(got) == 0) == (pixels is blank)
