@@ -217,7 +217,7 @@ def test_if_on_a_fixed_size_takes_one_branch(shapes, inspect):
     assert shapes(on_columns, "--dim", "n=2")["y"] == [4, 3]
     assert shapes(on_rows, "--dim", "n=3")["y"] == [6, 3]
     assert "Frob" in inspect(on_rows, "--dim", "n=2", status=REFUSED)
-    assert "--dim" in inspect(on_rows, status=REFUSED)
+    assert "Frob" in inspect(on_rows, status=REFUSED)  # Either branch may then be taken.
 
 
 PAIR = "(float[n,4] a, float[n,?] b) => (float y) { c = Concat<axis=1>(a, b)  y = Relu(c) }"

@@ -102,6 +102,16 @@ def test_silero_hears_speech_in_a_stream(name, rates, load):
             assert list((got[0] > 0.5).mean(1) > 0.4) == [name != "Noise" for name in names]
 
 
+def test_silero_keeps_its_own_state(load):
+    ours, theirs = load(silero("silero_vad"), "--state=stateN=state", "--shape=state=2x1x128")
+    sounds = sound("Front_Center", 16000)[None]
+    want, _ = listen(theirs, sounds, 16000)
+    samples = np.pad(sounds, [(0, 0), (64, 0)])
+    windows = [samples[:, start : start + 576] for start in range(0, sounds.shape[1], 512)]
+    got = [ours.run(None, {"input": window, "sr": np.array(16000)})[0] for window in windows]
+    assert_matches([np.hstack(got)], [want], TOLERANCE, "the chances of speech")
+
+
 def photos(names, height, width):
     return planes([photo(name, height, width) for name in names], **IMAGENET)
 
@@ -172,6 +182,19 @@ def test_distilgpt2_gives_the_same_greedy_tokens(exporter, load):
 
     assert complete(["Monday, Tuesday, Wednesday,"], 20)[0].startswith(" Thursday, Friday")
     assert complete(["The United States of", "The city of Los"], 1) == [" America", " Angeles"]
+
+
+@both_exporters
+def test_distilgpt2_keeps_its_own_cache(exporter, load):
+    parts = [f"{layer}.{part}" for layer in range(6) for part in ("key", "value")]
+    states = [f"--state=present.{part}=past.{part}" for part in parts]
+    ours, theirs = load(exported("distilgpt2", exporter), *states)
+    tokens = prompt = np.int64([[23810, 11, 3431, 11]])
+    for step, (chosen, logits, *_) in enumerate(generate(theirs, prompt, 20)):
+        mask = np.ones((1, prompt.shape[1] + step), np.int64)
+        got = ours.run(None, {"input_ids": tokens, "attention_mask": mask})
+        assert_matches(got, [logits], TOLERANCE, f"step {step}")
+        tokens = chosen
 
 
 def detections(session, pixels):
