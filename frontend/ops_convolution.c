@@ -275,7 +275,7 @@ void lower_conv_transpose(Graph *g, OnnxNode *node)
     Slice crop = {0};
     for (int axis = 0; axis < rank; axis++)
         transposed.axes[axis] = split_phases(g, &padded.window, axis, &crop.starts[axis + 1]);
-    PhaseRun runs[MAX_SPATIAL_RANK];
+    PhaseRun runs[MAX_SPATIAL_RANK] = {0};
     Value y = t_cast(g, convolve_phases(g, &transposed, runs, 0), x->type);
     if (onnx_failed(node))
         return;
