@@ -240,7 +240,9 @@ def test_a_killed_compilation_leaves_nothing(number, folder):
     run_onnxcc("pair.onnx", "-o", "pair.so")
     before = contents(folder)
     os.mkfifo("slow.onnx")
-    process = subprocess.Popen([COMPILER, "slow.onnx", "-o", "pair.so"], stdout=subprocess.PIPE)
+    # A shell has its background jobs ignore SIGINT, and these tests may be one.
+    command = ["env", "--default-signal", COMPILER, "slow.onnx", "-o", "pair.so"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE)
     with (folder / "slow.onnx").open("wb"):
         assert list(folder.glob(".*"))
         process.send_signal(number)

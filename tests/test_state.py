@@ -63,8 +63,9 @@ def test_states_carry_over_until_a_reset(device):
     check_steps(session, steps_of(3, [1, 1, 5]))
 
 
+# A test named for WebGPU would get the shared browser, and this one starts its own.
 @pytest.mark.parametrize(
-    "backend", ["wasm", pytest.param("webgpu", marks=pytest.mark.no_sanitizer)]
+    "backend", ["wasm", pytest.param("webgpu", id="browser", marks=pytest.mark.no_sanitizer)]
 )
 def test_states_in_javascript(backend, tmp_path):
     onnx.save(decoder(), tmp_path / "decoder.onnx")
