@@ -112,7 +112,7 @@ static bool settle(Draft *draft, int number)
         return false;
     }
     bool fits = true;
-    for (int i = 0; i < carried.parts.count; i++) {
+    for (int i = 0; i < carried.parts.count && !draft->iteration->keeps_shapes; i++) {
         Shape from = carried.parts.items[i]->shape, to = next->parts.items[i]->shape;
         for (int axis = 0; axis < from.rank; axis++) {
             if (draft->open[number][i] >> axis & 1) {

@@ -51,6 +51,7 @@ struct Iteration {
     int carried_count, stacked_count;
     void (*lower_trip)(const Iteration *iteration, Trip *trip);
     const void *context;
+    bool keeps_shapes; /* The carried items must, and the run checks that. */
 };
 
 /* Fills in the last carried items, and then the stacked tensors. */

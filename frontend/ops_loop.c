@@ -120,9 +120,14 @@ static void run_scan(const Scope *scope, Scan scan, const char *directions, Valu
                         : x->shape.dims[0];
     }
     scan.inputs = inputs;
-    Iteration iteration = {
-        scope,     length, items, scan.state_count, scan.result_count - scan.state_count,
-        scan_trip, &scan};
+    Iteration iteration = {scope,
+                           length,
+                           items,
+                           scan.state_count,
+                           scan.result_count - scan.state_count,
+                           scan_trip,
+                           &scan,
+                           .keeps_shapes = true};
     iterate(&iteration, items + scan.input_count);
     for (int i = 0; i < scan.result_count && !onnx_failed(node); i++) {
         int number = i - scan.state_count;

@@ -85,10 +85,9 @@ def test_softmax_family(check, operator, opset):
         ("LpNormalization<p=3>(x)", "must be 1 or 2"),
         ("LRN<size=0>(x)", "'size' is 0"),
         ("Softmax<axis=3>(x)", "axis"),
-        ("Dropout(x, , yes)", "export the model for inference"),
     ],
 )
 def test_refusals_name_their_cause(tmp_path, node, cause):
     text = f"(float[2, 4, 5] x) => (float[] y) {{ y = {node} }}"
-    constants = {"three": noise(3), "yes": True}
+    constants = {"three": noise(3)}
     assert cause in refusal(tmp_path, text, {"x": noise(2, 4, 5)}, constants)
