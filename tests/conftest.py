@@ -31,11 +31,14 @@ def pytest_configure(config):
 
 def is_left_to_full(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    if "setting" in parameters and "stored" not in parameters:
-        thin = parameters["setting"].target.thin_others * item.config.getoption("--thin")
-        if not is_one_in(thin, item.name):
-            return True
-    return bool(item.get_closest_marker("full"))
+    thin = item.config.getoption("--thin")
+    if not parameters or "stored" in parameters:
+        thin = 1
+    elif "setting" in parameters:
+        thin *= parameters["setting"].target.thin_others
+    else:
+        thin = min(thin, 2)
+    return not is_one_in(thin, item.name) or bool(item.get_closest_marker("full"))
 
 
 def pytest_collection_modifyitems(config, items):

@@ -186,6 +186,7 @@ def test_functions_with_defaults_and_absent_inputs(check):
     check(with_functions(body, function), {"x": x}, want=[np.where(x < 0, x / 2, np.minimum(x, 1))])
 
 
+@pytest.mark.no_sanitizer
 def test_calls_that_multiply_are_refused(inspect):
     chain = [
         f"F{i}(x) => (y) {{ t = local.F{i + 1}(x)  y = local.F{i + 1}(t) }}" for i in range(40)

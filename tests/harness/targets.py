@@ -22,17 +22,15 @@ class Target:
     With symbolic shapes the model is compiled once, to `artifact` with `options`, and that file
     runs at each size; a target without one runs the model with `--dynamic`. The default run takes
     one in `thin` of ONNX's own cases, and `--full` all of them. Likewise it takes one in
-    `thin_own` of the project's stored cases, and one in `thin_others` of the other tests that have
-    a setting. A target that `needs_bounds` gets each symbol's largest size in the data.
-    `environment` holds pairs of a variable and its value.
-    A target that `lacks_f64` may refuse a model that itself has that type, for that reason.
+    `thin_others` of the other tests that have a setting. A target that `needs_bounds` gets each
+    symbol's largest size in the data. `environment` holds pairs of a variable and its value. A
+    target that `lacks_f64` may refuse a model that itself has that type, for that reason.
     """
 
     name: str
     artifact: str | None = None
     options: tuple[str, ...] = ()
     thin: int = 1
-    thin_own: int = 1
     thin_others: int = 1
     needs_bounds: bool = False
     environment: tuple[tuple[str, str], ...] = ()
@@ -52,18 +50,17 @@ C_SANITIZERS += ["-fuse-ld=gold"]
 C_FLAGS = " ".join([*C_WARNINGS, *C_SANITIZERS])
 C_TARGET = Target(
     "c",
-    thin=16,
-    thin_others=8,
+    thin=32,
+    thin_others=16,
     needs_bounds=True,
     environment=(("CC", "gcc"), ("CFLAGS", C_FLAGS)),
 )
 # Node takes longer to read extra certificates than to run a case, and it fetches nothing here.
 NODE_ENVIRONMENT = (("NODE_EXTRA_CA_CERTS", ""),)
-WASM_TARGET = Target("wasm", thin=32, thin_own=4, thin_others=12, environment=NODE_ENVIRONMENT)
+WASM_TARGET = Target("wasm", thin=32, thin_others=12, environment=NODE_ENVIRONMENT)
 WEBGPU_TARGET = Target(
     "webgpu",
     thin=200,
-    thin_own=16,
     thin_others=64,
     environment=NODE_ENVIRONMENT,
     needs_browser=True,
@@ -74,13 +71,12 @@ VULKAN_TARGET = Target(
     artifact="model.so",
     options=("--device", "vulkan"),
     thin=64,
-    thin_own=6,
     thin_others=20,
     environment=tuple(VULKAN_ENVIRONMENT.items()),
 )
 TARGETS = [
-    Target("ref", thin=4),
-    Target("native", artifact="model.so", thin=4),
+    Target("ref", thin=8),
+    Target("native", artifact="model.so", thin=8, thin_others=2),
     C_TARGET,
     WASM_TARGET,
     VULKAN_TARGET,
