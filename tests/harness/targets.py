@@ -83,6 +83,7 @@ TARGETS = [
     WEBGPU_TARGET,
 ]
 SHAPES = ["fixed", "symbolic"]
+SIZE_BOUND = 1024
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,18 @@ def run_case(case, setting, scratch, options=()):
             raise
 
 
+def run_with_bounds(arguments, environment):
+    """Generated C asks for a bound on each size that follows from data, and gets one."""
+    __tracebackhide__ = True
+    try:
+        return run_onnxcc(*arguments, env=environment)
+    except RefusedError as error:
+        asked = re.search(r"--dim '(.*)=0\.\.MAX'", error.reason)
+        if not asked or f"--dim={asked[1]}=0..{SIZE_BOUND}" in arguments:
+            raise
+        return run_with_bounds([*arguments, f"--dim={asked[1]}=0..{SIZE_BOUND}"], environment)
+
+
 def run_data_sets(case, setting, scratch, options):
     __tracebackhide__ = True
     case, model = prepare(case, setting, options, scratch)
@@ -156,7 +169,7 @@ def run_data_sets(case, setting, scratch, options):
         results = scratch / f"results_{number}"
         results.mkdir()
         arguments = ["run", *model, "--data", data, "--output-dir", results, "--format", "pb"]
-        command = " ".join(run_onnxcc(*arguments, env=environment).args)
+        command = " ".join(run_with_bounds(arguments, environment).args)
         got, want = read_tensors(results, "output"), read_tensors(data, "output")
         tolerance = case.later_tolerance if number and case.later_tolerance else case.tolerance
         assert_matches(got, want, tolerance, command)
