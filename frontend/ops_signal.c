@@ -8,6 +8,8 @@
 
 /* A length up to MAX_DIRECT is one product with a table. Longer ones lose a factor at a time. */
 enum { MAX_DIRECT = 64, RADIX = 32, SYMBOLIC_STAGES = 3 };
+/* So is a dynamic one up to this, since the bounds of its factors multiply to far above its own. */
+enum { MAX_DIRECT_DYNAMIC = 512 };
 
 /* cos(2 pi j / n) for integers j >= 0, exact where it is 0 or 1, as a sine of at most pi / 2. */
 static Value cosine_of_turn(Graph *g, Value j, Dim n, Type type)
@@ -45,7 +47,7 @@ static Value direct_transform(Graph *g, Value x, Dim count, bool is_inverse)
 /* A factor of the length, which may be 1. One of a symbolic length is decided as the model runs. */
 static Dim choose_factor(Dim length, int stage)
 {
-    if (dim_range(length).max <= MAX_DIRECT)
+    if (dim_range(length).max <= (dim_is_constant(length) ? MAX_DIRECT : MAX_DIRECT_DYNAMIC))
         return dim(1);
     if (!dim_is_constant(length)) {
         Dim divides = dim_test_less(dim_mod(length, dim(RADIX)), dim(1));
