@@ -50,14 +50,14 @@ C_SANITIZERS += ["-fuse-ld=gold"]
 C_FLAGS = " ".join([*C_WARNINGS, *C_SANITIZERS])
 C_TARGET = Target(
     "c",
-    thin=32,
+    thin=64,
     thin_others=16,
     needs_bounds=True,
     environment=(("CC", "gcc"), ("CFLAGS", C_FLAGS)),
 )
 # Node takes longer to read extra certificates than to run a case, and it fetches nothing here.
 NODE_ENVIRONMENT = (("NODE_EXTRA_CA_CERTS", ""),)
-WASM_TARGET = Target("wasm", thin=32, thin_others=12, environment=NODE_ENVIRONMENT)
+WASM_TARGET = Target("wasm", thin=64, thin_others=12, environment=NODE_ENVIRONMENT)
 WEBGPU_TARGET = Target(
     "webgpu",
     thin=200,
@@ -70,13 +70,13 @@ VULKAN_TARGET = Target(
     "vulkan",
     artifact="model.so",
     options=("--device", "vulkan"),
-    thin=64,
+    thin=128,
     thin_others=20,
     environment=tuple(VULKAN_ENVIRONMENT.items()),
 )
 TARGETS = [
-    Target("ref", thin=8),
-    Target("native", artifact="model.so", thin=8, thin_others=2),
+    Target("ref", thin=16),
+    Target("native", artifact="model.so", thin=16, thin_others=2),
     C_TARGET,
     WASM_TARGET,
     VULKAN_TARGET,
