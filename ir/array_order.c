@@ -1,13 +1,9 @@
 /* The primitives whose data decide where elements go. */
 #include "ir/array.h"
 #include "ir/tensor.h"
+#include "support/integers.h"
 
 #include <string.h>
-
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 bool array_scatter(Array *result, ScalarOp op, const Array *x, const Array *indices,
                    const Array *updates)
@@ -30,9 +26,9 @@ bool array_scatter(Array *result, ScalarOp op, const Array *x, const Array *indi
 
 static void merge_pair(int64_t *to, const int64_t *from, int64_t length, int64_t run, int64_t limit)
 {
-    int64_t i = 0, i_end = least(length, least(run, limit));
-    int64_t j = run, j_end = least(length, run + least(run, limit));
-    for (int64_t out = 0; out < least(length, limit); out++)
+    int64_t i = 0, i_end = smaller(length, smaller(run, limit));
+    int64_t j = run, j_end = smaller(length, run + smaller(run, limit));
+    for (int64_t out = 0; out < smaller(length, limit); out++)
         to[out] = j >= j_end || (i < i_end && from[i] <= from[j]) ? from[i++] : from[j++];
 }
 
@@ -45,7 +41,7 @@ void array_merge(Array *result, const Array *x, const Array *level, int64_t limi
         for (int64_t first = 0; first < length; first += 2 * run)
             merge_pair((int64_t *)result->elements + row * length + first,
                        (const int64_t *)x->elements + row * length + first,
-                       least(length - first, 2 * run), run, limit);
+                       smaller(length - first, 2 * run), run, limit);
 }
 
 bool array_compact(Array *result, const Array *mask)
@@ -72,7 +68,7 @@ static bool overlaps(const float *a, const float *b, int64_t stride, float thres
 void array_suppress(Array *result, const Array *const *operands, int64_t block)
 {
     int64_t length = result->extents[1], stride = array_count(result);
-    int64_t first = block * SUPPRESS_BLOCK, end = least(first + SUPPRESS_BLOCK, length);
+    int64_t first = block * SUPPRESS_BLOCK, end = smaller(first + SUPPRESS_BLOCK, length);
     float threshold = *(const float *)operands[2]->elements;
     memcpy(result->elements, operands[0]->elements, array_bytes(result));
     for (int64_t row = 0; row < result->extents[0]; row++) {

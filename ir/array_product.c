@@ -2,6 +2,7 @@
  * Matrix products and windows. Each output has one wide accumulator, and sums in ascending order.
  */
 #include "ir/array.h"
+#include "support/integers.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,11 +11,6 @@
  * A product widens BLOCK rows of its left operand, then PANEL columns of its right one, at a time.
  */
 enum { BLOCK = 64, PANEL = 16 };
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 /* The right operand and the result are matrices inside arrays, whose rows lie `stride` apart. */
 typedef struct Product {

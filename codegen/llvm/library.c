@@ -5,6 +5,7 @@
 #include "codegen/llvm/library.h"
 
 #include "support/folder.h"
+#include "support/integers.h"
 #include "support/process.h"
 
 #include <elf.h>
@@ -56,11 +57,6 @@ static void place_weights(unsigned char *elf, uint64_t offset, uint64_t size)
         }
     }
     BUG("the object has no section for the weights");
-}
-
-static int64_t round_up(int64_t size, int64_t multiple)
-{
-    return (size + multiple - 1) / multiple * multiple;
 }
 
 static int64_t aligned(Variants variants, int64_t size)

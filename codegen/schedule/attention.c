@@ -188,7 +188,7 @@ void schedule_attention(Kernel *k)
         a.first = dim_scale(task.dims[1], BLOCK_QUERIES);
         k_let_dim(b, &a.count, "queries",
                   dim_clamp(dim_sub(queries, a.first), dim(1), dim(BLOCK_QUERIES)));
-        K_IF(b, begins_block(b, task.dims[1])) {
+        K_IF(b, begins_block(k, task.dims[1])) {
             stage_factor(k, &a.keys, a.batch);
             stage_factor(k, &a.values, a.batch);
         }

@@ -11,7 +11,7 @@ enum { TASK_INSTRUCTIONS = 4096 };
 
 static Shape domain(const Kernel *k)
 {
-    return (k->anchor ? k->anchor : k->group->root)->shape;
+    return k->strip ? k->strip->shape : group_domain(k->group);
 }
 
 /* The last axis that is longer than 1, or the first. */
@@ -61,14 +61,14 @@ static void map(Kernel *k, int split, int width, Dim cost, Element element)
         Dim first = dim_scale(task.dims[1], chunk);
         Shape row = shape_delinearize(outer, task.dims[0]);
         Dim vectors = dim_min(dim_div(dim_sub(length, first), dim(width)), dim(chunk / width));
-        Strip rest = strip_of(length, width, true);
+        VectorRun rest = vector_run(length, width, true);
         Dim is_last = dim_test_less(dim_offset(length, -chunk), dim_offset(first, 1));
-        Strip strips[] = {{first, vectors, dim(width)},
-                          {rest.first, dim_mul(rest.vectors, is_last), rest.active}};
-        for (int i = 0; i < COUNT_OF(strips); i++) {
-            K_FOR(k->b, vector, strips[i].vectors) {
-                Lanes lanes = lanes_at(k->b, dim_madd(vector, dim(width), strips[i].first), width,
-                                       strips[i].active);
+        VectorRun runs[] = {{first, vectors, dim(width)},
+                            {rest.first, dim_mul(rest.vectors, is_last), rest.active}};
+        for (int i = 0; i < COUNT_OF(runs); i++) {
+            K_FOR(k->b, vector, runs[i].vectors) {
+                Lanes lanes = lanes_at(k->b, dim_madd(vector, dim(width), runs[i].first), width,
+                                       runs[i].active);
                 Shape position = shape_join(row, shape_delinearize(inner, lanes.index));
                 Expr elements = NULL;
                 if (element)

@@ -29,6 +29,11 @@ bool grouping_is_member(const Grouping *grouping, const Group *group, Value v)
     return plan && plan->group == group;
 }
 
+Shape group_domain(const Group *group)
+{
+    return (group->anchor ? group->anchor : group->root)->shape;
+}
+
 Place dense_place(Storage *storage)
 {
     Place place = {.storage = storage, .strides = storage->shape};

@@ -58,6 +58,7 @@ typedef struct Group {
     Values members; /* Users first. Empty if the group copies a root that is stored elsewhere. */
     Values route;   /* The views through which the anchor's elements reach the root, in order. */
     int tail_cost;  /* Rough instructions an element, outside the anchor. */
+    const struct Chain *chain; /* Or NULL. If it has one, it stands for all its stages (chain.h). */
 } Group;
 
 typedef enum StepKind {
@@ -96,6 +97,8 @@ void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *aren
 /* Where a value is stored; NULL if it is known, a view, or lives only in its group's registers. */
 const Place *grouping_place(const Grouping *grouping, Value v);
 bool grouping_is_member(const Grouping *grouping, const Group *group, Value v);
+/* The shape over which its schedule goes: the anchor's, or the root's if it has none. */
+Shape group_domain(const Group *group);
 
 Place dense_place(Storage *storage);
 Dim place_index(const Place *place, Shape position);

@@ -54,8 +54,11 @@ bool kernel_open_tasks(Kernel *k, Shape *task, Shape grid)
     if (k->target->is_gpu)
         return (k->team.count ? open_teams : open_threads)(k, task, grid);
     Dim number;
-    k->tasks = shape_count(grid);
-    if (!k_open_tasks(k->b, &number, k->tasks))
+    Dim count = shape_count(grid);
+    if (!k->strip)
+        k->tasks = count;
+    if (!(k->strip ? k_open_for(k->b, &number, "part", dim(0), count)
+                   : k_open_tasks(k->b, &number, count)))
         return false;
     *task = shape_delinearize(grid, number);
     return true;
@@ -136,6 +139,7 @@ typedef struct Reader {
     Kernel *k;
     Expr anchor_elements;
     Table members;
+    bool is_in_strip; /* It reads a ring only at the lines of the strip that is being made. */
 } Reader;
 
 static Expr read(Reader *reader, Value v, Shape position, Lanes lanes);
@@ -160,10 +164,37 @@ static bool is_contiguous(Dim index, Lanes lanes)
     return lanes.count == 1 || !lanes_vary(lanes, dim_sub(index, lanes.lane));
 }
 
-static Expr load(Kernel *k, const Place *place, Shape position, Lanes lanes)
+static const Ring *ring_for(const Kernel *k, const Storage *storage)
 {
-    const Buffer *buffer = buffer_of(k, place->storage);
-    Dim index = place_index(place, position);
+    for (int i = 0; k->strip && i < k->strip->rings.count; i++)
+        if (k->strip->rings.items[i].storage == storage)
+            return &k->strip->rings.items[i];
+    return NULL;
+}
+
+static Buffer *buffer_at(Kernel *k, const Place *place)
+{
+    return ring_for(k, place->storage) ? k->scratch : buffer_of(k, place->storage);
+}
+
+/* The lines of the strip that is being made share a slot, which spares a division for each. */
+static Dim index_at(const Kernel *k, const Place *place, Shape position, bool is_in_strip)
+{
+    const Ring *ring = ring_for(k, place->storage);
+    if (!ring)
+        return place_index(place, position);
+    Dim slots = dim(ring->slots), length = dim(ring->slots * ring->lines);
+    Dim laps = is_in_strip || ring->slots == 1 ? dim_div(k->strip->number, slots)
+                                               : dim_div(position.dims[1], length);
+    position.dims[0] = dim(0);
+    position.dims[1] = dim_sub(position.dims[1], dim_mul(laps, length));
+    return dim_add(ring->start, place_index(place, position));
+}
+
+static Expr load(Kernel *k, const Place *place, Shape position, Lanes lanes, bool is_in_strip)
+{
+    const Buffer *buffer = buffer_at(k, place);
+    Dim index = index_at(k, place, position, is_in_strip);
     Expr loaded, elements[MAX_LANES];
     if (!lanes_vary(lanes, index)) {
         loaded = k_load(k->b, buffer, index, 1);
@@ -279,7 +310,7 @@ static Expr read(Reader *reader, Value v, Shape position, Lanes lanes)
     Kernel *k = reader->k;
     const Grouping *grouping = &k->lowering->grouping;
     Scalar scalar;
-    if (v == k->anchor)
+    if (v == k->group->anchor)
         return reader->anchor_elements;
     /* Only code that never runs reads an empty tensor. */
     if (dim_is(shape_count(v->shape), 0))
@@ -295,13 +326,15 @@ static Expr read(Reader *reader, Value v, Shape position, Lanes lanes)
     if (weights_share_bytes(v) && v->primitive != T_BROADCAST)
         return read_shared_bytes(reader, v, position, lanes);
     if (grouping_place(grouping, v) || (v->is_known && v->primitive != T_BROADCAST))
-        return load(k, lowering_place(k->lowering, k->group->graph, v), position, lanes);
+        return load(k, lowering_place(k->lowering, k->group->graph, v), position, lanes,
+                    reader->is_in_strip);
     return compute(reader, v, position, lanes);
 }
 
 Expr kernel_read(Kernel *k, Value v, Shape position, Lanes lanes)
 {
-    return read(&(Reader){.k = k, .members = {.arena = k_arena(k->b)}}, v, position, lanes);
+    Reader reader = {k, NULL, {.arena = k_arena(k->b)}, k->strip && k->strip->reads_own_lines};
+    return read(&reader, v, position, lanes);
 }
 
 Expr kernel_read_factor(Kernel *k, int number, Shape position, Lanes lanes)
@@ -329,6 +362,10 @@ void kernel_prefetch(Kernel *k, Value stored, Dim index)
 
 static Shape position_in_root(const Kernel *k, Shape position)
 {
+    if (k->strip) {
+        position.dims[0] = k->strip->image;
+        position.dims[1] = dim_add(k->strip->first, position.dims[1]);
+    }
     for (int i = 0; i < k->group->route.count; i++) {
         Value view = k->group->route.items[i];
         position = view->primitive == T_TRANSPOSE
@@ -340,7 +377,7 @@ static Shape position_in_root(const Kernel *k, Shape position)
 
 Expr kernel_tail(Kernel *k, Shape position, Lanes lanes, Expr anchor_elements)
 {
-    Reader reader = {k, NULL, {.arena = k_arena(k->b)}};
+    Reader reader = {k, NULL, {.arena = k_arena(k->b)}, true};
     if (k->anchor)
         reader.anchor_elements = math_narrow(k->b, k->anchor->type, anchor_elements);
     Expr elements = read(&reader, k->group->root, position_in_root(k, position), lanes);
@@ -351,8 +388,8 @@ void kernel_store(Kernel *k, Shape position, Lanes lanes, Expr root_elements)
 {
     Builder *b = k->b;
     const Place *place = &k->group->destination;
-    Buffer *buffer = buffer_of(k, place->storage);
-    Dim index = place_index(place, position_in_root(k, position));
+    Buffer *buffer = buffer_at(k, place);
+    Dim index = index_at(k, place, position_in_root(k, position), true);
     Expr stored = math_to_storage(b, k->group->root->type, root_elements);
     if (is_contiguous(index, lanes)) {
         lanes_store(b, buffer, index, lanes, stored);
@@ -373,7 +410,7 @@ void kernel_write(Kernel *k, Shape position, Lanes lanes, Expr anchor_elements)
 Expr kernel_read_back(Kernel *k, Shape position, Lanes lanes)
 {
     ASSERT(k->anchor == k->group->root);
-    return load(k, &k->group->destination, position, lanes);
+    return load(k, &k->group->destination, position, lanes, true);
 }
 
 int kernel_count_scattered(Kernel *k, Shape position, Lanes lanes)

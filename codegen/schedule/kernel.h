@@ -26,6 +26,22 @@ typedef struct Team {
     Dim has_task; /* 1, or 0 in a surplus team, which repeats the last task but must not store. */
 } Team;
 
+/* Where a chain keeps the last few strips of a value: line i lies at line i % (slots * lines). */
+typedef struct Ring {
+    const Storage *storage; /* That it stands in for */
+    Dim start;              /* In the scratch */
+    int64_t lines, slots;
+} Ring;
+
+/* The part of its result that a stage of a chain is making. Its positions count from there. */
+typedef struct Strip {
+    Dim image, number, first; /* `first` is a line. */
+    Shape shape;
+    bool reads_own_lines; /* Its anchor needs only the strip of the same number. */
+    int winograd_side;
+    LIST(Ring) rings;
+} Strip;
+
 typedef struct Kernel {
     Lowering *lowering;
     const Target *target;
@@ -35,6 +51,7 @@ typedef struct Kernel {
     Storages storages; /* For each buffer; NULL for the scratch. */
     LIST(Buffer *) buffers;
     Buffer *scratch;
+    const Strip *strip;  /* NULL outside a chain. */
     Team team;           /* A schedule that wants teams sets the first two fields. */
     int scattered_count; /* How many vector accesses had to be made lane by lane. */
 
@@ -48,7 +65,7 @@ typedef struct Kernel {
 
 /*
  * The loop over the kernel's tasks. Declares the Shape `task`, a position in `grid`. On a GPU it
- * runs once, since a task is a thread, or a team of them.
+ * runs once, since a task is a thread, or a team of them. In a strip it is a plain loop.
  */
 #define K_FOR_TASKS(k, task, grid)                                \
     for (Shape task, *k_task_ = &(task); k_task_; k_task_ = NULL) \

@@ -62,10 +62,10 @@ int lanes_for(Dim extent, int most)
     return most;
 }
 
-Strip strip_of(Dim extent, int count, bool is_remainder)
+VectorRun vector_run(Dim extent, int count, bool is_remainder)
 {
     Dim whole = dim_div(extent, dim(count)), rest = dim_mod(extent, dim(count));
     if (is_remainder)
-        return (Strip){dim_scale(whole, count), dim_min(rest, dim(1)), rest};
-    return (Strip){dim(0), whole, dim(count)};
+        return (VectorRun){dim_scale(whole, count), dim_min(rest, dim(1)), rest};
+    return (VectorRun){dim(0), whole, dim(count)};
 }

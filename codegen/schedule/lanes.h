@@ -34,21 +34,21 @@ void lanes_store(Builder *b, Buffer *buffer, Dim index, Lanes lanes, Expr value)
 int lanes_for(Dim extent, int most);
 
 /* The whole vectors along an axis, or the partial one after them. */
-typedef struct Strip {
+typedef struct VectorRun {
     Dim first, vectors, active;
-} Strip;
+} VectorRun;
 
-Strip strip_of(Dim extent, int count, bool is_remainder);
+VectorRun vector_run(Dim extent, int count, bool is_remainder);
 
 /* Declares `lanes`, and generates its body twice if the last vector may be partial. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `lanes` is a declarator. */
-#define K_FOR_LANES(b, lanes, extent, width)                                                 \
-    for (int k_part_ = 0; k_part_ < 2; k_part_++)                                            \
-        for (Strip k_strip_ = strip_of(extent, width, k_part_), *k_go_ = &k_strip_; k_go_;   \
-             k_go_ = NULL)                                                                   \
-            K_FOR(b, vector, k_strip_.vectors)                                               \
-                for (Lanes lanes = lanes_at(b, dim_madd(vector, dim(width), k_strip_.first), \
-                                            width, k_strip_.active),                         \
-                           *k_on_ = &(lanes);                                                \
+#define K_FOR_LANES(b, lanes, extent, width)                                                      \
+    for (int k_part_ = 0; k_part_ < 2; k_part_++)                                                 \
+        for (VectorRun k_run_ = vector_run(extent, width, k_part_), *k_go_ = &k_run_; k_go_;      \
+             k_go_ = NULL)                                                                        \
+            K_FOR(b, vector, k_run_.vectors)                                                      \
+                for (Lanes lanes = lanes_at(b, dim_madd(vector, dim(width), k_run_.first), width, \
+                                            k_run_.active),                                       \
+                           *k_on_ = &(lanes);                                                     \
                      k_on_; k_on_ = NULL)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -1,5 +1,6 @@
 #include "codegen/schedule/lower.h"
 
+#include "codegen/schedule/chain.h"
 #include "codegen/schedule/entry.h"
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/weights.h"
@@ -132,6 +133,8 @@ static void begin_lowering(Lowering *lowering, Graph *g, const Target *target, A
     group_graph(&lowering->grouping, g, target, g->arena);
     if (target->favours_size)
         order_for_memory(&lowering->grouping);
+    else if (!target->is_gpu)
+        find_chains(lowering);
 }
 
 Stations survey_graph(Graph *g, const Target *target)

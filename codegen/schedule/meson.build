@@ -2,6 +2,8 @@ compiler_sources += files('math.c', 'math_constants.c', 'math_exp.c', 'math_floa
 compiler_sources += files('math_log.c', 'math_narrow.c', 'math_trig.c')
 compiler_sources += files(
   'attention.c',
+  'chain.c',
+  'chain_cost.c',
   'checks.c',
   'entry.c',
   'frame.c',
@@ -27,6 +29,7 @@ compiler_sources += files(
   'scatter.c',
   'schedule.c',
   'sliding.c',
+  'strips.c',
   'suppress.c',
   'terms.c',
   'tile.c',

@@ -127,7 +127,7 @@ static void plan_rows(Kernel *k, Product *p)
     }
     p->block_unit = dim(p->tile.rows);
     Dim tiles = dim_max(dim_div(dim(budget), dim_mul(row_bytes, p->block_unit)), dim(least_tiles));
-    p->blocks = choose_blocks(dim_ceil_div(rows, p->block_unit), tiles, tasks_a_block(p));
+    p->blocks = choose_blocks(k, dim_ceil_div(rows, p->block_unit), tiles, tasks_a_block(p));
     if (!is_integer)
         return;
     p->pitches = SHAPE(dim_round_up(p->depth, p->terms.count));
@@ -159,7 +159,7 @@ static void plan_lines(Kernel *k, Product *p)
     lines = k->target->favours_size ? dim(last ? 1 : short_line) : dim_max(lines, window->size[0]);
     p->block_unit = shape_count(shape_remove(p->rows, 0));
     choose_panels(k, p, shape_count(p->rows), MAX_LOOSE_ROWS);
-    p->blocks = choose_blocks(p->rows.dims[0], lines, tasks_a_block(p));
+    p->blocks = choose_blocks(k, p->rows.dims[0], lines, tasks_a_block(p));
     choose_panels(k, p, dim_mul(p->blocks.longest, p->block_unit), MAX_LOOSE_ROWS);
 
     /* The last step of a run, and the spare rows of a tile, may read past the end. */
@@ -457,20 +457,21 @@ void schedule_product(Kernel *k)
                         dim((int64_t)p.tile.lanes * p.terms.count));
 
     /* Without threads there is no need for small tasks, and each costs divisions. */
-    Dim shared = k->target->has_threads ? p.panels : dim(1);
+    bool is_shared = k->target->has_threads && !k->strip;
+    Dim shared = is_shared ? p.panels : dim(1);
     K_FOR_TASKS(k, task, SHAPE(shape_count(p.outer), p.groups, p.blocks.count, shared)) {
         Dim first, count;
         block_bounds(b, &p.blocks, task.dims[2], &first, &count);
         Work work = {shape_delinearize(p.outer, task.dims[0]), task.dims[1],
                      .first_row = dim_mul(first, p.block_unit),
                      .row_count = dim_mul(count, p.block_unit)};
-        K_IF(b, begins_block(b, task.dims[3])) {
+        K_IF(b, begins_block(k, task.dims[3])) {
             if (p.is_staged)
                 stage_lines(k, &p, &work, first, count);
             else if (terms_are_integers(p.terms))
                 stage_rows(k, &p, &work);
         }
-        K_FOR(b, panel, k->target->has_threads ? dim(1) : p.panels) {
+        K_FOR(b, panel, is_shared ? dim(1) : p.panels) {
             work.panel = dim_add(task.dims[3], panel);
             multiply_block(k, &p, &work);
         }

@@ -1,5 +1,7 @@
 #include "codegen/schedule/reads.h"
 
+#include "codegen/schedule/chain.h"
+
 static void collect_reads(const Grouping *grouping, Value v, bool is_in_step, Reads *reads)
 {
     const Place *place = grouping_place(grouping, v);
@@ -12,8 +14,29 @@ static void collect_reads(const Grouping *grouping, Value v, bool is_in_step, Re
     }
 }
 
+/* What the stages read from outside. All but the last run ahead of what the chain writes. */
+static Reads chain_reads(const Grouping *grouping, const Chain *chain)
+{
+    Reads all = {0};
+    for (int i = 0; i < chain->stages.count; i++) {
+        Reads reads = group_reads(grouping, chain->stages.items[i].group);
+        for (int j = 0; j < reads.count; j++) {
+            Read read = reads.items[j];
+            bool is_inner = false;
+            for (int earlier = 0; earlier < i; earlier++)
+                is_inner |= read.storage == chain->stages.items[earlier].group->destination.storage;
+            read.is_in_step &= i == chain->stages.count - 1;
+            if (!is_inner)
+                LIST_PUSH(grouping->arena, &all, read);
+        }
+    }
+    return all;
+}
+
 Reads group_reads(const Grouping *grouping, const Group *group)
 {
+    if (group->chain)
+        return chain_reads(grouping, group->chain);
     Reads reads = {0};
     bool keeps_order = true;
     if (!group->members.count)

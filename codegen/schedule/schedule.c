@@ -22,7 +22,7 @@ static bool can_slide(const Kernel *k)
 static void schedule_conv(Kernel *k)
 {
     bool is_depthwise = conv_is_depthwise(k->anchor);
-    int side = can_tune(k) ? winograd_side(k) : 0;
+    int side = k->strip ? k->strip->winograd_side : can_tune(k) ? winograd_side(k) : 0;
     if (!can_tune(k) || (is_depthwise && !can_slide(k)))
         schedule_generic_window(k);
     else if (is_depthwise)
@@ -35,6 +35,10 @@ static void schedule_conv(Kernel *k)
 
 void schedule_group(Kernel *k)
 {
+    if (k->group->chain) {
+        schedule_chain(k);
+        return;
+    }
     if (!k->anchor) {
         schedule_elementwise(k);
         return;

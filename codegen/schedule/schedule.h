@@ -29,6 +29,7 @@ void schedule_attention(Kernel *k);
 /* The side of the output tile for which Winograd's method beats the direct one, or 0. */
 int winograd_side(const Kernel *k);
 void schedule_winograd(Kernel *k, int side);
+void schedule_chain(Kernel *k);
 
 /* Tuned for GPUs, on types that a register holds in 32 bits. The first is their schedule_group. */
 void schedule_for_gpu(Kernel *k);

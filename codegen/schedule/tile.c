@@ -1,14 +1,6 @@
 #include "codegen/schedule/tile.h"
 
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-static int64_t parts(int64_t extent, int64_t size)
-{
-    return (extent + size - 1) / size;
-}
+#include "support/integers.h"
 
 static int64_t typical_extent(Dim extent)
 {
@@ -83,7 +75,7 @@ Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int most_row
     m = dim_is_constant(rows) ? m : m * any_tile_divides;
     for (tile.vectors = 1; tile.vectors <= MAX_TILE_VECTORS; tile.vectors++) {
         tile.columns = tile.vectors * tile.lanes;
-        int64_t panels = parts(n, tile.columns);
+        int64_t panels = ceil_div(n, tile.columns);
         for (tile.rows = 1; tile.rows <= most_rows && fits_registers(k->target, tile);
              tile.rows++) {
             bool is_ragged = panels > 1 && n % tile.columns;
@@ -92,7 +84,7 @@ Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int most_row
                 break;
             int64_t cost = is_scalar_integer(tile) ? scalar_integer_cost(tile, steps)
                                                    : tile_cost(k->target, tile, steps, is_ragged);
-            tile.cycles = parts(m, tile.rows) * panels * cost / 4;
+            tile.cycles = ceil_div(m, tile.rows) * panels * cost / 4;
             if (k->target->derives_at_load && m == 1)
                 tile.cycles += padding_cost(panels * tile.columns - n, typical_extent(depth));
             if (tile.cycles < best.cycles)
@@ -103,13 +95,13 @@ Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int most_row
     return best;
 }
 
-Blocks choose_blocks(Dim extent, Dim most, Dim tasks)
+Blocks choose_blocks(const Kernel *k, Dim extent, Dim most, Dim tasks)
 {
     /* Threads take equal numbers of tasks, which an odd handful would make unfair. */
     const int64_t handful = 12;
     most = dim_max(most, dim(1));
     Dim count = dim_ceil_div(extent, most), all = dim_mul(count, tasks);
-    if (dim_is_constant(all) && all.constant < handful && all.constant % 2)
+    if (!k->strip && dim_is_constant(all) && all.constant < handful && all.constant % 2)
         count = dim_min(dim_offset(count, 1), extent);
     return (Blocks){extent, count,
                     dim_is_constant(count) ? dim_ceil_div(extent, count) : dim_min(most, extent)};
@@ -123,10 +115,10 @@ void block_bounds(Builder *b, const Blocks *blocks, Dim block, Dim *first, Dim *
     k_let_dim(b, first, "first", *first);
 }
 
-Expr begins_block(Builder *b, Dim part)
+Expr begins_block(Kernel *k, Dim part)
 {
-    Expr is_first_part = k_dim_less(b, part, dim(1));
-    return k_binary(b, K_OR, is_first_part, k_is_first_task(b));
+    Expr is_first_part = k_dim_less(k->b, part, dim(1));
+    return k->strip ? is_first_part : k_binary(k->b, K_OR, is_first_part, k_is_first_task(k->b));
 }
 
 void sums_begin(Builder *b, Sums *sums, Tile tile, const Expr *starts)
@@ -234,7 +226,7 @@ static void write_from_registers(Kernel *k, const Sums *sums, const TilePlace *p
     Expr results[MAX_TILE_ROWS][MAX_TILE_VECTORS] = {0};
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < tile.rows; i++) {
-            for (int j = 0; j < parts(place->column_count.constant, tile.lanes); j++) {
+            for (int j = 0; j < ceil_div(place->column_count.constant, tile.lanes); j++) {
                 Lanes lanes = vector_lanes(b, tile, place, j);
                 Shape position = tile_position(place, tile_row(place, i), lanes.index);
                 if (pass)
@@ -254,7 +246,7 @@ static void write_by_row(Kernel *k, const Sums *sums, const TilePlace *place)
     Tile tile = sums->tile;
     for (int i = 0; i < tile.rows; i++) {
         K_IF(b, k_dim_less(b, dim(i), place->row_count)) {
-            for (int j = 0; j < parts(place->column_count.constant, tile.lanes); j++) {
+            for (int j = 0; j < ceil_div(place->column_count.constant, tile.lanes); j++) {
                 Lanes lanes = vector_lanes(b, tile, place, j);
                 kernel_write(k, tile_position(place, dim_offset(place->first_row, i), lanes.index),
                              lanes, sum_in(b, sums, i, j, lanes));

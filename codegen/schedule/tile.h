@@ -21,10 +21,10 @@ typedef struct Blocks {
 } Blocks;
 
 /* With blocks of at most `most`. Each block will be `tasks` tasks. */
-Blocks choose_blocks(Dim extent, Dim most, Dim tasks);
+Blocks choose_blocks(const Kernel *k, Dim extent, Dim most, Dim tasks);
 void block_bounds(Builder *b, const Blocks *blocks, Dim block, Dim *first, Dim *count);
 /* Whether a task must stage its block, of which it is `part`, or finds it left by the last task. */
-Expr begins_block(Builder *b, Dim part);
+Expr begins_block(Kernel *k, Dim part);
 
 /* Each row runs along the last axis of a value or, if that is NULL, through the scratch. */
 typedef struct LeftRows {

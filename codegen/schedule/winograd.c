@@ -51,7 +51,7 @@ static Winograd plan(const Kernel *k, int side)
     /* Large weights come from memory once a block; otherwise small blocks stay in nearer caches. */
     int64_t weight_bytes = w.points * w.channels.constant * w.columns.constant * 4;
     int most = weight_bytes > k->target->l2_bytes / 2 || transforms_in_tasks(k) ? 56 : 16;
-    w.blocks = choose_blocks(dim_ceil_div(squares, dim(w.tile.rows)), dim(most / w.tile.rows),
+    w.blocks = choose_blocks(k, dim_ceil_div(squares, dim(w.tile.rows)), dim(most / w.tile.rows),
                              dim_ceil_div(w.columns, dim(w.tile.columns)));
 
     const int64_t instructions_a_point = 8, memory_bytes_a_cycle = 6;
@@ -425,7 +425,7 @@ void schedule_winograd(Kernel *k, int side)
         first = dim_scale(first, w.tile.rows);
         Dim rows = dim_scale(tiles, w.tile.rows);
         Shape square;
-        K_IF(b, begins_block(b, panel)) {
+        K_IF(b, begins_block(k, panel)) {
             K_FOR(b, row, rows) {
                 locate_square(b, &w, dim_add(first, row), &square);
                 transform_input(k, &w, square, dim_madd(row, w.channels, w.inputs));
