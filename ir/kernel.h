@@ -216,6 +216,7 @@ struct Statement {
 
 /*
  * A kernel is a function of buffers, dimensions and a range of tasks: begin <= task < end.
+ * With threads, a caller may pass ~begin to say that the scratch is as the task before left it.
  * On a GPU it has no such range. It runs once for each `thread` of each `group`, and does nothing
  * in the surplus groups that it takes to fill the last row of a dispatch of more than GPU_GROUPS.
  * A segment of the entry has one buffer, the frame, and neither parameters nor tasks.

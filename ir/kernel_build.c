@@ -262,8 +262,10 @@ bool k_open_tasks(Builder *b, Dim *task, Dim count)
     if (dim_proves_at_most(count, dim(0)))
         return false;
     Expr begin = k_get(b, function->begin);
-    Expr counter = open_loop(b, *task, "task", begin, k_get(b, function->end));
-    b->is_first_task = k_binary(b, K_EQUAL, dim_is_constant(*task) ? begin : counter, begin);
+    Expr first =
+        b->target->has_threads ? k_binary(b, K_MAX, begin, k_unary(b, K_NOT, begin)) : begin;
+    Expr counter = open_loop(b, *task, "task", first, k_get(b, function->end));
+    b->is_first_task = k_binary(b, K_EQUAL, dim_is_constant(*task) ? first : counter, begin);
     return true;
 }
 

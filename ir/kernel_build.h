@@ -122,5 +122,5 @@ void k_barrier(Builder *b);
 /* A bound on the trips that one run of the function makes, summed over its loops so far. */
 double k_most_trips(const Builder *b);
 
-/* Inside the loop over tasks: whether this is the first task of the call. */
+/* Inside the loop over tasks: whether the scratch holds nothing from the task before. */
 Expr k_is_first_task(Builder *b);

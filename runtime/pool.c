@@ -1,7 +1,8 @@
 /*
  * A launch is cut into contiguous shares, and share i is offered to thread i, which so meets the
- * same part of each tensor in kernel after kernel. Whoever is free takes a share that is still on
- * offer, so a launch never waits for a worker that is asleep or has no CPU.
+ * same part of each tensor in kernel after kernel. It takes its share piece by piece from the
+ * front. Whoever is free takes pieces from the back of another share, so a launch never waits for a
+ * worker that is asleep or has no CPU, nor long for a slow one.
  */
 #include "runtime/pool.h"
 
@@ -14,12 +15,22 @@ enum { CACHE_LINE = 128 }; /* Two lines on x86, which fetches them in pairs */
 /* A spin is some tens of nanoseconds. */
 enum { SPINS_IN_A_RUN = 1 << 15, SPINS_AFTER_A_RUN = 1 << 10, SPINS_PER_YIELD = 1 << 9 };
 
+/* In cycles, a piece is worth the atomic operation that claims it from so much work on. */
+enum { MOST_PIECES = 16, LEAST_PIECE_WORK = 50000 };
+
 /* Only a share's own worker sets ASLEEP, and only the launching thread sets OFFERED or STOP. */
 enum { IDLE, ASLEEP, OFFERED, STOP };
 
+/* The pieces first <= piece < end of a share. */
+typedef struct Pieces {
+    _Alignas(int32_t) int16_t first;
+    int16_t end;
+} Pieces;
+
 typedef struct Share {
     _Alignas(CACHE_LINE) _Atomic int32_t state;
-    int32_t status;
+    _Atomic Pieces unclaimed;
+    int32_t status, failed_piece; /* The lowest at which its thread has failed in this launch */
     Pool *pool;
     Thread worker;
 } Share;
@@ -29,7 +40,7 @@ typedef struct Job {
     const void *closure;
     int64_t tasks;
     char *scratch;
-    int32_t share_count;
+    int32_t share_count, pieces; /* The second is of one share. */
 } Job;
 
 struct Pool {
@@ -38,9 +49,9 @@ struct Pool {
     onnxcc_parallel_for parallel_for;
     void *context;
     int64_t scratch_bytes;
-    _Atomic bool is_running;
+    _Atomic bool is_running, has_failed;
 
-    /* A worker reads the job only while it holds a share, which keeps the job from changing. */
+    /* A worker reads the job only while it holds a piece, which keeps the job from changing. */
     _Alignas(CACHE_LINE) Job job;
     _Alignas(CACHE_LINE) _Atomic int32_t unfinished;
     Share shares[];
@@ -70,25 +81,54 @@ static bool change_state(Share *share, int32_t from, int32_t to)
            atomic_compare_exchange_strong(&share->state, &from, to);
 }
 
-static void run_share(void *argument, int32_t index)
+/* With `resumes`, this thread has just run the piece before. */
+static void run_pieces(Pool *pool, int32_t thread, int32_t share, Pieces pieces, bool resumes)
 {
-    Pool *pool = argument;
     const Job *job = &pool->job;
-    int64_t begin = job->tasks * index / job->share_count;
-    int64_t end = job->tasks * (index + 1) / job->share_count;
-    char *scratch = job->scratch + index * pool->scratch_bytes;
-    pool->shares[index].status = job->kernel(job->closure, begin, end, scratch);
+    int32_t first = share * job->pieces + pieces.first, all = job->share_count * job->pieces;
+    int64_t begin = job->tasks * first / all;
+    int64_t end = job->tasks * (first + pieces.end - pieces.first) / all;
+    int32_t status = job->kernel(job->closure, resumes ? ~begin : begin, end,
+                                 job->scratch + thread * pool->scratch_bytes);
+    Share *own = &pool->shares[thread];
+    if (status && (!own->status || first < own->failed_piece)) {
+        own->status = status;
+        own->failed_piece = first;
+        atomic_store_explicit(&pool->has_failed, true, memory_order_relaxed);
+    }
 }
 
-/* Goes once round the shares that workers own, from `first`. */
-static void run_offered_shares(Pool *pool, int32_t first, int32_t share_count)
+static void run_whole_share(void *pool, int32_t share)
 {
-    for (int32_t step = 0; step < share_count - 1; step++) {
-        int32_t index = 1 + (first - 1 + step) % (share_count - 1);
-        if (change_state(&pool->shares[index], OFFERED, IDLE)) {
-            run_share(pool, index);
-            atomic_fetch_sub_explicit(&pool->unfinished, 1, memory_order_release);
-        }
+    run_pieces(pool, share, share, (Pieces){0, 1}, false);
+}
+
+/* An owner takes the first piece. Others take half of what is left, or all if it has not begun. */
+static bool claim(Share *share, bool is_owner, Pieces *taken)
+{
+    Pieces all = atomic_load_explicit(&share->unclaimed, memory_order_relaxed), left;
+    do {
+        if (all.first == all.end)
+            return false;
+        *taken = left = all;
+        if (is_owner)
+            taken->end = ++left.first;
+        else
+            taken->first = left.end = (int16_t)(all.first ? (all.first + all.end) / 2 : 0);
+    } while (!atomic_compare_exchange_weak(&share->unclaimed, &all, left));
+    return true;
+}
+
+/* Goes once round the shares, from the thread's own. */
+static void run_unclaimed(Pool *pool, int32_t thread, int32_t share_count)
+{
+    for (int32_t step = 0; step < share_count; step++) {
+        int32_t share = (thread + step) % share_count, done = 0;
+        for (Pieces pieces; claim(&pool->shares[share], !step, &pieces);
+             done += pieces.end - pieces.first)
+            run_pieces(pool, thread, share, pieces, !step && pieces.first);
+        if (done)
+            atomic_fetch_sub_explicit(&pool->unfinished, done, memory_order_release);
     }
 }
 
@@ -116,17 +156,25 @@ static void *work_until_stopped(void *argument)
     Share *share = argument;
     Pool *pool = share->pool;
     while (await_offer(share))
-        run_offered_shares(pool, (int32_t)(share - pool->shares), pool->threads);
+        if (change_state(share, OFFERED, IDLE))
+            run_unclaimed(pool, (int32_t)(share - pool->shares), pool->threads);
     return NULL;
 }
 
-static void run_on_workers(Pool *pool, int32_t share_count)
+static void run_on_workers(Pool *pool, int32_t share_count, int32_t pieces)
 {
-    atomic_store_explicit(&pool->unfinished, share_count - 1, memory_order_relaxed);
-    for (int32_t i = 1; i < share_count; i++)
-        set_and_wake(&pool->shares[i], OFFERED);
-    run_share(pool, 0);
-    run_offered_shares(pool, 1, share_count);
+    /* A first share of one piece is not offered, which spares its cache line a trip. */
+    int32_t first = pieces == 1;
+    atomic_store_explicit(&pool->unfinished, (share_count - first) * pieces, memory_order_relaxed);
+    for (int32_t i = first; i < share_count; i++) {
+        atomic_store_explicit(&pool->shares[i].unclaimed, ((Pieces){0, (int16_t)pieces}),
+                              memory_order_release);
+        if (i)
+            set_and_wake(&pool->shares[i], OFFERED);
+    }
+    if (first)
+        run_whole_share(pool, 0);
+    run_unclaimed(pool, 0, share_count);
     for (uint32_t spins = 1; atomic_load_explicit(&pool->unfinished, memory_order_acquire); spins++)
         spin(spins);
 }
@@ -134,6 +182,21 @@ static void run_on_workers(Pool *pool, int32_t share_count)
 static int64_t least(int64_t a, int64_t b)
 {
     return a < b ? a : b;
+}
+
+/* Clears them all. */
+static int32_t lowest_failure(Pool *pool)
+{
+    int32_t status = 0, lowest = INT32_MAX;
+    for (Share *share = pool->shares; share < pool->shares + pool->threads; share++) {
+        if (share->status && share->failed_piece < lowest) {
+            status = share->status;
+            lowest = share->failed_piece;
+        }
+        share->status = 0;
+    }
+    atomic_store_explicit(&pool->has_failed, false, memory_order_relaxed);
+    return status;
 }
 
 int32_t pool_launch(Pool *pool, TaskRange kernel, const void *closure, int64_t tasks, int64_t work,
@@ -145,15 +208,15 @@ int32_t pool_launch(Pool *pool, TaskRange kernel, const void *closure, int64_t t
         return kernel(closure, 0, tasks, scratch);
 
     int32_t share_count = (int32_t)least(pool->threads, least(tasks, work / (POOL_MIN_WORK / 2)));
-    pool->job = (Job){kernel, closure, tasks, scratch, share_count};
+    int32_t pieces =
+        (int32_t)least(least(tasks, work / LEAST_PIECE_WORK) / share_count, MOST_PIECES);
+    pool->job = (Job){kernel,  closure,     tasks,
+                      scratch, share_count, pool->parallel_for || !pieces ? 1 : pieces};
     if (pool->parallel_for)
-        pool->parallel_for(pool->context, run_share, pool, share_count);
+        pool->parallel_for(pool->context, run_whole_share, pool, share_count);
     else
-        run_on_workers(pool, share_count);
-    for (int32_t i = 0; i < share_count; i++)
-        if (pool->shares[i].status)
-            return pool->shares[i].status;
-    return 0;
+        run_on_workers(pool, share_count, pool->job.pieces);
+    return atomic_load_explicit(&pool->has_failed, memory_order_relaxed) ? lowest_failure(pool) : 0;
 }
 
 void pool_begin(Pool *pool, int64_t scratch_bytes)

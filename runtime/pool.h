@@ -11,7 +11,10 @@ enum { POOL_MAX_THREADS = 1024 };
 
 typedef struct Pool Pool;
 
-/* Runs the tasks begin <= task < end of a kernel, whose arguments are in `closure`. */
+/*
+ * Runs the tasks begin <= task < end of a kernel, whose arguments are in `closure`. It is given
+ * ~begin instead if the scratch is as the task before `begin` left it.
+ */
 typedef int32_t (*TaskRange)(const void *closure, int64_t begin, int64_t end, void *scratch);
 
 int32_t pool_available_cpus(void);

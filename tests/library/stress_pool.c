@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <threads.h>
 
-enum { MAX_TASKS = 23, MAX_THREADS = 6, RUNS = 40, LAUNCHES = 50, AMPLE_WORK = 1 << 20 };
+enum { MAX_TASKS = 23, MAX_THREADS = 6, RUNS = 40, LAUNCHES = 50, AMPLE_WORK = 1 << 22 };
 
 typedef struct Step {
     const int *from;
@@ -12,16 +12,18 @@ typedef struct Step {
     int first_failing_task;
 } Step;
 
-/* Each task reads what another wrote in the launch before, and passes it through its scratch. */
+/* Each task reads what another wrote in the launch before, and leaves its number in the scratch. */
 static int32_t advance(const void *closure, int64_t begin, int64_t end, void *scratch)
 {
     const Step *step = closure;
     volatile int *mine = scratch;
-    for (int64_t task = begin; task < end; task++) {
+    for (int64_t task = begin < 0 ? ~begin : begin; task < end; task++) {
         if (task >= step->first_failing_task)
             return (int32_t)task;
-        *mine = step->from[MAX_TASKS - 1 - task];
-        step->to[task] = *mine + 1;
+        if (task != begin && *mine != task - 1)
+            return MAX_TASKS;
+        *mine = (int)task;
+        step->to[task] = step->from[MAX_TASKS - 1 - task] + 1;
     }
     return 0;
 }
@@ -32,8 +34,9 @@ static bool run_is_right(Pool *pool, int failing_task)
     pool_begin(pool, sizeof *scratch);
     for (int i = 0; i < LAUNCHES; i++) {
         Step step = {counts[i % 2], counts[1 - i % 2], MAX_TASKS};
-        /* The work decides into how many shares a launch is cut. */
-        if (pool_launch(pool, advance, &step, MAX_TASKS, i % 8 * POOL_MIN_WORK / 2, scratch))
+        /* The work decides into how many shares and pieces a launch is cut. */
+        int64_t work = (int64_t)POOL_MIN_WORK / 2 << i % 9;
+        if (pool_launch(pool, advance, &step, MAX_TASKS, work, scratch))
             return false;
     }
     Step failing = {counts[0], counts[1], failing_task};
