@@ -15,5 +15,6 @@ compiler_sources += files(
   'quantized.c',
   'quantized_ports.c',
   'rewrite.c',
+  'shrink_convs.c',
   'simplify.c',
 )

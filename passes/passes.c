@@ -22,6 +22,8 @@ const Pass passes[] = {
     /* ...so that constant arithmetic can go into the weights, and padding into the windows. */
     {"fold-scales", fold_scales},
     {"fold-pads", fold_pads},
+    /* A convolution that has its final weights may be cut up. */
+    {"shrink-convs", shrink_convs},
 
     /* Last, as code generation has no pad. */
     {"expand-pads", expand_pads},

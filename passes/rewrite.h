@@ -39,4 +39,5 @@ Graph *sink_transposes(const Graph *g);
 Graph *hoist_elementwise(const Graph *g);
 Graph *fold_scales(const Graph *g);
 Graph *fold_pads(const Graph *g);
+Graph *shrink_convs(const Graph *g);
 Graph *expand_pads(const Graph *g);

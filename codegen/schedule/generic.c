@@ -140,28 +140,15 @@ void schedule_check_index(Kernel *k)
 typedef struct AxesReduction {
     Reduction reduction;
     Shape position;
-    Shape reduced; /* The operand's shape, with 1 on the axes that stay. */
     Lanes across;
 } AxesReduction;
 
 static void reduced_term(Kernel *k, const Reduction *reduction, Lanes lanes, Expr *term)
 {
     const AxesReduction *axes = (const AxesReduction *)reduction;
-    Shape position = shape_delinearize(axes->reduced, lanes.index);
-    for (int i = 0; i < position.rank; i++)
-        if (!(k->anchor->attributes.axes >> i & 1))
-            position.dims[i] = axes->position.dims[i];
+    Shape position = term_position(k->anchor, axes->position, lanes.index);
     *term =
         kernel_read(k, k->anchor->operands[0], position, lanes.count > 1 ? lanes : axes->across);
-}
-
-static Shape reduced_shape(Value anchor)
-{
-    Shape shape = anchor->operands[0]->shape;
-    for (int i = 0; i < shape.rank; i++)
-        if (!(anchor->attributes.axes >> i & 1))
-            shape.dims[i] = dim(1);
-    return shape;
 }
 
 static bool reduces_rows(const Kernel *k)
@@ -171,11 +158,10 @@ static bool reduces_rows(const Kernel *k)
 
 static void reduce(Kernel *k, Shape position, Lanes lanes, Expr *result)
 {
-    AxesReduction axes = {
-        .position = position, .reduced = reduced_shape(k->anchor), .across = lanes};
+    AxesReduction axes = {.position = position, .across = lanes};
     axes.reduction = (Reduction){.op = k->anchor->attributes.op,
                                  .type = register_type(k->anchor->type),
-                                 .count = shape_count(axes.reduced),
+                                 .count = shape_count(reduced_shape(k->anchor)),
                                  .term = reduced_term};
     if (reduces_rows(k))
         reduce_along(k, &axes.reduction, kernel_lanes(k), result);

@@ -5,6 +5,7 @@ compiler_sources += files(
   'chain.c',
   'chain_cost.c',
   'checks.c',
+  'columns.c',
   'entry.c',
   'frame.c',
   'generic.c',

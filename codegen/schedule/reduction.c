@@ -1,7 +1,5 @@
 #include "codegen/schedule/reduction.h"
 
-enum { BLOCK_TERMS = 4096, INTERLEAVED = TEAM_THREADS };
-
 static Expr combine(Builder *b, const Reduction *reduction, Expr x, Expr y)
 {
     return reduction->may_drop_nan ? k_binary(b, K_MAX, x, y) : math_binary(b, reduction->op, x, y);
@@ -178,6 +176,24 @@ void reduce_in_teams(Kernel *k, Dim terms, Dim tasks, bool is_across)
 {
     if (k->target->is_gpu && dim_range(terms).max > INTERLEAVED)
         k->team = (Team){lanes_for(tasks, is_across ? GPU_THREADS / TEAM_THREADS : 4), is_across};
+}
+
+Shape reduced_shape(Value anchor)
+{
+    Shape shape = anchor->operands[0]->shape;
+    for (int i = 0; i < shape.rank; i++)
+        if (!(anchor->attributes.axes >> i & 1))
+            shape.dims[i] = dim(1);
+    return shape;
+}
+
+Shape term_position(Value anchor, Shape result, Dim term)
+{
+    Shape position = shape_delinearize(reduced_shape(anchor), term);
+    for (int i = 0; i < position.rank; i++)
+        if (!(anchor->attributes.axes >> i & 1))
+            position.dims[i] = result.dims[i];
+    return position;
 }
 
 Expr add_product(Builder *b, Expr sum, Expr x, Expr y)

@@ -7,6 +7,8 @@
 
 #include "codegen/schedule/kernel.h"
 
+enum { BLOCK_TERMS = 4096, INTERLEAVED = TEAM_THREADS };
+
 typedef struct Reduction Reduction;
 
 struct Reduction {
@@ -28,6 +30,11 @@ void reduce_along(Kernel *k, const Reduction *reduction, int lanes, Expr *result
  * `is_across`, it is neighbouring tasks that read neighbouring elements, not neighbouring terms.
  */
 void reduce_in_teams(Kernel *k, Dim terms, Dim tasks, bool is_across);
+
+/* For a T_REDUCE: its operand's shape, with 1 on the axes that stay... */
+Shape reduced_shape(Value anchor);
+/* ...and where in that operand a term of one of its results lies. */
+Shape term_position(Value anchor, Shape result, Dim term);
 
 /* sum + x * y: one step of a product, in floats or integers. */
 Expr add_product(Builder *b, Expr sum, Expr x, Expr y);

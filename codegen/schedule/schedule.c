@@ -48,7 +48,7 @@ void schedule_group(Kernel *k)
         schedule_check_index(k);
         return;
     case T_REDUCE:
-        schedule_reduce(k);
+        (can_tune(k) && reduces_long_columns(k) ? schedule_columns : schedule_reduce)(k);
         return;
     case T_ARG_REDUCE:
         schedule_arg_reduce(k);

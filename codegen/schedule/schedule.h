@@ -25,6 +25,8 @@ void schedule_normalize(Kernel *k);
 void schedule_product(Kernel *k);
 void schedule_sliding(Kernel *k);
 void schedule_softmax(Kernel *k);
+bool reduces_long_columns(const Kernel *k);
+void schedule_columns(Kernel *k);
 void schedule_attention(Kernel *k);
 /* The side of the output tile for which Winograd's method beats the direct one, or 0. */
 int winograd_side(const Kernel *k);
