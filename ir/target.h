@@ -29,7 +29,7 @@ typedef struct Target {
     bool derives_at_load; /* Weights that would outgrow the model's own are left to Program.setup */
     bool halves_weights;  /* --weights f16 */
     bool skips_winograd;  /* --no-winograd */
-    bool is_exact;        /* No choice may change a rounding: no FMA and no Winograd */
+    bool is_exact; /* No choice may change a rounding: no FMA, and Winograd only in integers */
 
     /*
      * A GPU runs a kernel as workgroups, binds each buffer whole, and has no partial accesses. Its

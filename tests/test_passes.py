@@ -391,6 +391,29 @@ def test_which_pads_fold(after, window, fill, batch, folds, channels):
     assert ("pad" not in steps(ir)) == folds
 
 
+@pytest.mark.parametrize("symbols", [None, {"x": ["n", 8, "h", "w"]}])
+@pytest.mark.parametrize(
+    ("parts", "size", "factor", "left"),
+    [
+        ("u", 1, 2, "conv gather gather"),
+        ("s, u, s, s", 1, 2, "gather gather conv conv gather gather conv"),
+        ("u, u", 1, 3, "conv gather gather conv gather gather"),
+        ("u", 3, 2, "gather gather conv"),
+        ("u", 1, 1.25, "gather gather conv"),
+    ],
+)
+def test_a_pointwise_convolution_goes_before_upsampling(after, parts, size, factor, left, symbols):
+    nodes = f"""c = Conv(x, first)  u = Resize(c, , scales)  s = Neg(u)
+        j = Concat<axis=1>({parts})  y = Conv(j, w)"""
+    constants = {"first": noise(8, 8, 1, 1), "scales": [1.0, 1.0, factor, factor]}
+    constants["w"] = noise(5, 8 * len(parts.split()), size, size)
+    ir = after(
+        "shrink-convs", nodes, {"x": noise(2, 8, 4, 6)}, constants, outputs=["y"], symbols=symbols
+    )
+    found = [step for step in steps(ir).split() if step in ("conv", "gather")]
+    assert " ".join(found[1:]) == left
+
+
 def test_other_pads_become_concats(after):
     inputs = {"x": noise(2, 3), "fill": noise()}
     ir = after("expand-pads", "y = Pad(x, pads, fill)", inputs, {"pads": [1, 0, 2, 1]})

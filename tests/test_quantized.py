@@ -126,6 +126,25 @@ def extremes(many, count):
             )
 
 
+def three_by_three(many, count):
+    """Large enough for Winograd's method. The last has the largest sums that it takes."""
+    for i, (c, n, h, w) in enumerate([(64, 40, 13, 18), (68, 31, 15, 12), (916, 32, 14, 14)][:count]):
+        x_type, w_type = TYPE_PAIRS[(i + many.random.randint(4)) % 4]
+        x, weights = many.integers(x_type, 2 - i % 2, c, h, w), many.integers(w_type, n, c, 3, 3)
+        x_zero, w_zero = many.integers(x_type), many.weight_zero(i, w_type, n)
+        if c > 900:
+            x[0], x_zero = np.iinfo(x_type).max, np.array(np.iinfo(x_type).min, x_type)
+            weights[0], w_zero = np.iinfo(w_type).min, np.array(np.iinfo(w_type).max, w_type)
+        window = {"pads": [1, 1 - i % 2, 1 + i % 2, 1], "strides": [1, 1], "dilations": [1, 1]}
+        sums = convolve(centered(x, x_zero), centered(weights, w_zero), **window, group=1)
+        many.expect(
+            f"y# = ConvInteger<pads={window['pads']}>(x#, w#, xz#, wz#)",
+            {"x": x, "w": weights, "xz": x_zero, "wz": w_zero},
+            ["x"],
+            sums.astype(np.int32),
+        )
+
+
 def between_kernels(many, count):
     """Quantizing any float, a residual Add, and a MaxPool."""
     for dtype in [np.int8, np.uint8, np.int16, np.uint16][:count]:
@@ -150,7 +169,14 @@ def between_kernels(many, count):
 
 
 # How many graphs of each kind the default run takes. A full one takes more.
-KERNELS = {matmuls: 7, convolutions: 5, depthwise: 4, extremes: 2, between_kernels: 2}
+KERNELS = {
+    matmuls: 7,
+    convolutions: 5,
+    depthwise: 4,
+    extremes: 2,
+    three_by_three: 2,
+    between_kernels: 2,
+}
 
 
 @pytest.mark.parametrize("make", KERNELS)
@@ -159,6 +185,16 @@ def test_kernels_are_exact(make, seed, check):
     many = Exactly(seed)
     make(many, KERNELS[make] * (3 if seed else 1))
     many.check(check)
+
+
+def test_winograd_is_exact_where_pairs_are_the_most_that_multiply(tmp_path):
+    many = Exactly(2)
+    three_by_three(many, 3)
+    case = write_case(tmp_path, many.model(), [(list(many.inputs.values()), many.want)], EXACT)
+    listing = run_onnxcc("inspect", case.model, "--on", "wasm").stdout
+    assert listing.count("integer winograd F(2,3)") == 3
+    assert_runs(case, tmp_path / "wasm", "--on", "wasm")
+    assert_runs(case, tmp_path / "native", "--cpu", "generic")
 
 
 # The same bits everywhere

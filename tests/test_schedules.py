@@ -103,6 +103,14 @@ def rows():
     return many
 
 
+def columns():
+    many = Many()
+    for i, shape in enumerate([(2, 33, 17, 35), (1, 70, 61, 16), (1, 9, 15, 300)]):
+        operator = ["ReduceSum", "ReduceMean", "ReduceMax"][i]
+        many.add(f"y# = {operator}(x#, axes#)", {"x": noise(*shape)}, {"axes": np.array([1, 2])})
+    return many
+
+
 def attentions():
     many = Many()
     for i, (m, n, d, e) in enumerate([(1, 9, 8, 8), (25, 70, 5, 33), (50, 16, 32, 80)]):
@@ -129,6 +137,10 @@ def test_depthwise_and_pooling(check):
 
 def test_rows(check):
     rows().check(check)
+
+
+def test_columns(check):
+    columns().check(check)
 
 
 def test_attention(check):
@@ -238,9 +250,11 @@ def test_a_value_read_at_two_positions_is_not_fused_with_one_of_them(check):
 
 
 @pytest.mark.no_sanitizer
-@pytest.mark.parametrize("family", [products, convolutions, sliding_windows, rows, attentions])
+@pytest.mark.parametrize(
+    "family", [products, convolutions, sliding_windows, rows, columns, attentions]
+)
 def test_exact_results_do_not_depend_on_the_vector_width(family, tmp_path):
-    many = family() if family in (rows, attentions) else family(4, 6)
+    many = family() if family in (rows, columns, attentions) else family(4, 6)
     # Noise has few bits, which would make sums exact in any order.
     inputs = {name: x * np.float32(1 / 3) for name, x in many.inputs.items()}
     model = many.model()

@@ -37,4 +37,5 @@ compiler_sources += files(
   'weights.c',
   'window.c',
   'winograd.c',
+  'winograd_filter.c',
 )

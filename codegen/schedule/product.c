@@ -439,10 +439,7 @@ void schedule_product(Kernel *k)
 {
     Builder *b = k->b;
     Product p = describe(k);
-    if (terms_are_integers(p.terms)) {
-        kernel_open_scratch(k, p.terms.staged);
-        k->lowering->program->uses_dots |= p.terms.count > 1;
-    }
+    open_staging(k, p.terms);
     if (p.is_staged)
         plan_lines(k, &p);
     else

@@ -21,7 +21,7 @@ void schedule_generic_window(Kernel *k);
 void schedule_generic_softmax(Kernel *k);
 void schedule_normalize(Kernel *k);
 
-/* Tuned for CPUs, on f32. The first two also take 8-bit integers. */
+/* Tuned for CPUs, on f32. The first two, and Winograd's, also take 8-bit integers. */
 void schedule_product(Kernel *k);
 void schedule_sliding(Kernel *k);
 void schedule_softmax(Kernel *k);

@@ -76,6 +76,13 @@ Expr staged_zero(Kernel *k, Terms terms)
     return shift_to_stage(k, terms, kernel_read(k, k->anchor->operands[2], SCALAR_SHAPE, ONE_LANE));
 }
 
+void open_staging(Kernel *k, Terms terms)
+{
+    if (terms_are_integers(terms))
+        kernel_open_scratch(k, terms.staged);
+    k->lowering->program->uses_dots |= terms.count > 1;
+}
+
 static int elements_a_word(const Kernel *k)
 {
     return WORD_BYTES / type_bytes(k->scratch->element);

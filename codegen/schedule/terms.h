@@ -37,6 +37,8 @@ int weights_shift(Value product);
 Expr read_to_stage(Kernel *k, Terms terms, Shape position, Lanes lanes);
 Expr staged_zero(Kernel *k, Terms terms);
 
+/* Readies the kernel for such terms. It must precede any use of the scratch. */
+void open_staging(Kernel *k, Terms terms);
 /* The scratch by words, whatever its elements. */
 Expr scratch_load(Kernel *k, Dim word, int lanes);
 void scratch_store(Kernel *k, Dim word, Expr value);

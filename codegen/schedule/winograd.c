@@ -6,34 +6,14 @@
  * where x is the square of (side + 2)^2 inputs, and * multiplies point by point. So there is one
  * matrix product for each point, with a row for each square. A task does those of one panel.
  *
- * G w G' is up to four times as large as w. It is stored, or derived at load where size matters.
- * With --weights f16 and no such step, each task computes it: A' and A would amplify its rounding.
+ * Integers take F(2,3), all of whose points fit an i16, and come out exact.
  */
+#include "codegen/schedule/winograd.h"
+#include "codegen/schedule/math_float.h"
 #include "codegen/schedule/schedule.h"
-#include "codegen/schedule/tile.h"
-#include "codegen/schedule/weights.h"
 #include "codegen/schedule/window.h"
 #include "ir/evaluate.h"
 #include "ir/tensor.h"
-
-enum { MAX_SPAN = 6 };
-
-typedef struct Winograd {
-    int side, span, points;
-    Dim channels, columns;
-    Shape squares; /* [batch, down, across] */
-    Tile tile;
-    Blocks blocks; /* Of tiles. */
-    int64_t cycles;
-    /* In the scratch, [points][squares of a block][channels or tile.columns]. */
-    Dim inputs, input_pitch, products, product_pitch;
-    Dim filter; /* One row of G w G' if that is computed: [span][channels][tile.columns]. */
-} Winograd;
-
-static bool transforms_in_tasks(const Kernel *k)
-{
-    return k->target->halves_weights && !k->target->derives_at_load;
-}
 
 static Winograd plan(const Kernel *k, int side)
 {
@@ -47,6 +27,7 @@ static Winograd plan(const Kernel *k, int side)
                         dim_ceil_div(shape.dims[2], dim(side)))};
     Dim squares = shape_count(w.squares);
     w.tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
+    w.steps = terms_steps(w.tile.terms, w.channels);
 
     /* Large weights come from memory once a block; otherwise small blocks stay in nearer caches. */
     int64_t weight_bytes = w.points * w.channels.constant * w.columns.constant * 4;
@@ -59,10 +40,11 @@ static Winograd plan(const Kernel *k, int side)
     w.cycles = w.points * (w.tile.cycles + dim_typical(squares) * vectors * instructions_a_point);
     if (transforms_in_tasks(k)) {
         int64_t filters = w.channels.constant * w.columns.constant;
-        int64_t instructions_a_row = k->target->has_f16_loads ? 40 : 64;
+        bool is_integer = terms_are_integers(w.tile.terms);
+        int64_t instructions_a_row = is_integer ? 8 : k->target->has_f16_loads ? 40 : 64;
         w.cycles +=
             dim_typical(w.blocks.count) * filters / w.tile.lanes * w.span * instructions_a_row;
-        weight_bytes = 9 * filters * 2;
+        weight_bytes = 9 * filters * (is_integer ? 1 : 2);
     }
     int64_t waiting = weight_bytes / memory_bytes_a_cycle;
     w.cycles = (w.cycles > waiting ? w.cycles : waiting) + waiting / 4;
@@ -70,18 +52,18 @@ static Winograd plan(const Kernel *k, int side)
 }
 
 /* 0 if direct convolution is faster. */
-static int fastest_side(const Kernel *k)
+static int fastest_side(const Kernel *k, int largest)
 {
     const int64_t most_squares = 1 << 16;
     const Dim *filter = k->anchor->operands[1]->shape.dims;
     Dim pixels = shape_count(shape_part(k->anchor->shape, 0, 3));
     if (dim_typical(pixels) > most_squares)
-        return 4;
+        return largest;
     Tile direct = choose_tile(k, pixels, dim_scale(filter[2], 9), filter[3], MAX_LOOSE_ROWS);
-    int64_t small = plan(k, 2).cycles, large = plan(k, 4).cycles;
+    int64_t small = plan(k, 2).cycles, large = plan(k, largest).cycles;
     if (direct.cycles <= small && direct.cycles <= large)
         return 0;
-    return small < large ? 2 : 4;
+    return small < large ? 2 : largest;
 }
 
 /*
@@ -94,66 +76,33 @@ static bool keeps_its_error_bound(const Kernel *k)
     return largest >= 0x1p-100 && largest <= 0x1p100;
 }
 
+/* Four times each sum must fit an i32. Where bytes multiply four at a time, they are faster. */
+static bool suits_integers(const Kernel *k)
+{
+    Value filter = k->anchor->operands[1];
+    int64_t channels = filter->shape.dims[2].constant;
+    Scalar zero;
+    return choose_terms(k).count == 2 && has_packable_weights(k->anchor) &&
+           t_as_scalar(k->anchor->operands[3], &zero) && channels % WORD_BYTES == 0 &&
+           channels <= INT32_MAX / (4 * 9 * UINT8_MAX * UINT8_MAX);
+}
+
 int winograd_side(const Kernel *k)
 {
     const int64_t least_channels = 8;
     const Window *window = k->anchor->attributes.window;
     Value filter = k->anchor->operands[1];
-    if (k->anchor->type != TYPE_F32 || k->target->is_exact || k->target->skips_winograd ||
-        k->target->favours_size || window->rank != 2 || !filter->is_known ||
-        k->anchor->attributes.number != 1 || filter->shape.dims[2].constant < least_channels)
+    if (k->target->skips_winograd || k->target->favours_size || window->rank != 2 ||
+        !filter->is_known || k->anchor->attributes.number != 1 ||
+        filter->shape.dims[2].constant < least_channels)
         return 0;
     for (int i = 0; i < 2; i++)
         if (!dim_is(window->size[i], 3) || window->stride[i] != 1 || window->dilation[i] != 1)
             return 0;
-    int side = fastest_side(k);
+    if (is_integer_product(k->anchor))
+        return suits_integers(k) ? fastest_side(k, 2) : 0;
+    int side = k->target->is_exact ? 0 : fastest_side(k, 4);
     return side && keeps_its_error_bound(k) ? side : 0;
-}
-
-/* A row of G. */
-static const double *filter_row(int side, int row)
-{
-    static const double small[][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
-    static const double large[][3] = {{1.0 / 4, 0, 0},
-                                      {-1.0 / 6, -1.0 / 6, -1.0 / 6},
-                                      {-1.0 / 6, 1.0 / 6, -1.0 / 6},
-                                      {1.0 / 24, 1.0 / 12, 1.0 / 6},
-                                      {1.0 / 24, -1.0 / 12, 1.0 / 6},
-                                      {0, 0, 1}};
-    return side == 2 ? small[row] : large[row];
-}
-
-/* G w G', as the product of every pair of rows of G with each panel of the filter. */
-static Value transform_filter(Kernel *k, const Winograd *w, Value filter)
-{
-    Graph *g = k->group->graph;
-    float *pairs = ARENA_ARRAY(g->arena, float, w->points * 9);
-    for (int point = 0; point < w->points; point++)
-        for (int tap = 0; tap < 9; tap++)
-            pairs[point * 9 + tap] = (float)(filter_row(w->side, point / w->span)[tap / 3] *
-                                             filter_row(w->side, point % w->span)[tap % 3]);
-    g->origin = filter->origin;
-    Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->points), dim(9)), pairs);
-    Value panels = pack_panels(
-        g, t_reshape(g, filter, SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)), w->tile);
-    Dim count = dim_ceil_div(w->columns, dim(w->tile.columns));
-    panels = t_reshape(g, panels, SHAPE(count, dim(9), dim_scale(w->channels, w->tile.columns)));
-    weights_inherit(k->lowering, panels, filter);
-    Value points = t_matmul(g, transform, panels);
-    return k->target->derives_at_load ? weights_derive(k->lowering, g, points)
-                                      : t_reshape(g, points, SHAPE(shape_count(points->shape)));
-}
-
-/* [panels][channels][taps][tile.columns] */
-static Value pack_filter(Kernel *k, const Winograd *w, Value filter)
-{
-    Graph *g = k->group->graph;
-    g->origin = filter->origin;
-    Value taps = t_move_axis(g, t_reshape(g, filter, SHAPE(dim(9), w->channels, w->columns)), 0, 1);
-    Value packed = pack_panels(
-        g, t_reshape(g, taps, SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)), w->tile);
-    weights_inherit(k->lowering, packed, filter);
-    return packed;
 }
 
 /* factor * x + y */
@@ -211,72 +160,6 @@ static void transform_output_line(Builder *b, int side, Expr *x, ptrdiff_t step)
     replace_line(b, x, step, results, COUNT_OF(results));
 }
 
-/* G x, for the three vectors at x[0], x[1] and x[2]. */
-static void transform_filter_line(Builder *b, int side, Expr *x)
-{
-    Expr results[MAX_SPAN] = {0};
-    for (int i = 0; i < side + 2; i++) {
-        const double *row = filter_row(side, i);
-        /* The middle comes last, so that rows which differ in its sign share the rest. */
-        static const int order[] = {0, 2, 1};
-        for (int j = 0; j < 3; j++) {
-            int tap = order[j];
-            if (row[tap] != 0)
-                results[i] = results[i] ? scaled(b, row[tap], x[tap], results[i])
-                                        : k_mul(b, k_like(b, x[tap], row[tap]), x[tap]);
-        }
-    }
-    replace_line(b, x, 1, results, side + 2);
-}
-
-/* Computes one row of G w G' for a panel, into the scratch. */
-static void stage_filter(Kernel *k, const Winograd *w, const Panel *taps, Dim row)
-{
-    Builder *b = k->b;
-    Tile tile = w->tile;
-    Expr factors[3];
-    for (int i = 0; i < 3; i++) {
-        Expr chosen = k_number(b, TYPE_F32, filter_row(w->side, 0)[i]);
-        for (int later = 1; later < w->span; later++)
-            chosen = k_select(b, k_dim_less(b, row, dim(later)), chosen,
-                              k_number(b, TYPE_F32, filter_row(w->side, later)[i]));
-        k_let(b, &factors[i], "factor", k_splat(b, chosen, tile.lanes));
-    }
-    K_FOR(b, channel, w->channels) {
-        for (int vector = 0; vector < tile.vectors; vector++) {
-            Expr x[MAX_SPAN] = {0};
-            for (int tap = 0; tap < 9; tap++) {
-                Expr weight =
-                    panel_vector(k, taps, tile, vector, dim_madd(channel, dim(9), dim(tap)));
-                Expr factor = factors[tap / 3], *sum = &x[tap % 3];
-                k_let(b, sum, "w",
-                      *sum ? k_madd(b, factor, weight, *sum) : k_mul(b, factor, weight));
-            }
-            transform_filter_line(b, w->side, x);
-            for (int i = 0; i < w->span; i++) {
-                Dim step = dim_madd(dim(i), w->channels, channel);
-                k_store(b, k->scratch,
-                        dim_madd(step, dim(tile.columns),
-                                 dim_offset(w->filter, (int64_t)vector * tile.lanes)),
-                        x[i]);
-            }
-        }
-    }
-}
-
-/* The panel of one point. The points must come in order. */
-static Panel find_point_panel(Kernel *k, const Winograd *w, Value packed, Dim panel_number,
-                              Dim point)
-{
-    Dim size = dim_scale(w->channels, w->tile.columns), span = dim(w->span);
-    if (!transforms_in_tasks(k))
-        return (Panel){packed, dim_mul(dim_madd(panel_number, dim(w->points), point), size)};
-    Panel taps = {packed, dim_mul(dim_scale(panel_number, 9), size)};
-    K_IF(k->b, k_dim_less(k->b, dim_mod(point, span), dim(1)))
-        stage_filter(k, w, &taps, dim_div(point, span));
-    return (Panel){.start = dim_madd(dim_mod(point, span), size, w->filter)};
-}
-
 /* The input positions along one side of a square. Those in the padding read a neighbour instead. */
 typedef struct Side {
     Dim at[MAX_SPAN];
@@ -300,14 +183,14 @@ static void transform_input(Kernel *k, const Winograd *w, Shape square, Dim to)
     Side down, across;
     find_side(k, w, 0, square.dims[1], &down);
     find_side(k, w, 1, square.dims[2], &across);
-    Expr zero = k_number(b, TYPE_F32, 0);
+    Expr zero = staged_zero(k, w->tile.terms);
     int width = lanes_for(w->channels, kernel_lanes(k));
     K_FOR_LANES(b, lanes, w->channels, width) {
         Expr x[MAX_SPAN * MAX_SPAN] = {0};
         for (int j = 0; j < w->span; j++) {
             for (int i = 0; i < w->span; i++) {
                 Shape position = SHAPE(square.dims[0], down.at[i], across.at[j], lanes.index);
-                Expr loaded = kernel_read(k, k->anchor->operands[0], position, lanes);
+                Expr loaded = read_to_stage(k, w->tile.terms, position, lanes);
                 Expr is_real = k_binary(b, K_AND, down.is_inside[i], across.is_inside[j]);
                 k_let(b, &x[i * MAX_SPAN + j], "x", k_select(b, is_real, loaded, zero));
             }
@@ -327,6 +210,9 @@ static void transform_input(Kernel *k, const Winograd *w, Shape square, Dim to)
 static void write_output(Kernel *k, Shape position, Lanes lanes, Expr elements)
 {
     Builder *b = k->b;
+    /* Both G were doubled. */
+    if (is_integer_product(k->anchor))
+        elements = with_integer(b, K_SHIFT_RIGHT, elements, 2);
     Expr is_above = k_dim_less(b, position.dims[1], k->anchor->shape.dims[1]);
     K_IF(b, k_binary(b, K_AND, is_above, k_dim_less(b, position.dims[2], k->anchor->shape.dims[2])))
         kernel_write(k, position, lanes, elements);
@@ -340,9 +226,9 @@ static void transform_output(Kernel *k, const Winograd *w, Shape square, Dim fro
         Expr x[MAX_SPAN * MAX_SPAN] = {0};
         for (int j = 0; j < w->span; j++) {
             for (int i = 0; i < w->span; i++) {
-                Dim index =
-                    dim_madd(dim(i * w->span + j), w->product_pitch, dim_add(from, lanes.index));
-                k_let(b, &x[i * MAX_SPAN + j], "product", lanes_load(b, k->scratch, index, lanes));
+                Dim index = dim_madd(dim(i * w->span + j), w->product_pitch,
+                                     dim_add(from, lanes_first(lanes)));
+                k_let(b, &x[i * MAX_SPAN + j], "product", scratch_load(k, index, lanes.count));
             }
             transform_output_line(b, w->side, &x[j], MAX_SPAN);
         }
@@ -358,23 +244,21 @@ static void transform_output(Kernel *k, const Winograd *w, Shape square, Dim fro
     }
 }
 
-static void multiply_points(Kernel *k, const Winograd *w, Value packed, Dim panel_number, Dim tiles)
+static void multiply_points(Kernel *k, const Winograd *w, Dim panel_number, Dim tiles)
 {
     Tile tile = w->tile;
     K_FOR(k->b, point, dim(w->points)) {
-        Panel panel = find_point_panel(k, w, packed, panel_number, point);
+        Panel panel = find_point_panel(k, w, panel_number, point);
         K_FOR(k->b, t, tiles) {
             Dim row = dim_scale(t, tile.rows);
             LeftRows left = {0};
             for (int i = 0; i < tile.rows; i++)
                 left.start[i] = dim_madd(dim_offset(row, i), w->channels,
                                          dim_madd(point, w->input_pitch, w->inputs));
-            if (panel.packed && shape_count(packed->shape).constant * 4 > k->target->l2_bytes / 4)
-                panel.ahead =
-                    prefetch_next(&panel, tile, w->channels, t, dim_typical(w->blocks.longest));
+            panel.ahead = prefetch_filter(k, w, &panel, panel_number, point, t);
             Sums sums;
             sums_begin(k->b, &sums, tile, NULL);
-            sums_multiply(k, &sums, &left, &panel, w->channels);
+            sums_multiply(k, &sums, &left, &panel, w->steps);
             sums_spill(
                 k, &sums,
                 dim_madd(row, dim(tile.columns), dim_madd(point, w->product_pitch, w->products)),
@@ -405,19 +289,18 @@ void schedule_winograd(Kernel *k, int side)
 {
     Builder *b = k->b;
     Winograd w = plan(k, side);
-    w.input_pitch = pitch_for(&w, w.channels);
+    Terms terms = w.tile.terms;
+    open_staging(k, terms);
+    w.input_pitch = dim_scale(pitch_for(&w, w.steps), terms.count);
     w.product_pitch = pitch_for(&w, dim(w.tile.columns));
-    w.inputs = kernel_reserve(k, dim_scale(w.input_pitch, w.points));
+    w.inputs = scratch_reserve_elements(k, terms, dim_scale(w.input_pitch, w.points));
     w.products = kernel_reserve(k, dim_scale(w.product_pitch, w.points));
-    if (transforms_in_tasks(k))
-        w.filter = kernel_reserve(k, dim_scale(w.channels, (int64_t)w.span * w.tile.columns));
-    Value filter = k->anchor->operands[1];
-    Value packed =
-        transforms_in_tasks(k) ? pack_filter(k, &w, filter) : transform_filter(k, &w, filter);
-    k->description =
-        arena_format(k_arena(b), "winograd F(%d,3) %dx%d", side, w.tile.rows, w.tile.columns);
+    plan_filter(k, &w);
+    k->description = arena_format(k_arena(b), "%swinograd F(%d,3) %dx%d",
+                                  terms_are_integers(terms) ? "integer " : "", side, w.tile.rows,
+                                  w.tile.columns);
     k->multiply_adds = conv_multiply_adds(k->anchor);
-    k->cycles = dim_div(k->multiply_adds, dim((int64_t)2 * w.tile.lanes));
+    k->cycles = dim_div(k->multiply_adds, dim((int64_t)2 * w.tile.lanes * terms.count));
 
     K_FOR_TASKS(k, task, SHAPE(w.blocks.count, dim_ceil_div(w.columns, dim(w.tile.columns)))) {
         Dim first, tiles, panel = task.dims[1];
@@ -431,7 +314,7 @@ void schedule_winograd(Kernel *k, int side)
                 transform_input(k, &w, square, dim_madd(row, w.channels, w.inputs));
             }
         }
-        multiply_points(k, &w, packed, panel, tiles);
+        multiply_points(k, &w, panel, tiles);
         K_FOR(b, row, dim_min(rows, dim_sub(shape_count(w.squares), first))) {
             locate_square(b, &w, dim_add(first, row), &square);
             transform_output(k, &w, square, dim_madd(row, dim(w.tile.columns), w.products),
