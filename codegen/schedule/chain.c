@@ -42,8 +42,7 @@ bool reads_other_lines(Value anchor)
 static bool works_by_lines(Value anchor)
 {
     const Window *window = anchor->attributes.window;
-    if (anchor->type != TYPE_F32 || anchor->operands[0]->is_known ||
-        dim_is(shape_count(anchor->operands[0]->shape), 0))
+    if (anchor->type != TYPE_F32 || anchor->operands[0]->is_known || has_empty_operand(anchor))
         return false;
     if (anchor->primitive == T_CONV || anchor->primitive == T_MATMUL) {
         Value weights = anchor->operands[1];

@@ -343,8 +343,7 @@ static void visit_window(Kernel *k, Shape source, Shape tap, Lanes lanes, const 
 static void reduce_window(Kernel *k, Shape position, Lanes lanes, Expr *result)
 {
     const Variable *total;
-    declare_total(k, &total, k->anchor->primitive == T_CONV ? OP_ADD : k->anchor->attributes.op,
-                  lanes);
+    declare_total(k, &total, window_operator(k->anchor), lanes);
     visit_window(k, position, SCALAR_SHAPE, lanes, total, false);
     *result = k_get(k->b, total);
 }

@@ -12,10 +12,7 @@ static bool can_tune(const Kernel *k)
     Primitive primitive = k->anchor ? k->anchor->primitive : T_POISON;
     if (primitive != T_MATMUL && primitive != T_CONV && primitive != T_POOL)
         return false;
-    for (int i = 0; i < k->anchor->operand_count; i++)
-        if (dim_is(shape_count(k->anchor->operands[i]->shape), 0))
-            return false;
-    return kernel_lanes(k) > 1;
+    return !has_empty_operand(k->anchor) && kernel_lanes(k) > 1;
 }
 
 static bool slides(Value anchor)

@@ -4,6 +4,7 @@
  * rows of a quad or two of columns. The rows of a convolution are its output pixels, and the copy
  * finds each one's window, so there is no im2col.
  */
+#include "codegen/schedule/matrices.h"
 #include "codegen/schedule/reduction.h"
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/window.h"
@@ -12,16 +13,13 @@
 
 enum { QUAD = 4, MAX_DEPTH = 16, MAX_ROWS = 8, MAX_QUADS = 2 };
 
-/* The anchor as [outer..., groups] products of [rows, depth] by [depth, columns]. */
-typedef struct Matrices {
-    Value left, right;
-    const Window *window;                 /* NULL for a matmul. */
-    Shape outer, rows;                    /* The anchor's axes, but for the last. */
-    Dim groups, channels, depth, columns; /* The last three are of one group. */
-    Type type;                            /* Of the sums, in registers. */
-    Shape at;                             /* The task's place in `outer`... */
-    Dim group;                            /* ...and among the groups. */
-} Matrices;
+/* The product that a task works on. */
+typedef struct Product {
+    Matrices m;
+    Type type; /* Of the sums, in registers. */
+    Shape at;  /* Its place in `outer`... */
+    Dim group; /* ...and among the groups. */
+} Product;
 
 typedef struct Blocking {
     int rows, quads;  /* Of one thread. */
@@ -29,28 +27,9 @@ typedef struct Blocking {
     int depth;        /* Of a slab. */
 } Blocking;
 
-static Matrices describe(Value anchor)
+static Shape anchor_position(const Product *p, Dim row, Dim column)
 {
-    Matrices m = {anchor->operands[0], anchor->operands[1], .groups = dim(1),
-                  .type = register_type(anchor->type)};
-    int rank = anchor->shape.rank, outer = 0;
-    m.channels = m.depth = m.right->shape.dims[rank - 2];
-    if (anchor->primitive == T_CONV) {
-        m.window = anchor->attributes.window;
-        m.groups = dim(anchor->attributes.number);
-        m.depth = dim_mul(m.channels, shape_count(window_size(m.window)));
-    }
-    for (int i = 0; !m.window && i < rank - 2; i++)
-        outer = dim_is(m.right->shape.dims[i], 1) ? outer : i + 1;
-    m.outer = shape_part(anchor->shape, 0, outer);
-    m.rows = shape_part(anchor->shape, outer, rank - 1);
-    m.columns = dim_div(shape_last(anchor->shape), m.groups);
-    return m;
-}
-
-static Shape anchor_position(const Matrices *m, Dim row, Dim column)
-{
-    return shape_join(shape_join(m->at, shape_delinearize(m->rows, row)), SHAPE(column));
+    return shape_join(shape_join(p->at, shape_delinearize(p->m.rows, row)), SHAPE(column));
 }
 
 static Expr both(Builder *b, Expr x, Expr y)
@@ -59,7 +38,7 @@ static Expr both(Builder *b, Expr x, Expr y)
 }
 
 /* Gives 0 where `is_wanted` is false, without touching memory. */
-static void read_if(Kernel *k, const Matrices *m, Expr is_wanted, int factor, Shape position,
+static void read_if(Kernel *k, const Product *p, Expr is_wanted, int factor, Shape position,
                     Lanes lanes, Expr *elements)
 {
     Builder *b = k->b;
@@ -68,54 +47,54 @@ static void read_if(Kernel *k, const Matrices *m, Expr is_wanted, int factor, Sh
         return;
     }
     const Variable *held;
-    k_declare(b, &held, "elements", k_splat(b, k_number(b, m->type, 0), lanes.count));
+    k_declare(b, &held, "elements", k_splat(b, k_number(b, p->type, 0), lanes.count));
     K_IF(b, is_wanted)
         k_set(b, held, kernel_read_factor(k, factor, position, lanes));
     *elements = k_get(b, held);
 }
 
 /* The lanes run along the depth, and lie within one tap. */
-static void read_left(Kernel *k, const Matrices *m, Dim row, Lanes lanes, Expr *elements)
+static void read_left(Kernel *k, const Product *p, Dim row, Lanes lanes, Expr *elements)
 {
     Builder *b = k->b;
     Dim step = lanes_first(lanes);
     Expr is_wanted =
-        both(b, k_dim_less(b, row, shape_count(m->rows)), k_dim_less(b, step, m->depth));
-    row = k_as_index(b, k_dim(b, row), shape_count(m->rows));
-    if (!m->window) {
-        read_if(k, m, is_wanted, 0, anchor_position(m, row, lanes.index), lanes, elements);
+        both(b, k_dim_less(b, row, shape_count(p->m.rows)), k_dim_less(b, step, p->m.depth));
+    row = k_as_index(b, k_dim(b, row), shape_count(p->m.rows));
+    if (!p->m.window) {
+        read_if(k, p, is_wanted, 0, anchor_position(p, row, lanes.index), lanes, elements);
         return;
     }
-    Shape size = window_size(m->window);
-    Dim tap = dim_is(shape_count(size), 1) ? dim(0) : dim_div(step, m->channels);
+    Shape size = window_size(p->m.window);
+    Dim tap = dim_is(shape_count(size), 1) ? dim(0) : dim_div(step, p->m.channels);
     Shape position =
-        anchor_position(m, row, dim_madd(dim_sub(m->group, tap), m->channels, lanes.index));
+        anchor_position(p, row, dim_madd(dim_sub(p->group, tap), p->m.channels, lanes.index));
     Shape taps = shape_delinearize(size, k_as_index(b, k_dim(b, tap), shape_count(size)));
-    for (int axis = 0; axis < m->window->rank; axis++) {
-        Dim at = window_source(m->window, axis, position.dims[axis + 1], taps.dims[axis]);
-        is_wanted = both(b, is_wanted, is_inside(b, at, m->left->shape.dims[axis + 1]));
+    for (int axis = 0; axis < p->m.window->rank; axis++) {
+        Dim at = window_source(p->m.window, axis, position.dims[axis + 1], taps.dims[axis]);
+        is_wanted = both(b, is_wanted, is_inside(b, at, p->m.left->shape.dims[axis + 1]));
         position.dims[axis + 1] = at;
     }
-    read_if(k, m, is_wanted, 0, position, lanes, elements);
+    read_if(k, p, is_wanted, 0, position, lanes, elements);
 }
 
 /* The lanes run along the columns. */
-static void read_right(Kernel *k, const Matrices *m, Dim step, Lanes lanes, Expr *elements)
+static void read_right(Kernel *k, const Product *p, Dim step, Lanes lanes, Expr *elements)
 {
     Builder *b = k->b;
-    Shape shape = m->right->shape, position;
+    Shape shape = p->m.right->shape, position;
     Expr is_wanted =
-        both(b, k_dim_less(b, step, m->depth), k_dim_less(b, lanes_first(lanes), m->columns));
-    if (m->window)
+        both(b, k_dim_less(b, step, p->m.depth), k_dim_less(b, lanes_first(lanes), p->m.columns));
+    if (p->m.window)
         position = shape_delinearize(shape_part(shape, 0, shape.rank - 1), step);
     else
         position =
-            shape_join(shape_join(m->at, shape_filled(m->rows.rank - 1, dim(0))), SHAPE(step));
-    shape_push(&position, dim_madd(m->group, m->columns, lanes.index));
-    read_if(k, m, is_wanted, 1, position, lanes, elements);
+            shape_join(shape_join(p->at, shape_filled(p->m.rows.rank - 1, dim(0))), SHAPE(step));
+    shape_push(&position, dim_madd(p->group, p->m.columns, lanes.index));
+    read_if(k, p, is_wanted, 1, position, lanes, elements);
 }
 
-typedef void (*Side)(Kernel *k, const Matrices *m, Dim line, Lanes lanes, Expr *elements);
+typedef void (*Side)(Kernel *k, const Product *p, Dim line, Lanes lanes, Expr *elements);
 
 /* A slab of one operand: some lines, each of some quads. */
 typedef struct Slab {
@@ -125,7 +104,7 @@ typedef struct Slab {
     bool keeps_quads; /* They lie wholly inside the operand or wholly outside. */
 } Slab;
 
-static void copy_slab(Kernel *k, const Matrices *m, const Slab *slab, Dim first_line,
+static void copy_slab(Kernel *k, const Product *p, const Slab *slab, Dim first_line,
                       Dim first_element, Dim thread, int threads)
 {
     Builder *b = k->b;
@@ -137,7 +116,7 @@ static void copy_slab(Kernel *k, const Matrices *m, const Slab *slab, Dim first_
         K_IF(b, k_dim_less(b, number, dim(count))) {
             Expr parts[QUAD];
             for (int i = 0; i < QUAD / width; i++)
-                slab->read(k, m, line, lanes_at(b, dim_offset(element, i), width, dim(width)),
+                slab->read(k, p, line, lanes_at(b, dim_offset(element, i), width, dim(width)),
                            &parts[i]);
             k_store(b, slab->shared, dim_scale(number, QUAD),
                     slab->keeps_quads ? parts[0] : k_vector(b, parts, QUAD));
@@ -170,16 +149,17 @@ static void multiply_slabs(Kernel *k, const Slab *left, const Slab *right, Block
 }
 
 /* Up to a quad of one row, from `column` on. */
-static void write_columns(Kernel *k, const Matrices *m, Dim row, Dim column, Expr sums)
+static void write_columns(Kernel *k, const Product *p, Dim row, Dim column, Expr sums)
 {
     Builder *b = k->b;
-    Dim rows = shape_count(m->rows), width = dim(sums->type.lanes);
-    Dim active = dim_is(dim_mod(m->columns, width), 0)
+    Dim rows = shape_count(p->m.rows), width = dim(sums->type.lanes);
+    Dim active = dim_is(dim_mod(p->m.columns, width), 0)
                      ? width
-                     : dim_clamp(dim_sub(m->columns, column), dim(1), width);
-    K_IF(b, both(b, k_dim_less(b, row, rows), k_dim_less(b, column, m->columns))) {
-        Lanes lanes = lanes_at(b, dim_madd(m->group, m->columns, column), sums->type.lanes, active);
-        kernel_write(k, anchor_position(m, k_as_index(b, k_dim(b, row), rows), lanes.index), lanes,
+                     : dim_clamp(dim_sub(p->m.columns, column), dim(1), width);
+    K_IF(b, both(b, k_dim_less(b, row, rows), k_dim_less(b, column, p->m.columns))) {
+        Lanes lanes =
+            lanes_at(b, dim_madd(p->group, p->m.columns, column), sums->type.lanes, active);
+        kernel_write(k, anchor_position(p, k_as_index(b, k_dim(b, row), rows), lanes.index), lanes,
                      lanes.count > 1 ? sums : k_lane(b, sums, 0));
     }
 }
@@ -194,29 +174,29 @@ static int width_of(Blocking block)
     return QUAD * block.quads * block.across;
 }
 
-static Shape grid_of(const Matrices *m, Blocking block)
+static Shape grid_of(const Product *p, Blocking block)
 {
-    return SHAPE(shape_count(m->outer), m->groups,
-                 dim_ceil_div(shape_count(m->rows), dim(height_of(block))),
-                 dim_ceil_div(m->columns, dim(width_of(block))));
+    return SHAPE(shape_count(p->m.outer), p->m.groups,
+                 dim_ceil_div(shape_count(p->m.rows), dim(height_of(block))),
+                 dim_ceil_div(p->m.columns, dim(width_of(block))));
 }
 
 /*
  * A workgroup's time for one slab, in multiply-adds, times how many there are to run. Counting one
  * more for each of a GPU's cores makes a small product spread out over them.
  */
-static double cost_of(const Matrices *m, Blocking block)
+static double cost_of(const Product *p, Blocking block)
 {
     const double shared_load = 16, global_load = 64, barriers = 64, cores = 32;
     int threads = block.down * block.across, quads = block.depth / QUAD;
-    if ((height_of(block) + width_of(block)) * block.depth * type_bytes(m->type) > GPU_SHARED_BYTES)
+    if ((height_of(block) + width_of(block)) * block.depth * type_bytes(p->type) > GPU_SHARED_BYTES)
         return INFINITY;
     int copies = (height_of(block) * quads + threads - 1) / threads +
                  (width_of(block) * quads + threads - 1) / threads;
     double slab = block.rows * block.quads * QUAD * block.depth +
                   shared_load * quads * (block.rows + QUAD * block.quads) + global_load * copies +
                   barriers;
-    return slab * threads * ((double)dim_typical(shape_count(grid_of(m, block))) + cores);
+    return slab * threads * ((double)dim_typical(shape_count(grid_of(p, block))) + cores);
 }
 
 static bool is_whole_quads(Dim extent)
@@ -224,30 +204,30 @@ static bool is_whole_quads(Dim extent)
     return dim_is(dim_mod(extent, dim(QUAD)), 0);
 }
 
-static Blocking choose_blocking(const Matrices *m)
+static Blocking choose_blocking(const Product *p)
 {
     static const Blocking tiles[] = {{4, 1}, {8, 1}, {8, 2}};
-    int depth = lanes_for(m->depth, MAX_DEPTH);
+    int depth = lanes_for(p->m.depth, MAX_DEPTH);
     Blocking best = {4, 1, 16, 4, depth < QUAD ? QUAD : depth};
     /* Where both slabs are copied element by element, larger tiles only lengthen the shader. */
-    bool is_ragged = !is_whole_quads(m->channels) && !is_whole_quads(m->columns);
+    bool is_ragged = !is_whole_quads(p->m.channels) && !is_whole_quads(p->m.columns);
     for (int i = 0; i < (is_ragged ? 1 : COUNT_OF(tiles)); i++) {
         for (int across = 1; across <= 16; across *= 2) {
             for (int threads = 64; threads <= GPU_THREADS; threads *= 2) {
                 Blocking block = {tiles[i].rows, tiles[i].quads, threads / across, across,
                                   best.depth};
-                best = cost_of(m, block) < cost_of(m, best) ? block : best;
+                best = cost_of(p, block) < cost_of(p, best) ? block : best;
             }
         }
     }
     return best;
 }
 
-static void write_row(Kernel *k, const Matrices *m, Blocking block, Dim row, Dim column,
+static void write_row(Kernel *k, const Product *p, Blocking block, Dim row, Dim column,
                       const Variable *const *sums)
 {
     for (int j = 0; j < block.quads; j++)
-        write_columns(k, m, row, dim_offset(column, (int64_t)j * block.across * QUAD),
+        write_columns(k, p, row, dim_offset(column, (int64_t)j * block.across * QUAD),
                       k_get(k->b, sums[j]));
 }
 
@@ -255,63 +235,63 @@ static void write_row(Kernel *k, const Matrices *m, Blocking block, Dim row, Dim
  * Drivers take long to compile a long tail, or ragged stores, for every row. Those are a loop
  * instead, in which the rows move up, since a register cannot be indexed.
  */
-static void write_sums(Kernel *k, const Matrices *m, Blocking block, Dim row, Dim column,
+static void write_sums(Kernel *k, const Product *p, Blocking block, Dim row, Dim column,
                        const Variable *(*sums)[MAX_QUADS])
 {
     const int short_tail = 8;
-    if (is_whole_quads(m->columns) && k->group->tail_cost <= short_tail) {
+    if (is_whole_quads(p->m.columns) && k->group->tail_cost <= short_tail) {
         for (int i = 0; i < block.rows; i++)
-            write_row(k, m, block, dim_offset(row, (int64_t)i * block.down), column, sums[i]);
+            write_row(k, p, block, dim_offset(row, (int64_t)i * block.down), column, sums[i]);
         return;
     }
     K_FOR(k->b, turn, dim(block.rows)) {
-        write_row(k, m, block, dim_madd(turn, dim(block.down), row), column, sums[0]);
+        write_row(k, p, block, dim_madd(turn, dim(block.down), row), column, sums[0]);
         for (int i = 1; i < block.rows; i++)
             for (int j = 0; j < block.quads; j++)
                 k_set(k->b, sums[i - 1][j], k_get(k->b, sums[i][j]));
     }
 }
 
-static void multiply_blocks(Kernel *k, Matrices *m)
+static void multiply_blocks(Kernel *k, Product *p)
 {
     Builder *b = k->b;
-    Blocking block = choose_blocking(m);
+    Blocking block = choose_blocking(p);
     int height = height_of(block), width = width_of(block), threads = block.down * block.across;
     k->description = arena_format(k_arena(b), "%s %dx%d on %d threads",
                                   primitive_name(k->anchor->primitive), height, width, threads);
-    Slab left = {read_left, NULL, height, block.depth / QUAD, is_whole_quads(m->channels)};
-    Slab right = {read_right, NULL, block.depth, width / QUAD, is_whole_quads(m->columns)};
-    left.shared = kernel_share(k, "left", m->type, height * block.depth);
-    right.shared = kernel_share(k, "right", m->type, width * block.depth);
+    Slab left = {read_left, NULL, height, block.depth / QUAD, is_whole_quads(p->m.channels)};
+    Slab right = {read_right, NULL, block.depth, width / QUAD, is_whole_quads(p->m.columns)};
+    left.shared = kernel_share(k, "left", p->type, height * block.depth);
+    right.shared = kernel_share(k, "right", p->type, width * block.depth);
 
-    K_FOR_GROUPS(k, task, grid_of(m, block), thread, threads)
+    K_FOR_GROUPS(k, task, grid_of(p, block), thread, threads)
     {
-        m->at = shape_delinearize(m->outer, task.dims[0]);
-        m->group = task.dims[1];
+        p->at = shape_delinearize(p->m.outer, task.dims[0]);
+        p->group = task.dims[1];
         Dim row = dim_scale(task.dims[2], height);
         Dim column = dim_scale(task.dims[3], width);
         Dim y = dim_div(thread, dim(block.across)), x = dim_mod(thread, dim(block.across));
         const Variable *sums[MAX_ROWS][MAX_QUADS];
         for (int i = 0; i < block.rows; i++)
             for (int j = 0; j < block.quads; j++)
-                k_declare(b, &sums[i][j], "sum", k_splat(b, k_number(b, m->type, 0), QUAD));
-        Dim slabs = dim_ceil_div(m->depth, dim(block.depth));
+                k_declare(b, &sums[i][j], "sum", k_splat(b, k_number(b, p->type, 0), QUAD));
+        Dim slabs = dim_ceil_div(p->m.depth, dim(block.depth));
         K_FOR(b, slab, slabs) {
             Dim step = dim_scale(slab, block.depth);
-            copy_slab(k, m, &left, row, step, thread, threads);
-            copy_slab(k, m, &right, step, column, thread, threads);
+            copy_slab(k, p, &left, row, step, thread, threads);
+            copy_slab(k, p, &right, step, column, thread, threads);
             k_barrier(b);
             multiply_slabs(k, &left, &right, block, y, x, sums);
             if (!dim_is(slabs, 1))
                 k_barrier(b);
         }
-        write_sums(k, m, block, dim_add(row, y), dim_madd(x, dim(QUAD), column), sums);
+        write_sums(k, p, block, dim_add(row, y), dim_madd(x, dim(QUAD), column), sums);
     }
 }
 
 typedef struct Dot {
     Reduction reduction;
-    const Matrices *m;
+    const Product *p;
     Dim row;
     Lanes columns;
 } Dot;
@@ -319,45 +299,45 @@ typedef struct Dot {
 static void dot_term(Kernel *k, const Reduction *reduction, Lanes lanes, Expr *term)
 {
     const Dot *dot = (const Dot *)reduction;
-    Dim step = k_as_index(k->b, k_dim(k->b, lanes.index), dot->m->depth);
+    Dim step = k_as_index(k->b, k_dim(k->b, lanes.index), dot->p->m.depth);
     Expr left, right;
-    read_left(k, dot->m, dot->row, lanes_at(k->b, step, 1, dim(1)), &left);
-    read_right(k, dot->m, step, dot->columns, &right);
+    read_left(k, dot->p, dot->row, lanes_at(k->b, step, 1, dim(1)), &left);
+    read_right(k, dot->p, step, dot->columns, &right);
     *term = k_mul(k->b, left, right);
 }
 
 /* With hardly any rows there is nothing to share, and only splitting the depth finds threads
  * enough. */
-static void multiply_in_teams(Kernel *k, Matrices *m)
+static void multiply_in_teams(Kernel *k, Product *p)
 {
-    int width = kernel_lanes_along(k, m->columns);
-    Shape grid = SHAPE(shape_count(m->outer), m->groups, shape_count(m->rows),
-                       dim_div(m->columns, dim(width)));
+    int width = kernel_lanes_along(k, p->m.columns);
+    Shape grid = SHAPE(shape_count(p->m.outer), p->m.groups, shape_count(p->m.rows),
+                       dim_div(p->m.columns, dim(width)));
     k->description =
         arena_format(k_arena(k->b), "%s by rows", primitive_name(k->anchor->primitive));
-    reduce_in_teams(k, m->depth, shape_count(grid), true);
+    reduce_in_teams(k, p->m.depth, shape_count(grid), true);
     K_FOR_TASKS(k, task, grid) {
-        m->at = shape_delinearize(m->outer, task.dims[0]);
-        m->group = task.dims[1];
+        p->at = shape_delinearize(p->m.outer, task.dims[0]);
+        p->group = task.dims[1];
         Dim column = dim_scale(task.dims[3], width);
-        Dot dot = {{OP_ADD, m->type, m->depth, false, dot_term},
-                   m,
+        Dot dot = {{OP_ADD, p->type, p->m.depth, false, dot_term},
+                   p,
                    task.dims[2],
                    lanes_at(k->b, column, width, dim(width))};
         Expr sums;
         reduce_across(k, &dot.reduction, width, &sums);
         K_IF(k->b, kernel_leads_team(k))
-            write_columns(k, m, dot.row, column, sums);
+            write_columns(k, p, dot.row, column, sums);
     }
 }
 
 void schedule_gpu_product(Kernel *k)
 {
-    Matrices m = describe(k->anchor);
-    k->multiply_adds = dim_mul(shape_count(k->anchor->shape), m.depth);
-    bool may_reorder = !k->target->is_exact || !type_is_float(m.type);
-    if (dim_range(shape_count(m.rows)).max < QUAD && may_reorder)
-        multiply_in_teams(k, &m);
+    Product p = {matrices_of(k->anchor), register_type(k->anchor->type)};
+    k->multiply_adds = dim_mul(shape_count(k->anchor->shape), p.m.depth);
+    bool may_reorder = !k->target->is_exact || !type_is_float(p.type);
+    if (dim_range(shape_count(p.m.rows)).max < QUAD && may_reorder)
+        multiply_in_teams(k, &p);
     else
-        multiply_blocks(k, &m);
+        multiply_blocks(k, &p);
 }

@@ -16,15 +16,10 @@ typedef struct Run {
     const Variable *totals[MAX_RUN];
 } Run;
 
-static ScalarOp operator_of(Value anchor)
-{
-    return anchor->primitive == T_CONV ? OP_ADD : anchor->attributes.op;
-}
-
 static void declare_identity(Kernel *k, const Variable **variable, const char *hint, Lanes lanes)
 {
     Type type = k->anchor->type;
-    Expr identity = math_constant(k->b, type, scalar_identity(operator_of(k->anchor), type));
+    Expr identity = math_constant(k->b, type, scalar_identity(window_operator(k->anchor), type));
     k_declare(k->b, variable, hint, k_splat(k->b, identity, lanes.count));
 }
 
@@ -38,21 +33,6 @@ static int64_t tap_at(const Window *window, int number, int64_t reach)
                    tap < window->size[axis].constant
                ? tap
                : -1;
-}
-
-/* The least reach above this one that some output reads, or -1. */
-static int64_t next_reach(const Run *run, int64_t reach)
-{
-    const Window *window = run->window;
-    int axis = window->rank - 1;
-    int64_t least = -1;
-    for (int i = 0; i < run->length; i++) {
-        for (int64_t tap = 0; tap < window->size[axis].constant; tap++) {
-            int64_t next = i * window->stride[axis] + tap * window->dilation[axis];
-            least = next > reach && (least < 0 || next < least) ? next : least;
-        }
-    }
-    return least;
 }
 
 /* `source` is the input's position on all axes but the last spatial one, as is `tap`. */
@@ -69,7 +49,8 @@ static void add_line(Kernel *k, const Run *run, Shape source, Shape tap)
                                  run->lanes));
 
     Dim start = window_source(run->window, axis, run->first.dims[axis + 1], dim(0));
-    for (int64_t reach = next_reach(run, -1); reach >= 0; reach = next_reach(run, reach)) {
+    for (int64_t reach = 0; reach >= 0;
+         reach = run_next_distance(run->window, run->length, reach)) {
         Dim at = dim_offset(start, reach);
         const Variable *element;
         declare_identity(k, &element, "element", run->lanes);
@@ -82,7 +63,7 @@ static void add_line(Kernel *k, const Run *run, Shape source, Shape tap)
             if (t >= 0)
                 k_set(b, run->totals[i],
                       is_conv ? add_product(b, total, value, weights[t])
-                              : math_binary(b, operator_of(k->anchor), total, value));
+                              : math_binary(b, window_operator(k->anchor), total, value));
         }
     }
 }

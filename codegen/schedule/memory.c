@@ -7,102 +7,9 @@
  */
 #include "codegen/schedule/memory.h"
 
-#include "codegen/schedule/reads.h"
+#include "support/integers.h"
 
 #include <stdlib.h>
-
-static void touch(Storage *storage, int step)
-{
-    storage->first_step = storage->first_step ? storage->first_step : step;
-    storage->last_step = step;
-    if (storage_is_carried(storage))
-        touch(storage->carriage->block, step);
-}
-
-static void touch_blocks(const Grouping *grouping, const Loop *loop, int step)
-{
-    for (int i = 0; i < grouping->carriages.count; i++)
-        if (grouping->carriages.items[i]->loop == loop)
-            touch(grouping->carriages.items[i]->block, step);
-}
-
-/* What a loop finds in memory must last through all its trips. */
-static void extend_through_loop(const Grouping *grouping, int begin, int end)
-{
-    for (int i = 0; i < grouping->workspace.count; i++) {
-        Storage *storage = grouping->workspace.items[i];
-        if (storage->first_step <= begin && storage->last_step > begin)
-            storage->last_step = end;
-    }
-}
-
-static void find_lifetimes(const Grouping *grouping, Reads *reads)
-{
-    LIST(int) loops = {0};
-    touch_blocks(grouping, NULL, 1);
-    for (int number = 1; number <= grouping->steps.count; number++) {
-        const Step *step = &grouping->steps.items[number - 1];
-        switch (step->kind) {
-        case STEP_KERNEL: {
-            Storage *written = step->group->destination.storage;
-            /* A stacked result gathers its rows over all the trips. */
-            if (loops.count && !written->first_step &&
-                written->shape.rank > step->group->root->shape.rank)
-                touch(written, loops.items[0]);
-            touch(written, number);
-            reads[number] = group_reads(grouping, step->group);
-            for (int i = 0; i < reads[number].count; i++)
-                touch(reads[number].items[i].storage, number);
-            break;
-        }
-        case STEP_LOOP_BEGIN:
-            LIST_PUSH(grouping->arena, &loops, number);
-            touch_blocks(grouping, step->loop, number);
-            break;
-        case STEP_LOOP_END:
-            ASSERT(loops.count);
-            touch_blocks(grouping, step->loop, number);
-            extend_through_loop(grouping, loops.items[--loops.count], number);
-            break;
-        case STEP_COMMIT:
-            touch_blocks(grouping, NULL, number);
-            break;
-        case STEP_DEFINE: {
-            Value value = step->graph->effects.items[step->next_effect - 1].value;
-            if (grouping_place(grouping, value))
-                touch(grouping_place(grouping, value)->storage, number);
-            break;
-        }
-        }
-    }
-}
-
-static bool can_overwrite(const Reads *reads, Storage *source, const Storage *written, int step)
-{
-    if (source->region != REGION_WORKSPACE || source->last_step != step ||
-        source->type != written->type || source->carriage || written->carriage)
-        return false;
-    for (int i = 0; i < reads->count; i++)
-        if (storage_owner(reads->items[i].storage) == source && !reads->items[i].is_in_step)
-            return false;
-    return true;
-}
-
-static void work_in_place(const Group *group, const Reads *reads, int step)
-{
-    Storage *written = group->destination.storage;
-    if (written->region != REGION_WORKSPACE || written->first_step != step ||
-        !shape_equal(written->shape, group->root->shape))
-        return;
-    for (int i = 0; i < reads->count; i++) {
-        Storage *source = storage_owner(reads->items[i].storage);
-        if (source != written && can_overwrite(reads, source, written, step)) {
-            written->reuses = source;
-            source->last_step = written->last_step;
-            return;
-        }
-    }
-}
 
 /* A storage, as the packing sees it. */
 typedef struct Box {
@@ -330,24 +237,19 @@ void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols)
     Arena *arena = grouping->arena;
     *plan = (MemoryPlan){0};
     LIST_PUSH(arena, &plan->workspace_bytes, dim(0));
-    Reads *reads = ARENA_ARRAY(arena, Reads, grouping->steps.count + 1);
-    find_lifetimes(grouping, reads);
-    for (int i = 0; i < grouping->steps.count; i++) {
-        if (grouping->steps.items[i].kind == STEP_KERNEL)
-            work_in_place(grouping->steps.items[i].group, &reads[i + 1], i + 1);
+    find_lifetimes(grouping);
+    for (int i = 0; i < grouping->steps.count; i++)
         if (grouping->steps.items[i].graph)
             LIST_PUSH(arena, &plan->workspace_bytes, dim(0));
-    }
 
     Planner planner = {plan, grouping, symbols};
     for (int i = 0; i < grouping->workspace.count; i++) {
         Storage *storage = grouping->workspace.items[i];
         if (!takes_room(storage))
             continue;
-        const int64_t largest = (int64_t)1 << 44;
         int64_t size =
             dim_typical(dim_round_up(storage_bytes(storage), grouping->target->alignment));
-        Box box = {storage, i, .size = size < 1 ? 1 : size > largest ? largest : size};
+        Box box = {storage, i, .size = larger(smaller(size, LARGEST_BYTES), 1)};
         LIST_PUSH(arena, &planner.boxes, ARENA_COPY(arena, Box, &box, 1));
     }
     find_neighbours(arena, planner.boxes.items, planner.boxes.count);
@@ -357,9 +259,7 @@ void plan_memory(MemoryPlan *plan, const Grouping *grouping, Symbols *symbols)
 
 static int64_t most_bytes(const Storage *storage)
 {
-    const int64_t largest = (int64_t)1 << 44;
-    int64_t bytes = dim_range(storage_bytes(storage)).max;
-    return bytes < largest ? bytes : largest;
+    return smaller(dim_range(storage_bytes(storage)).max, LARGEST_BYTES);
 }
 
 static int fullest_step(const Grouping *grouping)

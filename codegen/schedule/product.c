@@ -4,6 +4,7 @@
  * padded copy of their input is staged first, in which each line of the filter is one run.
  * Integers are always staged, in the form in which they are multiplied.
  */
+#include "codegen/schedule/matrices.h"
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/tile.h"
 #include "codegen/schedule/weights.h"
@@ -11,13 +12,8 @@
 #include "ir/tensor.h"
 
 typedef struct Product {
-    Value left, right;
-    const Window *window; /* NULL for a matmul. */
+    Matrices m; /* If it is staged, `outer` selects an image. */
     bool is_staged;
-    Shape outer; /* The anchor's leading axes that select a matrix, or an image to stage. */
-    Shape rows;  /* Its other axes, but for the last. */
-    Dim groups, columns, channels, depth; /* The last three are of one group. */
-
     Dim run; /* Of terms that lie side by side in the left factor. */
 
     Terms terms;
@@ -53,37 +49,26 @@ static bool needs_staging(Value conv)
 /* Whether the taps along the window's last axis lie side by side. */
 static bool has_joined_taps(const Product *p)
 {
-    return p->is_staged && p->window->dilation[p->window->rank - 1] == 1;
+    return p->is_staged && p->m.window->dilation[p->m.window->rank - 1] == 1;
 }
 
 /* The first tap of each run. */
 static Shape runs_of(const Product *p)
 {
-    Shape taps = p->is_staged ? window_size(p->window) : SCALAR_SHAPE;
+    Shape taps = p->is_staged ? window_size(p->m.window) : SCALAR_SHAPE;
     return has_joined_taps(p) ? shape_with(taps, taps.rank - 1, dim(1)) : taps;
 }
 
 static Product describe(const Kernel *k)
 {
-    Value anchor = k->anchor;
-    Product p = {.left = anchor->operands[0], .right = anchor->operands[1], .groups = dim(1)};
-    int rank = anchor->shape.rank, outer = 0;
-    p.channels = p.depth = p.right->shape.dims[rank - 2];
-    if (anchor->primitive == T_CONV) {
-        p.window = anchor->attributes.window;
-        p.groups = dim(anchor->attributes.number);
-        p.depth = dim_mul(p.channels, shape_count(window_size(p.window)));
-        p.is_staged = needs_staging(anchor);
-        outer = p.is_staged;
-    } else {
-        for (int i = 0; i < rank - 2; i++)
-            outer = dim_is(p.right->shape.dims[i], 1) ? outer : i + 1;
+    Product p = {matrices_of(k->anchor)};
+    p.is_staged = p.m.window && needs_staging(k->anchor);
+    if (p.is_staged) {
+        p.m.outer = shape_part(p.m.rows, 0, 1);
+        p.m.rows = shape_remove(p.m.rows, 0);
     }
-    p.outer = shape_part(anchor->shape, 0, outer);
-    p.rows = shape_part(anchor->shape, outer, rank - 1);
-    p.columns = dim_div(shape_last(anchor->shape), p.groups);
-    p.run =
-        has_joined_taps(&p) ? dim_mul(p.channels, p.window->size[p.window->rank - 1]) : p.channels;
+    p.run = has_joined_taps(&p) ? dim_mul(p.m.channels, p.m.window->size[p.m.window->rank - 1])
+                                : p.m.channels;
     p.terms = choose_terms(k);
     p.steps = dim_mul(shape_count(runs_of(&p)), terms_padded_steps(p.terms, p.run));
     return p;
@@ -92,20 +77,20 @@ static Product describe(const Kernel *k)
 /* Weights that stay in the L2 cache cost nothing to read again for each block. */
 static bool has_light_weights(const Kernel *k, const Product *p)
 {
-    return p->right->is_known &&
-           p->depth.constant * p->columns.constant * type_bytes(p->right->type) <=
+    return p->m.right->is_known &&
+           p->m.depth.constant * p->m.columns.constant * type_bytes(p->m.right->type) <=
                k->target->l2_bytes / 4;
 }
 
 static void choose_panels(const Kernel *k, Product *p, Dim rows, int most_rows)
 {
-    p->tile = choose_tile(k, rows, p->depth, p->columns, most_rows);
-    p->panels = dim_ceil_div(p->columns, dim(p->tile.columns));
+    p->tile = choose_tile(k, rows, p->m.depth, p->m.columns, most_rows);
+    p->panels = dim_ceil_div(p->m.columns, dim(p->tile.columns));
 }
 
 static Dim tasks_a_block(const Product *p)
 {
-    return dim_mul(dim_mul(shape_count(p->outer), p->groups), p->panels);
+    return dim_mul(dim_mul(shape_count(p->m.outer), p->m.groups), p->panels);
 }
 
 static void plan_rows(Kernel *k, Product *p)
@@ -113,24 +98,24 @@ static void plan_rows(Kernel *k, Product *p)
     const int64_t small_scratch_bytes = 1024;
     bool is_integer = terms_are_integers(p->terms);
     /* Widening a panel takes about as long as half a tile. */
-    int64_t least_tiles = panels_are_dear(k, p->right, p->terms) ? 24 : 4;
-    Dim rows = shape_count(p->rows);
+    int64_t least_tiles = panels_are_dear(k, p->m.right, p->terms) ? 24 : 4;
+    Dim rows = shape_count(p->m.rows);
     choose_panels(k, p, rows, MAX_LOOSE_ROWS);
     bool is_light = has_light_weights(k, p);
-    Dim row_bytes = dim_scale(p->depth, type_bytes(p->terms.staged));
+    Dim row_bytes = dim_scale(p->m.depth, type_bytes(p->terms.staged));
     int64_t budget = is_light ? k->target->l1_bytes : k->target->l2_bytes / 2;
     if (is_integer && k->target->favours_size) {
         budget = small_scratch_bytes;
         least_tiles = 1;
     } else if (is_light) {
-        row_bytes = dim_madd(p->columns, dim(type_bytes(k->group->root->type)), row_bytes);
+        row_bytes = dim_madd(p->m.columns, dim(type_bytes(k->group->root->type)), row_bytes);
     }
     p->block_unit = dim(p->tile.rows);
     Dim tiles = dim_max(dim_div(dim(budget), dim_mul(row_bytes, p->block_unit)), dim(least_tiles));
     p->blocks = choose_blocks(k, dim_ceil_div(rows, p->block_unit), tiles, tasks_a_block(p));
     if (!is_integer)
         return;
-    p->pitches = SHAPE(dim_round_up(p->depth, p->terms.count));
+    p->pitches = SHAPE(dim_round_up(p->m.depth, p->terms.count));
     Dim staged = dim_mul(dim_mul(p->blocks.longest, p->block_unit), p->pitches.dims[0]);
     p->staged_left = scratch_reserve_elements(k, p->terms, staged);
 }
@@ -138,7 +123,7 @@ static void plan_rows(Kernel *k, Product *p)
 /* Whether the rows of a tile are a fixed distance apart, which spares a register for each. */
 static bool has_even_rows(const Product *p)
 {
-    int rank = p->window->rank;
+    int rank = p->m.window->rank;
     return terms_are_integers(p->terms) &&
            (rank == 1 || (rank == 2 && dim_is(p->blocks.longest, 1)));
 }
@@ -146,9 +131,9 @@ static bool has_even_rows(const Product *p)
 static void plan_lines(Kernel *k, Product *p)
 {
     const int64_t short_line = 12;
-    const Window *window = p->window;
+    const Window *window = p->m.window;
     int last = window->rank - 1;
-    p->pitches = shape_filled(window->rank, p->channels);
+    p->pitches = shape_filled(window->rank, p->m.channels);
     for (int i = last; i > 0; i--)
         p->pitches.dims[i - 1] =
             dim_mul(p->pitches.dims[i], window_reach(window, i, window->output[i]));
@@ -157,25 +142,25 @@ static void plan_lines(Kernel *k, Product *p)
         dim_div(dim(budget / type_bytes(p->terms.staged) / window->stride[0]), p->pitches.dims[0]);
     /* Neighbouring blocks both stage the lines that they share. */
     lines = k->target->favours_size ? dim(last ? 1 : short_line) : dim_max(lines, window->size[0]);
-    p->block_unit = shape_count(shape_remove(p->rows, 0));
-    choose_panels(k, p, shape_count(p->rows), MAX_LOOSE_ROWS);
-    p->blocks = choose_blocks(k, p->rows.dims[0], lines, tasks_a_block(p));
+    p->block_unit = shape_count(shape_remove(p->m.rows, 0));
+    choose_panels(k, p, shape_count(p->m.rows), MAX_LOOSE_ROWS);
+    p->blocks = choose_blocks(k, p->m.rows.dims[0], lines, tasks_a_block(p));
     choose_panels(k, p, dim_mul(p->blocks.longest, p->block_unit), MAX_LOOSE_ROWS);
 
     /* The last step of a run, and the spare rows of a tile, may read past the end. */
     Dim staged = dim_mul(window_reach(window, 0, p->blocks.longest), p->pitches.dims[0]);
     if (has_even_rows(p))
-        staged = dim_madd(dim((p->tile.rows - 1) * window->stride[last]), p->channels, staged);
+        staged = dim_madd(dim((p->tile.rows - 1) * window->stride[last]), p->m.channels, staged);
     p->staged_left = scratch_reserve_elements(k, p->terms, dim_offset(staged, p->terms.count - 1));
 }
 
 /* The right factor, or its zero point, as [matrices, depth, columns]. */
 static Value as_matrices(Graph *g, const Product *p, Value v, Dim depth)
 {
-    if (p->window)
-        return t_move_axis(g, t_reshape(g, v, SHAPE(depth, p->groups, p->columns)), 1, 0);
+    if (p->m.window)
+        return t_move_axis(g, t_reshape(g, v, SHAPE(depth, p->m.groups, p->m.columns)), 1, 0);
     Dim count = shape_count(shape_part(v->shape, 0, v->shape.rank - 2));
-    return t_reshape(g, v, SHAPE(count, depth, p->columns));
+    return t_reshape(g, v, SHAPE(count, depth, p->m.columns));
 }
 
 /* One i32 for each column, in the order of the panels. */
@@ -190,12 +175,12 @@ static Value pack_columns(Graph *g, const Product *p, Value row)
 static Value as_signed_bytes(Kernel *k, Product *p, Value matrices)
 {
     Graph *g = k->group->graph;
-    Shape row = p->right->shape;
-    for (int axis = p->window ? 0 : row.rank - 2; axis < row.rank - 1; axis++)
+    Shape row = p->m.right->shape;
+    for (int axis = p->m.window ? 0 : row.rank - 2; axis < row.rank - 1; axis++)
         row.dims[axis] = dim(1);
     Value zeros = as_matrices(g, p, t_broadcast(g, k->anchor->operands[3], row), dim(1));
     Dim padded = dim_scale(terms_padded_steps(p->terms, p->run), p->terms.count);
-    Shape runs = SHAPE(matrices->shape.dims[0], shape_count(runs_of(p)), p->run, p->columns);
+    Shape runs = SHAPE(matrices->shape.dims[0], shape_count(runs_of(p)), p->run, p->m.columns);
     Value parts[] = {
         t_reshape(g, matrices, runs),
         t_broadcast(g, t_insert_axis(g, zeros, 1), shape_with(runs, 2, dim_sub(padded, p->run)))};
@@ -221,12 +206,12 @@ static void plan_weights(Kernel *k, Product *p)
 {
     Graph *g = k->group->graph;
     if (has_packable_weights(k->anchor)) {
-        g->origin = p->right->origin;
-        Value matrices = as_matrices(g, p, p->right, p->depth);
+        g->origin = p->m.right->origin;
+        Value matrices = as_matrices(g, p, p->m.right, p->m.depth);
         if (terms_are_integers(p->terms))
             matrices = as_signed_bytes(k, p, matrices);
         p->packed = pack_panels(g, matrices, p->tile);
-        weights_inherit(k->lowering, p->packed, p->right);
+        weights_inherit(k->lowering, p->packed, p->m.right);
         Dim tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), dim(p->tile.rows));
         p->is_widened = pays_to_widen(k, p->packed, p->tile, p->steps, tiles);
     }
@@ -237,10 +222,10 @@ static void plan_weights(Kernel *k, Product *p)
 /* Copies the channels from `first` on, of the pixel or the row at `source`. */
 static void stage_channels(Kernel *k, const Product *p, Shape source, Dim first, Dim to)
 {
-    int width = lanes_for(p->channels, kernel_lanes(k));
+    int width = lanes_for(p->m.channels, kernel_lanes(k));
     /* Without vectors, the loop would be half of the work. */
-    int unroll = width == 1 && dim_is(dim_mod(p->channels, dim(4)), 0) ? 4 : 1;
-    K_FOR_LANES(k->b, lanes, dim_div(p->channels, dim(unroll)), width) {
+    int unroll = width == 1 && dim_is(dim_mod(p->m.channels, dim(4)), 0) ? 4 : 1;
+    K_FOR_LANES(k->b, lanes, dim_div(p->m.channels, dim(unroll)), width) {
         for (int i = 0; i < unroll; i++) {
             Dim channel = dim_madd(lanes.index, dim(unroll), dim(i));
             Shape position = shape_insert(source, source.rank, dim_add(first, channel));
@@ -256,7 +241,7 @@ static void stage_image(Kernel *k, const Product *p, Shape origin, Shape spans, 
 {
     Builder *b = k->b;
     int axis = source.rank - 1;
-    if (axis == p->window->rank) {
+    if (axis == p->m.window->rank) {
         stage_channels(k, p, source, origin.dims[axis], to);
         return;
     }
@@ -264,7 +249,7 @@ static void stage_image(Kernel *k, const Product *p, Shape origin, Shape spans, 
         end;
     k_let_dim(b, &begin, "begin", dim_clamp(dim_scale(start, -1), dim(0), span));
     k_let_dim(b, &end, "end",
-              dim_clamp(dim_sub(p->left->shape.dims[axis + 1], start), begin, span));
+              dim_clamp(dim_sub(p->m.left->shape.dims[axis + 1], start), begin, span));
     scratch_fill(k, to, dim_mul(begin, pitch), staged_zero(k, p->terms));
     K_FOR_RANGE(b, i, begin, end)
         stage_image(k, p, origin, spans, shape_insert(source, source.rank, dim_add(start, i)),
@@ -276,42 +261,42 @@ static void stage_image(Kernel *k, const Product *p, Shape origin, Shape spans, 
 static void stage_lines(Kernel *k, const Product *p, const Work *work, Dim first, Dim lines)
 {
     Shape origin = {0}, spans = {0};
-    for (int i = 0; i < p->window->rank; i++) {
-        shape_push(&origin, window_source(p->window, i, i ? dim(0) : first, dim(0)));
-        shape_push(&spans, window_reach(p->window, i, i ? p->window->output[i] : lines));
+    for (int i = 0; i < p->m.window->rank; i++) {
+        shape_push(&origin, window_source(p->m.window, i, i ? dim(0) : first, dim(0)));
+        shape_push(&spans, window_reach(p->m.window, i, i ? p->m.window->output[i] : lines));
     }
-    shape_push(&origin, dim_mul(work->group, p->channels));
+    shape_push(&origin, dim_mul(work->group, p->m.channels));
     stage_image(k, p, origin, spans, work->outer, p->staged_left);
 }
 
 /* Where a row lies in the left factor, if that is not an image to stage. */
 static Shape row_position(const Product *p, const Work *work, Dim row)
 {
-    Shape position = shape_join(work->outer, shape_delinearize(p->rows, row));
-    for (int axis = 0; p->window && axis < p->window->rank; axis++)
-        position.dims[axis + 1] = window_source(p->window, axis, position.dims[axis + 1], dim(0));
+    Shape position = shape_join(work->outer, shape_delinearize(p->m.rows, row));
+    for (int axis = 0; p->m.window && axis < p->m.window->rank; axis++)
+        position.dims[axis + 1] = window_source(p->m.window, axis, position.dims[axis + 1], dim(0));
     return position;
 }
 
 /* The block's last tile may reach past the last row. */
 static void stage_rows(Kernel *k, const Product *p, const Work *work)
 {
-    Dim count = dim_min(work->row_count, dim_sub(shape_count(p->rows), work->first_row));
+    Dim count = dim_min(work->row_count, dim_sub(shape_count(p->m.rows), work->first_row));
     K_FOR(k->b, row, count)
         stage_channels(k, p, row_position(p, work, dim_add(work->first_row, row)),
-                       dim_mul(work->group, p->channels),
+                       dim_mul(work->group, p->m.channels),
                        dim_madd(row, p->pitches.dims[0], p->staged_left));
 }
 
 static Shape batch_of(const Product *p, const Work *work)
 {
-    return p->window ? SCALAR_SHAPE
-                     : shape_join(work->outer, shape_filled(p->rows.rank - 1, dim(0)));
+    return p->m.window ? SCALAR_SHAPE
+                       : shape_join(work->outer, shape_filled(p->m.rows.rank - 1, dim(0)));
 }
 
 static Dim panel_number(const Product *p, const Work *work)
 {
-    Shape right = p->right->shape, batch = batch_of(p, work);
+    Shape right = p->m.right->shape, batch = batch_of(p, work);
     Dim matrix = work->group;
     for (int i = 0; i < batch.rank; i++)
         matrix = dim_is(right.dims[i], 1) ? matrix : dim_madd(matrix, right.dims[i], batch.dims[i]);
@@ -337,8 +322,8 @@ static void find_packed_panel(Kernel *k, const Product *p, const Work *work, Pan
 
 static void stage_right(Kernel *k, const Product *p, const Work *work, const TilePlace *place)
 {
-    Shape right = p->right->shape, batch = batch_of(p, work);
-    Columns columns = {p->right, batch, shape_part(right, batch.rank, right.rank - 1),
+    Shape right = p->m.right->shape, batch = batch_of(p, work);
+    Columns columns = {p->m.right, batch, shape_part(right, batch.rank, right.rank - 1),
                        place->first_column, place->column_count};
     if (terms_are_integers(p->terms))
         stage_integer_panel(k, &columns, p->tile, p->run, p->staged_panel);
@@ -349,11 +334,11 @@ static void stage_right(Kernel *k, const Product *p, const Work *work, const Til
 static void multiply_rows(Kernel *k, const Product *p, const Work *work, const TilePlace *place,
                           const Sums *sums, const Panel *panel)
 {
-    LeftRows left = {.value = terms_are_integers(p->terms) ? NULL : p->left};
+    LeftRows left = {.value = terms_are_integers(p->terms) ? NULL : p->m.left};
     for (int i = 0; i < p->tile.rows; i++) {
         if (left.value) {
             left.position[i] = row_position(p, work, tile_row(place, i));
-            left.start[i] = dim_mul(work->group, p->channels);
+            left.start[i] = dim_mul(work->group, p->m.channels);
         } else {
             Dim row = dim_offset(dim_sub(place->first_row, work->first_row), i);
             left.start[i] = dim_madd(row, p->pitches.dims[0], p->staged_left);
@@ -373,15 +358,15 @@ static Dim staged_offset(const Product *p, Shape position, const int64_t *steps)
 static Shape staged_pixel(const Product *p, const Work *work, const TilePlace *place, int i)
 {
     if (!has_even_rows(p))
-        return shape_delinearize(p->rows, dim_sub(tile_row(place, i), work->first_row));
+        return shape_delinearize(p->m.rows, dim_sub(tile_row(place, i), work->first_row));
     Dim along = dim_offset(dim_sub(place->first_row, work->first_row), i);
-    return shape_with(shape_filled(p->rows.rank, dim(0)), p->rows.rank - 1, along);
+    return shape_with(shape_filled(p->m.rows.rank, dim(0)), p->m.rows.rank - 1, along);
 }
 
 static void multiply_staged(Kernel *k, const Product *p, const Work *work, const TilePlace *place,
                             const Sums *sums, const Panel *panel)
 {
-    const Window *window = p->window;
+    const Window *window = p->m.window;
     Shape taps = runs_of(p);
     K_FOR(k->b, tap, shape_count(taps)) {
         Dim start = dim_add(p->staged_left,
@@ -402,9 +387,9 @@ static void multiply_block(Kernel *k, const Product *p, const Work *work)
     Tile tile = p->tile;
     Dim column = dim_scale(work->panel, tile.columns), height = dim(tile.rows);
     TilePlace place = {.outer = work->outer,
-                       .rows = p->rows,
-                       .first_column = dim_madd(work->group, p->columns, column),
-                       .column_count = dim_min(dim_sub(p->columns, column), dim(tile.columns))};
+                       .rows = p->m.rows,
+                       .first_column = dim_madd(work->group, p->m.columns, column),
+                       .column_count = dim_min(dim_sub(p->m.columns, column), dim(tile.columns))};
     Panel packed = {0}, panel = {.start = p->staged_panel};
     if (p->packed) {
         find_packed_panel(k, p, work, &packed);
@@ -418,12 +403,12 @@ static void multiply_block(Kernel *k, const Product *p, const Work *work)
               k_mul(b, read_columns(k, p, work, p->column_sums, j),
                     k_unary(b, K_NEG, staged_zero(k, p->terms))));
     bool is_whole =
-        dim_is(dim_mod(p->is_staged ? work->row_count : shape_count(p->rows), height), 0);
+        dim_is(dim_mod(p->is_staged ? work->row_count : shape_count(p->m.rows), height), 0);
     Dim most_tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), height);
 
     K_FOR(b, number, dim_ceil_div(work->row_count, height)) {
         place.first_row = dim_madd(number, height, work->first_row);
-        Dim end = p->is_staged ? dim_add(work->first_row, work->row_count) : shape_count(p->rows);
+        Dim end = p->is_staged ? dim_add(work->first_row, work->row_count) : shape_count(p->m.rows);
         k_let_dim(b, &place.row_count, "rows",
                   is_whole ? height : dim_clamp(dim_sub(end, place.first_row), dim(1), height));
         if (p->packed && !has_light_weights(k, p))
@@ -448,18 +433,18 @@ void schedule_product(Kernel *k)
     k->description =
         arena_format(k_arena(b), "%s%s %dx%d", terms_are_integers(p.terms) ? "integer " : "",
                      primitive_name(k->anchor->primitive), p.tile.rows, p.tile.columns);
-    k->multiply_adds = dim_mul(shape_count(k->anchor->shape), p.depth);
+    k->multiply_adds = dim_mul(shape_count(k->anchor->shape), p.m.depth);
     /* Reading a weight takes as long as using it a few times. */
-    k->cycles = dim_div(dim_madd(shape_count(p.right->shape), dim(4), k->multiply_adds),
+    k->cycles = dim_div(dim_madd(shape_count(p.m.right->shape), dim(4), k->multiply_adds),
                         dim((int64_t)p.tile.lanes * p.terms.count));
 
     /* Without threads there is no need for small tasks, and each costs divisions. */
     bool is_shared = k->target->has_threads && !k->strip;
     Dim shared = is_shared ? p.panels : dim(1);
-    K_FOR_TASKS(k, task, SHAPE(shape_count(p.outer), p.groups, p.blocks.count, shared)) {
+    K_FOR_TASKS(k, task, SHAPE(shape_count(p.m.outer), p.m.groups, p.blocks.count, shared)) {
         Dim first, count;
         block_bounds(b, &p.blocks, task.dims[2], &first, &count);
-        Work work = {shape_delinearize(p.outer, task.dims[0]), task.dims[1],
+        Work work = {shape_delinearize(p.m.outer, task.dims[0]), task.dims[1],
                      .first_row = dim_mul(first, p.block_unit),
                      .row_count = dim_mul(count, p.block_unit)};
         K_IF(b, begins_block(k, task.dims[3])) {

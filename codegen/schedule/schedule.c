@@ -3,11 +3,18 @@
 #include "codegen/schedule/window.h"
 #include "ir/tensor.h"
 
+bool has_empty_operand(Value anchor)
+{
+    for (int i = 0; i < anchor->operand_count; i++)
+        if (dim_is(shape_count(anchor->operands[i]->shape), 0))
+            return true;
+    return false;
+}
+
 static bool can_tune(const Kernel *k)
 {
-    for (int i = 0; i < k->anchor->operand_count; i++)
-        if (dim_is(shape_count(k->anchor->operands[i]->shape), 0))
-            return false;
+    if (has_empty_operand(k->anchor))
+        return false;
     Type type = k->anchor->type;
     bool pools_bytes =
         k->anchor->primitive == T_POOL && type_is_integer(type) && type_bits(type) == 8;

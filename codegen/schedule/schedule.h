@@ -5,6 +5,8 @@
 
 /* Chooses a generic schedule or one for CPUs, and runs it. */
 void schedule_group(Kernel *k);
+/* Only the generic schedules take such an anchor. */
+bool has_empty_operand(Value anchor);
 
 /* Generic: any rank, type and target. They use no scratch. */
 void schedule_elementwise(Kernel *k);

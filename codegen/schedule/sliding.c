@@ -41,30 +41,13 @@ static int choose_run(const Kernel *k, const Window *window)
     return (int)((width + runs - 1) / runs);
 }
 
-/* How far past the run's first input a tap of output i lies. */
-static int64_t distance(const Slide *slide, int i, int64_t tap)
-{
-    return i * slide->window->stride[slide->axis] + tap * slide->window->dilation[slide->axis];
-}
-
-/* The least distance above `after` that the run reads, or -1. */
-static int64_t next_distance(const Slide *slide, int64_t after)
-{
-    int64_t next = -1;
-    for (int i = 0; i < slide->run; i++)
-        for (int tap = 0; tap < slide->window->size[slide->axis].constant; tap++)
-            if (distance(slide, i, tap) > after && (next < 0 || distance(slide, i, tap) < next))
-                next = distance(slide, i, tap);
-    return next;
-}
-
 static void use_input(Kernel *k, const Slide *slide, int64_t at, Expr x, const Expr *weights)
 {
     Builder *b = k->b;
     for (int i = 0; i < slide->run; i++) {
         for (int tap = 0; tap < slide->window->size[slide->axis].constant; tap++) {
             Expr total = k_get(b, slide->totals[i]);
-            if (distance(slide, i, tap) == at)
+            if (run_distance(slide->window, i, tap) == at)
                 k_set(b, slide->totals[i],
                       is_conv(k) ? k_madd(b, x, weights[tap], total)
                                  : math_binary(b, k->anchor->attributes.op, total, x));
@@ -88,7 +71,7 @@ static void slide_line(Kernel *k, const Slide *slide, Shape source, Shape tap)
 
     Dim start = window_source(slide->window, slide->axis, slide->first, dim(0));
     Dim extent = input->shape.dims[slide->axis + 1];
-    for (int64_t at = 0; at >= 0; at = next_distance(slide, at)) {
+    for (int64_t at = 0; at >= 0; at = run_next_distance(slide->window, slide->run, at)) {
         Dim position = dim_offset(start, at);
         K_IF(b, slide->is_inside ? k_integer(b, TYPE_BOOL, 1) : is_inside(b, position, extent)) {
             k_let(b, &x, "x",
@@ -118,7 +101,7 @@ static void compute_run(Kernel *k, Slide *slide)
 {
     Builder *b = k->b;
     Dim channels = shape_last(k->anchor->shape), width = slide->window->output[slide->axis];
-    Scalar start = scalar_identity(is_conv(k) ? OP_ADD : k->anchor->attributes.op, k->anchor->type);
+    Scalar start = scalar_identity(window_operator(k->anchor), k->anchor->type);
     int most_lanes = lanes_for(channels, kernel_lanes(k));
     K_FOR_LANES(b, lanes, channels, most_lanes) {
         slide->lanes = lanes;

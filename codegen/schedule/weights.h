@@ -3,10 +3,16 @@
 
 #include "codegen/schedule/kernel.h"
 
+/* Fewer elements are not worth the code that widens them. */
+enum { LEAST_NARROWED = 1024 };
+
 /* Finds the values that may be halved: the factors of products, and tables of embeddings. */
 void weights_choose(Lowering *lowering, const Graph *g);
 /* `packed` holds the elements of `source` in another order, so it may be halved if that may. */
 void weights_inherit(Lowering *lowering, Value packed, Value source);
+/* Fills in the element and the bytes of v's halves, or records why it keeps its f32. */
+bool weights_halve(Lowering *lowering, Value v, const float *elements, Weights *weights);
+
 /* Has a known matmul computed at load, and gives its elements as a flat list. */
 Value weights_derive(Lowering *lowering, Graph *g, Value product);
 /* Once all weights exist, gives the derived ones their offsets. */

@@ -26,6 +26,11 @@ Dim window_reach(const Window *window, int axis, Dim outputs)
     return dim_max(dim_offset(dim_add(last, window->before[axis]), 1), dim(0));
 }
 
+ScalarOp window_operator(Value anchor)
+{
+    return anchor->primitive == T_CONV ? OP_ADD : anchor->attributes.op;
+}
+
 Dim conv_multiply_adds(Value conv)
 {
     Shape filter = conv->operands[1]->shape;
@@ -42,6 +47,23 @@ bool has_short_lines(const Window *window)
 {
     Dim taps = window->size[window->rank - 1];
     return dim_is_constant(taps) && taps.constant <= MAX_UNROLLED_TAPS;
+}
+
+int64_t run_distance(const Window *window, int number, int64_t tap)
+{
+    return number * window->stride[window->rank - 1] + tap * window->dilation[window->rank - 1];
+}
+
+int64_t run_next_distance(const Window *window, int outputs, int64_t after)
+{
+    int64_t least = -1;
+    for (int i = 0; i < outputs; i++) {
+        for (int64_t tap = 0; tap < window->size[window->rank - 1].constant; tap++) {
+            int64_t distance = run_distance(window, i, tap);
+            least = distance > after && (least < 0 || distance < least) ? distance : least;
+        }
+    }
+    return least;
 }
 
 Expr is_inside(Builder *b, Dim position, Dim extent)

@@ -1,0 +1,15 @@
+/* A matmul or a convolution as matrix products, which is how CPUs and GPUs both see it. */
+#pragma once
+
+#include "ir/graph.h"
+
+/* [outer..., groups] products of [rows, depth] by [depth, columns]. */
+typedef struct Matrices {
+    Value left, right;
+    const Window *window; /* NULL for a matmul. */
+    Shape outer;          /* The anchor's leading axes that select a right matrix. */
+    Shape rows;           /* Its other axes, but for the last. A convolution's are its pixels. */
+    Dim groups, columns, channels, depth; /* The last three are of one group. */
+} Matrices;
+
+Matrices matrices_of(Value anchor);
