@@ -9,6 +9,7 @@ import pytest
 import onnxcc
 from tests.harness import (
     CLOSE,
+    RefusedError,
     assert_matches,
     make_model,
     noise,
@@ -152,6 +153,17 @@ def test_random_chains_in_webassembly(seed, tmp_path):
     want = run_onnxruntime(model, {"x": x})
     case = write_case(tmp_path / "case", model, [([x], want)], CLOSE)
     run_case(case, Setting(WASM_TARGET, "fixed"), tmp_path / "case")
+
+
+def test_scratch_that_would_overflow_webassembly_is_refused(tmp_path):
+    """The tensors are small, but each of the filter's 256 lines is staged at the full width."""
+    nodes = "y = Conv<pads=[255, 0, 0, 0]>(x, w)"
+    model = make_model(nodes, {"x": noise(1, 1, 1, 9)}, {"w": noise(1, 1, 256, 1)})
+    path = save(model, [1, 1, 1, "width"], tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", np.zeros((1, 1, 1, 1 << 22), np.float32))
+    options = ["--on", "wasm", "--dynamic", "--input", f"x={tmp_path / 'x.npy'}"]
+    with pytest.raises(RefusedError, match="1 GiB of scratch"):
+        run_onnxcc("run", path, *options, "--output-dir", tmp_path)
 
 
 BLOCK = """

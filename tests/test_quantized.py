@@ -128,7 +128,9 @@ def extremes(many, count):
 
 def three_by_three(many, count):
     """Large enough for Winograd's method. The last has the largest sums that it takes."""
-    for i, (c, n, h, w) in enumerate([(64, 40, 13, 18), (68, 31, 15, 12), (916, 32, 14, 14)][:count]):
+    for i, (c, n, h, w) in enumerate(
+        [(64, 40, 13, 18), (68, 31, 15, 12), (916, 32, 14, 14)][:count]
+    ):
         x_type, w_type = TYPE_PAIRS[(i + many.random.randint(4)) % 4]
         x, weights = many.integers(x_type, 2 - i % 2, c, h, w), many.integers(w_type, n, c, 3, 3)
         x_zero, w_zero = many.integers(x_type), many.weight_zero(i, w_type, n)

@@ -132,12 +132,16 @@ void define_size(Entry *entry, const Graph *g, const Effect *effect)
         frame_save(entry, symbol, symbol->name, narrowed);
 }
 
+static int64_t most_bytes(const Entry *entry)
+{
+    return entry->lowering->grouping.target->index_type == TYPE_I64 ? LARGEST_BYTES : 1 << 30;
+}
+
 /* A size that could wrap the index type is first multiplied out in floating point. */
 static void check_overflow(Entry *entry, const Storages *storages, Table *checked)
 {
     Builder *b = entry->b;
-    Type index_type = entry->lowering->grouping.target->index_type;
-    int64_t limit = (int64_t)1 << (index_type == TYPE_I64 ? 44 : 30);
+    int64_t limit = most_bytes(entry);
     for (int i = 0; i < storages->count; i++) {
         const Storage *storage = storages->items[i];
         Dim bytes = storage_bytes(storage);
@@ -160,6 +164,49 @@ void check_sizes(Entry *entry)
     Table checked = {.arena = entry->arena};
     check_overflow(entry, &entry->lowering->grouping.outputs, &checked);
     check_overflow(entry, &entry->lowering->grouping.workspace, &checked);
+}
+
+static Expr estimate(Builder *b, Dim size);
+
+static Expr estimate_atom(Builder *b, const Atom *atom)
+{
+    if (atom->kind == ATOM_SYMBOL)
+        return k_convert(b, k_dim(b, dim_of_atom(atom)), TYPE_F32);
+    Expr left = estimate(b, atom->left), right = estimate(b, atom->right);
+    if (atom->kind == ATOM_QUOTIENT)
+        return k_div(b, left, k_binary(b, K_MAX, right, k_like(b, right, 1)));
+    return k_binary(b, atom->kind == ATOM_MIN ? K_MIN : K_MAX, left, right);
+}
+
+/* In floating point, where nothing wraps, and with quotients left unrounded. */
+static Expr estimate(Builder *b, Dim size)
+{
+    Expr sum = k_number(b, TYPE_F32, (double)size.constant);
+    for (int i = 0; size.sum && i < size.sum->term_count; i++) {
+        const Term *term = &size.sum->terms[i];
+        Expr product = k_number(b, TYPE_F32, (double)term->coefficient);
+        for (int j = 0; j < term->factor_count; j++)
+            product = k_mul(b, product, estimate_atom(b, term->factors[j]));
+        sum = k_add(b, sum, product);
+    }
+    return sum;
+}
+
+/* A kernel's scratch can outgrow its tensors, as the padded lines of a flat image do. */
+void check_scratch(Entry *entry, int first_step, int end_step)
+{
+    Builder *b = entry->b;
+    Expr none = k_number(b, TYPE_F32, 0), most = none;
+    if (entry->program->target.index_type == TYPE_I64)
+        return;
+    for (int i = first_step; i < end_step; i++) {
+        Dim bytes = entry->calls[i].scratch_bytes;
+        if (dim_range(bytes).max > most_bytes(entry))
+            k_let(b, &most, "scratch", k_binary(b, K_MAX, most, estimate(b, bytes)));
+    }
+    if (most != none)
+        fail_if(entry, k_binary(b, K_LESS, k_like(b, most, (double)most_bytes(entry)), most),
+                "these inputs need more than 1 GiB of scratch for each thread");
 }
 
 /*

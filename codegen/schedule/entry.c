@@ -80,8 +80,11 @@ static void report_scratch(Entry *entry)
 {
     const Grouping *grouping = &entry->lowering->grouping;
     Dim most = dim(0);
-    for (int i = entry->next_step; i < grouping->steps.count && !grouping->steps.items[i].graph;
-         i++) {
+    int end = entry->next_step;
+    while (end < grouping->steps.count && !grouping->steps.items[end].graph)
+        end++;
+    check_scratch(entry, entry->next_step, end);
+    for (int i = entry->next_step; i < end; i++) {
         Dim bytes = dim_round_up(entry->calls[i].scratch_bytes, entry->program->target.alignment);
         k_let_dim(entry->b, &most, "scratch", dim_max(most, bytes));
     }

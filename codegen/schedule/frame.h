@@ -39,6 +39,7 @@ Binding frame_bind_storage(Entry *entry, const Storage *storage, Dim first);
 void check_inputs(Entry *entry);
 void define_size(Entry *entry, const Graph *g, const Effect *effect);
 void check_effect(Entry *entry, const Effect *effect);
-/* That the phase's tensors, and then their offsets, fit the index type. */
+/* That the phase's tensors, its kernels' scratch and its offsets fit the index type. */
 void check_sizes(Entry *entry);
+void check_scratch(Entry *entry, int first_step, int end_step);
 void check_offsets(Entry *entry);

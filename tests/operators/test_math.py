@@ -1,11 +1,12 @@
 """Elementwise operators, reductions and products, where ONNX's own tests leave gaps."""
 
+import contextlib
 import itertools
 
 import numpy as np
 import pytest
 
-from tests.harness import EXACT, Tolerance, noise
+from tests.harness import EXACT, RefusedError, Tolerance, noise
 from tests.operators.sweeps import call, refusal
 
 EDGES = np.array([-1e30, -100, -20, -1, -1e-6, -0.0, 0, 1e-6, 0.5, 3, 20, 100, 1e30], np.float32)
@@ -48,11 +49,14 @@ def test_mod_and_sign(dtype, check):
     check(nodes, {"x": x, "y": y}, want=want, opset=28, tolerance=EXACT)
 
 
-def test_whole_powers_of_integers_are_exact(check):
+def test_whole_powers_of_integers_are_exact(check, setting):
     x = np.array([[2], [3], [-5], [7], [10], [49]])
     y = np.array([0, 1, 2, 3, 5, 8], np.float32)
     nodes = "a = Pow(x, y)  square = Mul(x, x)  b = Pow(square, half)"
-    check(nodes, {"x": x, "y": y}, {"half": 0.5}, want=[x ** y.astype(int), abs(x)])
+    # An f32 has too few digits for them, so a target without f64 must refuse, and not round.
+    refused = pytest.raises(RefusedError, match="Pow.* computes in f64")
+    with refused if setting.target.lacks_f64 else contextlib.nullcontext():
+        check(nodes, {"x": x, "y": y}, {"half": 0.5}, want=[x ** y.astype(int), abs(x)])
 
 
 def test_a_constant_exponent_still_broadcasts(check):
