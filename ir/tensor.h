@@ -57,6 +57,8 @@ Value t_move_axis(Graph *g, Value x, int from, int to);
 Value t_insert_axis(Graph *g, Value x, int axis);
 /* Adds leading axes of extent 1. */
 Value t_with_rank(Graph *g, Value x, int rank);
+/* The value that v shows through any number of views; v itself if it is no view. */
+Value t_behind_views(Value v);
 
 /*
  * Elementwise operators broadcast as numpy does, under t_broadcast's rule. In the node, each

@@ -89,13 +89,6 @@ static Value as_indices(Graph *g, Value indices)
     return indices->type == TYPE_I32 ? indices : t_cast(g, indices, TYPE_I64);
 }
 
-static Value behind_views(Value v)
-{
-    while (primitive_class(v->primitive) == VIEW)
-        v = v->operands[0];
-    return v;
-}
-
 Value t_gather(Graph *g, Value x, Value indices, int axis)
 {
     indices = as_indices(g, indices);
@@ -109,7 +102,7 @@ Value t_gather(Graph *g, Value x, Value indices, int axis)
         return t_reshape(g, t_pick(g, x, axis, *index), shape);
     /* A check is made only while something uses its indices. */
     Scalar uniform;
-    if (t_as_scalar(x, &uniform) && behind_views(indices)->primitive != T_CHECK_INDEX)
+    if (t_as_scalar(x, &uniform) && t_behind_views(indices)->primitive != T_CHECK_INDEX)
         return t_fill(g, x->type, uniform, shape);
     return build(
         g, (Node){T_GATHER, x->type, shape, 2, (Value[]){x, indices}, .attributes.axis = axis});
@@ -131,7 +124,7 @@ static Dim check_one_index(Graph *g, Dim index, Dim extent)
 /* Whether the indices are drawn from a constant, or an iota, that lies wholly inside the axis. */
 static bool are_proved_inside(Value indices, Dim extent)
 {
-    Value source = behind_views(indices);
+    Value source = t_behind_views(indices);
     if (source->primitive == T_IOTA)
         return dim_proves_at_most(source->shape.dims[0], extent);
     if (source->primitive != T_CONSTANT)

@@ -326,3 +326,10 @@ Value t_with_rank(Graph *g, Value x, int rank)
         shape = shape_insert(shape, 0, dim(1));
     return t_reshape(g, x, shape);
 }
+
+Value t_behind_views(Value v)
+{
+    while (primitive_class(v->primitive) == VIEW)
+        v = v->operands[0];
+    return v;
+}

@@ -33,9 +33,7 @@ static bool varies_along(Quantized x, int begin, int end)
 /* Blocks leave a reshape, and perhaps other views, after the dequantization. */
 static bool is_view_of_dequantized(Value v)
 {
-    while (primitive_class(v->primitive) == VIEW)
-        v = v->operands[0];
-    return is_op(v, OP_DEQUANTIZE);
+    return is_op(t_behind_views(v), OP_DEQUANTIZE);
 }
 
 const char *why_float_product(Graph *g, Value product)
@@ -78,12 +76,19 @@ static bool match_sum(Graph *g, Value v, Quantized *sum)
            t_is_number(sum->zero, 0);
 }
 
+/* Other integers may lie so near their limits that adding a bias would wrap them. */
+static bool is_view_of_product(Value v)
+{
+    return is_integer_product(t_behind_views(v));
+}
+
 /* Quantizers compute a bias's scale in various precisions, and saturate a bias that is too big. */
 static Value add_bias(Graph *g, Value v)
 {
     const double slack = 0x1p-21, largest = 0x1p30;
     Quantized sum, bias;
     if (!match_sum(g, v->operands[0], &sum) || !match_sum(g, v->operands[1], &bias) ||
+        !is_view_of_product(sum.integers) ||
         !is_known_between(g, bias.integers, -largest, largest) ||
         !is_known_between(g, t_div(g, sum.scale, bias.scale), 1 - slack, 1 + slack))
         return v;

@@ -108,6 +108,12 @@ def test_a_size_of_either_sign_is_divided_symbolically(after, operator, length):
     assert steps(ir) == "dims"
 
 
+def test_a_bias_does_not_wrap_integers_that_are_no_sum(after):
+    nodes = "p = DequantizeLinear(x, s)  q = DequantizeLinear(b, s)  y = Add(p, q)"
+    inputs = {"x": np.array([2**31 - 1, -(2**31)], np.int32)}
+    after("integers", nodes, inputs, {"s": 0.5, "b": np.array([5, -5], np.int32)})
+
+
 RANGES = """
     shape = Shape(x)  n = Gather(shape, zero)  m = Gather(shape, one)
     rows = Range(zero, n, one)  columns = Range(zero, m, one)  row = Unsqueeze(rows, second)
