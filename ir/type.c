@@ -3,6 +3,7 @@
 #include "ir/narrow_float.h"
 #include "support/diagnostic.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -207,6 +208,16 @@ static Scalar saturate(Type type, double value)
     return (Scalar){.integer = type == TYPE_U64 ? (int64_t)(uint64_t)value : (int64_t)value};
 }
 
+/* Bits that a double would round away become one bit that it keeps, which still breaks a tie. */
+static double with_sticky_bit(Type type, Scalar value)
+{
+    const uint64_t low = (1U << (64 - DBL_MANT_DIG)) - 1;
+    uint64_t bits = (uint64_t)value.integer;
+    if (fabs(scalar_as_double(type, value)) >= 0x1p53 && bits & low)
+        value.integer = (int64_t)((bits & ~low) | (low + 1));
+    return scalar_as_double(type, value);
+}
+
 Scalar scalar_cast(Type from, Type to, Scalar value)
 {
     if (type_is_float(from) && to == TYPE_BOOL)
@@ -215,11 +226,9 @@ Scalar scalar_cast(Type from, Type to, Scalar value)
         return saturate(to, value.real);
     if (type_is_float(from) || !type_is_float(to))
         return scalar_narrow(to, value);
-    /* By way of a double, a large integer would be rounded twice. */
-    if (to == TYPE_F32)
-        return (Scalar){.real = from == TYPE_U64 ? (float)(uint64_t)value.integer
-                                                 : (float)value.integer};
-    return scalar_narrow(to, (Scalar){.real = scalar_as_double(from, value)});
+    if (to == TYPE_F64)
+        return (Scalar){.real = scalar_as_double(from, value)};
+    return scalar_narrow(to, (Scalar){.real = with_sticky_bit(from, value)});
 }
 
 Scalar scalar_of(Type type, double value)

@@ -60,6 +60,13 @@ static void casts_saturate_and_round_once(void **state)
     assert_int_equal(scalar_of(TYPE_BOOL, 0.25).integer, 1);
     Scalar past_a_tie = {.integer = (INT64_C(1) << 60) + (INT64_C(1) << 36) + 1};
     assert_true(scalar_cast(TYPE_I64, TYPE_F32, past_a_tie).real == 0x1p60 + 0x1p37);
+    for (int64_t sign = -1; sign <= 1; sign += 2) {
+        int64_t tie = (INT64_C(1) << 60) + (INT64_C(1) << 52);
+        Scalar above = {.integer = sign * (tie + 1)}, below = {.integer = sign * (tie - 1)};
+        assert_true(scalar_cast(TYPE_I64, TYPE_BF16, above).real == (double)sign * 0x1.02p60);
+        assert_true(scalar_cast(TYPE_I64, TYPE_BF16, below).real == (double)sign * 0x1p60);
+    }
+    assert_true(scalar_cast(TYPE_U64, TYPE_F32, (Scalar){.integer = -1}).real == 0x1p64);
 }
 
 static void integers_never_trap(void **state)
