@@ -181,11 +181,14 @@ static bool proves_nonnegative(Dim a)
     return wanted.holds;
 }
 
-/* The prover's own arithmetic would wrap on a constant such as Slice's INT64_MAX. */
+/*
+ * The prover's own arithmetic would wrap on a constant such as Slice's INT64_MAX, and so would the
+ * difference of two huge coefficients.
+ */
 static bool is_moderate(Dim a)
 {
     const int64_t limit = (int64_t)1 << 44;
-    return a.constant > -limit && a.constant < limit;
+    return a.constant > -limit && a.constant < limit && magnitude(a) < 0x1p62;
 }
 
 Range dim_range(Dim a)

@@ -252,6 +252,8 @@ static void large_bounds_prove_nothing_false(void **state)
     World *w = create_world(0);
     Dim m = w->pool[0].dim, z = dim_offset(w->pool[2].dim, -3), j = w->pool[5].dim;
     assert_false(dim_proves_at_most(dim_ceil_div(j, dim(3)), dim_mod(z, dim_test_less(m, z))));
+    Dim huge = dim_scale(dim_min(m, dim(1)), INT64_C(3) << 61);
+    assert_false(dim_proves_at_most(huge, dim_scale(huge, -1)));
     arena_destroy(w->arena);
 }
 
