@@ -52,6 +52,7 @@ struct DimSum {
     int term_count;
     const Term *terms;
     Range range;
+    int64_t length; /* See dim_length. */
     Symbols *owner;
 };
 
@@ -66,6 +67,11 @@ static inline Dim dim(int64_t constant)
 static inline bool dim_is_constant(Dim a)
 {
     return !a.sum;
+}
+
+static inline int dim_term_count(Dim a)
+{
+    return a.sum ? a.sum->term_count : 0;
 }
 
 /* Provably equal. False means only "not known". */
@@ -119,6 +125,11 @@ bool dim_proves_less(Dim a, Dim b);
 /* A likely value, for cost models: each symbol counts as a moderate size within its bounds. */
 int64_t dim_typical(Dim a);
 
+/*
+ * How many atoms it takes to write `a` out, saturating. Since atoms share their operands, each
+ * operation can double it, and with it the time that proofs, substitution and printing take.
+ */
+int64_t dim_length(Dim a);
 bool dim_mentions(Dim a, const Atom *symbol);
 Dim dim_substitute(Dim a, const Atom *symbol, Dim replacement);
 /* `values` is indexed by symbol id. */

@@ -1,10 +1,7 @@
 /* The canonical form of a Dim, and the ring operations that keep it. */
 #include "ir/polynomial.h"
 
-#include "support/diagnostic.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "support/integers.h"
 
 static int64_t wrapping_add(int64_t a, int64_t b)
 {
@@ -80,6 +77,25 @@ static Range sum_range(const DimSum *sum)
     return total;
 }
 
+int64_t dim_length(Dim a)
+{
+    return a.sum ? a.sum->length : 0;
+}
+
+static int64_t sum_length(const DimSum *sum)
+{
+    int64_t length = 0;
+    for (int i = 0; i < sum->term_count; i++) {
+        for (int j = 0; j < sum->terms[i].factor_count; j++) {
+            const Atom *atom = sum->terms[i].factors[j];
+            if (atom->kind != ATOM_SYMBOL)
+                length += dim_length(atom->left) + dim_length(atom->right);
+            length = smaller(length + 1, INT32_MAX);
+        }
+    }
+    return length;
+}
+
 /* The terms are in order, and none is zero. They are copied; their factors are not. */
 static Dim intern(Symbols *owner, const Term *terms, int count, int64_t constant)
 {
@@ -96,6 +112,7 @@ static Dim intern(Symbols *owner, const Term *terms, int count, int64_t constant
     if (!sum) {
         wanted.terms = ARENA_COPY(owner->arena, Term, terms, count);
         wanted.range = sum_range(&wanted);
+        wanted.length = sum_length(&wanted);
         sum = ARENA_COPY(owner->arena, DimSum, &wanted, 1);
         set_add(&owner->sums, hash, sum);
     }

@@ -10,11 +10,6 @@ struct Symbols {
     Table sums, atoms, proofs;
 };
 
-static inline int dim_term_count(Dim a)
-{
-    return a.sum ? a.sum->term_count : 0;
-}
-
 /* A total order by structure, so that no canonical form depends on an address. */
 int dim_compare(Dim a, Dim b);
 

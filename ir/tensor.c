@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define MAX_ELEMENTS ((int64_t)1 << 40)
+enum { MAX_EXTENT_LENGTH = 1 << 18 }; /* See dim_length. */
 
 Value poison(Graph *g)
 {
@@ -35,6 +36,10 @@ bool check_shape(Graph *g, Shape shape)
         t_fail(g, "a tensor may have at most %d axes", MAX_RANK);
     int64_t count = 1;
     for (int axis = 0; axis < shape.rank && !poisoned(g); axis++) {
+        if (dim_length(shape.dims[axis]) > MAX_EXTENT_LENGTH) {
+            t_fail(g, "the formula for a size has grown too long; fix its dimensions with --dim");
+            break;
+        }
         Range range = dim_range(shape.dims[axis]);
         if (range.max < 0)
             t_fail(g, "the shape %s has a negative extent", shape_string(g->arena, shape));

@@ -7,6 +7,9 @@
 /* Dims are reasoned about as if they never wrap, so larger constants are kept out of sums. */
 #define MAX_MAGNITUDE ((int64_t)1 << 40)
 
+/* What could grow past these is computed at run time: each step may double a Dim, or square it. */
+enum { MAX_OPERAND_LENGTH = 4096, MAX_PRODUCT_TERMS = 256 };
+
 typedef struct Folding {
     const Graph *g;
     const Node *node;
@@ -147,6 +150,17 @@ static bool apply_to_extreme(ScalarOp op, Dim a, Dim b, Dim *result)
     return op == OP_MIN || op == OP_MAX || scalar_op_info(op)->flags & GIVES_BOOL;
 }
 
+static bool stays_short(ScalarOp op, const Dim *operands, int count)
+{
+    int64_t terms = 1;
+    for (int i = 0; i < count; i++) {
+        if (dim_length(operands[i]) > MAX_OPERAND_LENGTH)
+            return false;
+        terms *= dim_term_count(operands[i]) + 1;
+    }
+    return op != OP_MUL || terms <= MAX_PRODUCT_TERMS;
+}
+
 /* As scalar_apply. Returns false if no Dim expresses the result. */
 static bool apply(const Graph *g, ScalarOp op, Type from, Type to, const Dim *operands, Dim *result)
 {
@@ -168,6 +182,8 @@ static bool apply(const Graph *g, ScalarOp op, Type from, Type to, const Dim *op
         *result = operands[operands[0].constant ? 1 : 2];
         return true;
     }
+    if (!stays_short(op, operands, count))
+        return false;
     if (!all_moderate)
         return count == 2 && apply_to_extreme(op, operands[0], operands[1], result);
     if (op == OP_SELECT) {

@@ -199,6 +199,32 @@ static void folded_dims_agree_with_the_scalar_operators(void **state)
     assert_false(failed(g->diagnostic));
 }
 
+static void long_arithmetic_on_sizes_is_left_to_run_time(void **state)
+{
+    Graph *g = *state;
+    Value n = t_dim(g, size(g, "n")), one = t_dim(g, dim(1));
+    Value distance = n, power = n, polynomial = t_sub(g, n, one);
+    for (int i = 0; i < 64; i++) {
+        distance = t_unary(g, OP_ABS, t_sub(g, distance, one));
+        power = t_mul(g, power, power);
+        polynomial = t_mul(g, polynomial, polynomial);
+    }
+    assert_false(failed(g->diagnostic));
+    assert_int_equal(distance->primitive, T_ELEMENTWISE);
+    assert_int_equal(power->primitive, T_ELEMENTWISE);
+    assert_int_equal(polynomial->primitive, T_ELEMENTWISE);
+}
+
+static void an_extent_of_endless_length_is_refused(void **state)
+{
+    Graph *g = *state;
+    Dim extent = size(g, "n");
+    for (int i = 0; i < 19; i++)
+        extent = dim_add(extent, dim_div(extent, dim(3)));
+    assert_refused(g, t_iota(g, extent),
+                   "the formula for a size has grown too long; fix its dimensions with --dim");
+}
+
 static void unproved_equalities_are_checked_once(void **state)
 {
     Graph *g = *state;
@@ -321,6 +347,8 @@ int main(void)
         GRAPH_TEST(empty_tensors_fold),
         GRAPH_TEST(arithmetic_on_shapes_stays_symbolic),
         GRAPH_TEST(folded_dims_agree_with_the_scalar_operators),
+        GRAPH_TEST(long_arithmetic_on_sizes_is_left_to_run_time),
+        GRAPH_TEST(an_extent_of_endless_length_is_refused),
         GRAPH_TEST(unproved_equalities_are_checked_once),
         GRAPH_TEST(a_size_from_data_is_defined_once),
         GRAPH_TEST(refusals_name_their_cause),
