@@ -1,11 +1,46 @@
-compiler_sources += files('dim.c', 'dim_bounds.c', 'polynomial.c', 'shape.c')
-compiler_sources += files('type.c', 'scalar.c', 'evaluate.c', 'bindings.c', 'pixels.c')
-compiler_sources += files('narrow_float.c', 'nudge.c', 'repeat.c')
-compiler_sources += files('array.c', 'array_arithmetic.c', 'array_move.c', 'array_product.c')
-compiler_sources += files('graph.c', 'graph_text.c', 'verify.c', 'tensor.c', 'tensor_anchor.c')
-compiler_sources += files('tensor_dims.c', 'tensor_elementwise.c', 'tensor_loop.c')
-compiler_sources += files('tensor_move.c', 'tensor_view.c')
-compiler_sources += files('kernel_build.c', 'kernel_expr.c', 'kernel_finish.c', 'kernel_index.c')
-compiler_sources += files('kernel_address.c', 'kernel_partial.c', 'kernel_print.c', 'kernel_verify.c')
-compiler_sources += files('kernel_gpu.c', 'states.c', 'target.c')
-compiler_sources += files('array_order.c', 'sort.c', 'tensor_order.c')
+compiler_sources += files(
+  'array.c',
+  'array_arithmetic.c',
+  'array_move.c',
+  'array_order.c',
+  'array_product.c',
+  'bindings.c',
+  'dim.c',
+  'dim_bounds.c',
+  'dim_text.c',
+  'evaluate.c',
+  'graph.c',
+  'graph_text.c',
+  'kernel_address.c',
+  'kernel_build.c',
+  'kernel_expr.c',
+  'kernel_finish.c',
+  'kernel_gpu.c',
+  'kernel_index.c',
+  'kernel_partial.c',
+  'kernel_print.c',
+  'kernel_verify.c',
+  'narrow_float.c',
+  'nudge.c',
+  'pixels.c',
+  'polynomial.c',
+  'program_print.c',
+  'repeat.c',
+  'scalar.c',
+  'shape.c',
+  'sort.c',
+  'states.c',
+  'target.c',
+  'tensor.c',
+  'tensor_anchor.c',
+  'tensor_dims.c',
+  'tensor_elementwise.c',
+  'tensor_loop.c',
+  'tensor_move.c',
+  'tensor_order.c',
+  'tensor_rebuild.c',
+  'tensor_sizes.c',
+  'tensor_view.c',
+  'type.c',
+  'verify.c',
+)
