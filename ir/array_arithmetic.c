@@ -1,5 +1,6 @@
 /* Elementwise operators and reductions. Floats stay doubles until they are stored. */
 #include "ir/array.h"
+#include "support/integers.h"
 
 #include <float.h>
 #include <math.h>
@@ -7,11 +8,6 @@
 
 /* How many elements are widened at a time. */
 enum { CHUNK = 256 };
-
-static int64_t chunk_length(int64_t left)
-{
-    return left < CHUNK ? left : CHUNK;
-}
 
 static Scalar combine(ScalarOp op, Type type, Scalar x, Scalar y)
 {
@@ -62,7 +58,7 @@ void array_elementwise(Array *result, ScalarOp op, const Array *const *operands)
     Scalar chunks[MAX_LAYOUTS - 1][CHUNK];
     for (Walk run = walk_start(result, layouts, count + 1); run.more; walk_next(&run)) {
         for (int64_t i = 0; i < run.length; i += CHUNK) {
-            int64_t length = chunk_length(run.length - i);
+            int64_t length = smaller(CHUNK, run.length - i);
             for (int k = 0; k < count; k++)
                 array_load(operands[k], run.offsets[k] + i * run.steps[k], run.steps[k], length,
                            chunks[k]);

@@ -1,5 +1,6 @@
 /* The primitives that move elements without looking at them. */
 #include "ir/array.h"
+#include "support/integers.h"
 
 #include <string.h>
 
@@ -49,8 +50,7 @@ void array_transpose(Array *result, const Array *x, Permutation permutation)
     Layout to = array_layout(result, result->rank);
     Array strip = *result;
     for (; to.offset < result->extents[last]; to.offset += STRIP) {
-        int64_t left = result->extents[last] - to.offset;
-        strip.extents[last] = left < STRIP ? left : STRIP;
+        strip.extents[last] = smaller(STRIP, result->extents[last] - to.offset);
         from.offset = to.offset * from.strides[last];
         copy(result, to, x, from, &strip);
     }

@@ -1,5 +1,6 @@
 /* Symbols, and the operations on Dims that make atoms or look inside them. */
 #include "ir/polynomial.h"
+#include "support/integers.h"
 
 /* The larger leaves tiles full after five halvings, as in an image network. */
 enum { TYPICAL_SIZE = 448, TYPICAL_SMALL_SIZE = 2 };
@@ -120,11 +121,11 @@ static int64_t divide_bound(int64_t bound, int64_t divisor)
 
 static Range quotient_range(Range a, Range b)
 {
-    int64_t least = b.min < 1 ? 1 : b.min, most = b.max < 1 ? 1 : b.max;
+    int64_t least = larger(b.min, 1), most = larger(b.max, 1);
     Range range = {divide_bound(a.min, a.min < 0 ? least : most),
                    divide_bound(a.max, a.max < 0 ? most : least)};
     if (b.min < 1)
-        range = (Range){range.min < 0 ? range.min : 0, range.max > 0 ? range.max : 0};
+        range = (Range){smaller(range.min, 0), larger(range.max, 0)};
     return range;
 }
 
@@ -160,7 +161,7 @@ Dim dim_div(Dim a, Dim b)
 Dim dim_ceil_div(Dim a, Dim b)
 {
     if (dim_is_constant(a) && dim_is_constant(b) && b.constant > 0)
-        return dim(a.constant / b.constant + (a.constant % b.constant > 0));
+        return dim(ceil_div(a.constant, b.constant));
     return dim_div(dim_offset(dim_add(a, b), -1), b);
 }
 

@@ -122,6 +122,7 @@ Dim dim_select(Dim truth, Dim a, Dim b);
 Range dim_range(Dim a);
 bool dim_proves_at_most(Dim a, Dim b);
 bool dim_proves_less(Dim a, Dim b);
+bool dim_proves_unequal(Dim a, Dim b);
 /* A likely value, for cost models: each symbol counts as a moderate size within its bounds. */
 int64_t dim_typical(Dim a);
 

@@ -1,5 +1,6 @@
 /* Ranges of Dims, and proofs of inequalities between them. */
 #include "ir/polynomial.h"
+#include "support/integers.h"
 
 #include <math.h>
 
@@ -36,8 +37,8 @@ Range range_mul(Range a, Range b)
                          multiply_bounds(a.max, b.min), multiply_bounds(a.max, b.max)};
     Range range = {INT64_MAX, INT64_MIN};
     for (int i = 0; i < COUNT_OF(corners); i++) {
-        range.min = corners[i] < range.min ? corners[i] : range.min;
-        range.max = corners[i] > range.max ? corners[i] : range.max;
+        range.min = smaller(range.min, corners[i]);
+        range.max = larger(range.max, corners[i]);
     }
     return range;
 }
@@ -120,7 +121,7 @@ static bool prove_with_atom(Dim base, Dim stride, bool grows, const Atom *atom, 
 static double magnitude(Dim a)
 {
     double total = fabs((double)a.constant);
-    for (int i = 0; a.sum && i < a.sum->term_count; i++)
+    for (int i = 0; i < dim_term_count(a); i++)
         total += fabs((double)a.sum->terms[i].coefficient);
     return total;
 }
@@ -217,4 +218,9 @@ bool dim_proves_at_most(Dim a, Dim b)
 bool dim_proves_less(Dim a, Dim b)
 {
     return proves_gap(a, b, 1);
+}
+
+bool dim_proves_unequal(Dim a, Dim b)
+{
+    return dim_proves_less(a, b) || dim_proves_less(b, a);
 }

@@ -527,20 +527,36 @@ bool evaluate_known(const Graph *g, Value v, void *elements)
     return ok;
 }
 
+bool evaluate_all(const Graph *g, Value v, bool (*holds)(double element, void *context),
+                  void *context)
+{
+    if (!v->is_known)
+        return false;
+    int64_t count = shape_count(v->shape).constant;
+    void *elements = allocate_elements(count, (size_t)type_bytes(v->type));
+    bool all = evaluate_known(g, v, elements);
+    for (int64_t i = 0; all && i < count; i++) {
+        double element = v->type == TYPE_F32
+                             ? ((const float *)elements)[i]
+                             : scalar_as_double(v->type, scalar_load(v->type, elements, i));
+        all = holds(element, context);
+    }
+    free(elements);
+    return all;
+}
+
+static bool note_magnitude(double element, void *context)
+{
+    double *largest = context;
+    if (fabs(element) > *largest)
+        *largest = fabs(element);
+    return !isnan(element);
+}
+
 double evaluate_largest(const Graph *g, Value v)
 {
-    Arena *arena = arena_create();
-    int64_t count = shape_count(v->shape).constant;
-    void *elements = arena_allocate(arena, (size_t)count, (size_t)type_bytes(v->type));
-    double largest = evaluate_known(g, v, elements) ? 0 : INFINITY;
-    for (int64_t i = 0; i < count; i++) {
-        double size = fabs(v->type == TYPE_F32 ? ((const float *)elements)[i]
-                                               : scalar_load(v->type, elements, i).real);
-        if (!(size <= largest))
-            largest = isnan(size) ? INFINITY : size;
-    }
-    arena_destroy(arena);
-    return largest;
+    double largest = 0;
+    return evaluate_all(g, v, note_magnitude, &largest) ? largest : INFINITY;
 }
 
 static bool run_on_inputs(const Graph *g, const Tensor *inputs, Plan *plan)

@@ -19,6 +19,10 @@ Tensor tensor_copy(const Tensor *tensor, Arena *arena);
  */
 bool evaluate_known(const Graph *g, Value v, void *elements);
 
+/* Whether v is known, and `holds` is true of each of its elements. */
+bool evaluate_all(const Graph *g, Value v, bool (*holds)(double element, void *context),
+                  void *context);
+
 /* The largest magnitude in a known float value; infinite if it has a NaN. */
 double evaluate_largest(const Graph *g, Value v);
 

@@ -1,11 +1,11 @@
 /* Statements and blocks of kernel IR. */
 #include "ir/kernel_builder.h"
+#include "support/integers.h"
 
 void builder_release_draft(void *builder)
 {
     Builder *b = builder;
-    if (b->draft)
-        arena_destroy(b->draft);
+    arena_destroy(b->draft);
     b->draft = NULL;
 }
 
@@ -234,7 +234,7 @@ bool k_open_for(Builder *b, Dim *counter, const char *hint, Dim begin, Dim end)
         return k_open_if(b, k_dim_less(b, begin, end));
 
     /* The symbol counts from the least that `begin` can be, which keeps both of its bounds. */
-    int64_t least = dim_range(begin).min > 0 ? dim_range(begin).min : 0;
+    int64_t least = larger(dim_range(begin).min, 0);
     Dim limit = dim_offset(end, -least);
     Dim index = dim_index(b->symbols, hint, limit);
     Expr first = k_dim(b, dim_offset(begin, -least));

@@ -46,7 +46,7 @@ static Expr index_constant(Builder *b, int64_t value)
 static bool parts_fit(const Builder *b, Dim value)
 {
     double total = fabs((double)value.constant);
-    for (int i = 0; value.sum && i < value.sum->term_count; i++) {
+    for (int i = 0; i < dim_term_count(value); i++) {
         const Term *term = &value.sum->terms[i];
         double product = fabs((double)term->coefficient);
         for (int j = 0; j < term->factor_count; j++) {

@@ -65,12 +65,18 @@ Shape shape_permute(Shape shape, Permutation permutation)
     return permuted;
 }
 
-Dim shape_count(Shape shape)
+Dim shape_count_along(Shape shape, AxisSet axes)
 {
     Dim count = dim(1);
     for (int i = 0; i < held(&shape); i++)
-        count = dim_mul(count, shape.dims[i]);
+        if (axes >> i & 1)
+            count = dim_mul(count, shape.dims[i]);
     return count;
+}
+
+Dim shape_count(Shape shape)
+{
+    return shape_count_along(shape, axis_range(0, MAX_RANK));
 }
 
 Dim shape_last(Shape shape)
@@ -139,20 +145,15 @@ Shape shape_reposition(Shape from, Shape to, Shape position)
     return result;
 }
 
-void shape_print(Text *text, Shape shape)
-{
-    text_put(text, "[");
-    for (int i = 0; i < held(&shape); i++) {
-        text_put(text, i ? ", " : "");
-        dim_print(text, shape.dims[i]);
-    }
-    text_put(text, "]");
-}
-
 const char *shape_string(Arena *arena, Shape shape)
 {
     Text text = {.arena = arena};
-    shape_print(&text, shape);
+    text_put(&text, "[");
+    for (int i = 0; i < held(&shape); i++) {
+        text_put(&text, i ? ", " : "");
+        dim_print(&text, shape.dims[i]);
+    }
+    text_put(&text, "]");
     return text_string(&text);
 }
 
@@ -177,6 +178,13 @@ Permutation permutation_move(int rank, int from, int to)
         permutation.axes[i] = i == to ? from : next++;
     }
     return permutation;
+}
+
+void permutation_append(Permutation *permutation, AxisSet axes)
+{
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        if (axes >> axis & 1)
+            permutation->axes[permutation->rank++] = axis;
 }
 
 Permutation permutation_invert(Permutation permutation)

@@ -36,6 +36,7 @@ Shape shape_part(Shape shape, int begin, int end);
 Shape shape_permute(Shape shape, Permutation permutation);
 
 Dim shape_count(Shape shape);
+Dim shape_count_along(Shape shape, AxisSet axes);
 Dim shape_last(Shape shape);
 bool shape_equal(Shape a, Shape b);
 bool shape_is_constant(Shape shape);
@@ -46,8 +47,7 @@ Shape shape_delinearize(Shape shape, Dim offset);
 /* The same element's position after a reshape. */
 Shape shape_reposition(Shape from, Shape to, Shape position);
 
-/* Prints "[1, seq, 384]". */
-void shape_print(Text *text, Shape shape);
+/* "[1, seq, 384]". */
 const char *shape_string(Arena *arena, Shape shape);
 
 AxisSet axis_range(int begin, int end);
@@ -55,6 +55,8 @@ AxisSet axis_range(int begin, int end);
 Permutation permutation_identity(int rank);
 /* Takes axis `from` out and puts it at `to`. */
 Permutation permutation_move(int rank, int from, int to);
+/* Appends the axes of the set, in ascending order. */
+void permutation_append(Permutation *permutation, AxisSet axes);
 Permutation permutation_invert(Permutation permutation);
 /* Permuting by `first` and then by `second`. */
 Permutation permutation_compose(Permutation first, Permutation second);

@@ -2,6 +2,7 @@
 
 #include "ir/repeat.h"
 #include "ir/tensor_internal.h"
+#include "support/integers.h"
 
 enum { WORD_BITS = 32 };
 
@@ -122,9 +123,8 @@ Value t_true_positions(Graph *g, Value mask, const char *what)
     Value counts = t_reduce(g, OP_ADD, t_cast(g, blocks, TYPE_I32), axis_range(2, 3));
     counts = t_cast(g, t_reshape(g, counts, SHAPE(shape_count(counts->shape))), TYPE_I64);
     Value starts = t_sub(g, t_cumulate(g, OP_ADD, counts, 0), counts);
-    int64_t most = dim_range(length).max;
-    Dim count = t_define(g, t_reduce(g, OP_ADD, counts, axis_range(0, 1)),
-                         (Range){0, most < DIM_LIMIT ? most : DIM_LIMIT}, what);
+    Range range = {0, smaller(dim_range(length).max, DIM_LIMIT)};
+    Dim count = t_define(g, t_reduce(g, OP_ADD, counts, axis_range(0, 1)), range, what);
     return t_compact(g, mask, starts, count);
 }
 

@@ -20,7 +20,7 @@ static int64_t complexity(Dim a)
 {
     enum { SYMBOL = 1 << 20, OPERATION = 4 * SYMBOL };
     int64_t total = a.sum && a.constant ? SYMBOL : 0;
-    for (int i = 0; a.sum && i < a.sum->term_count; i++) {
+    for (int i = 0; i < dim_term_count(a); i++) {
         const Term *term = &a.sum->terms[i];
         total += term->coefficient == 1 ? 0 : SYMBOL;
         for (int j = 0; j < term->factor_count; j++)
@@ -34,7 +34,7 @@ Dim t_require_equal(Graph *g, Dim a, Dim b, const char *what)
 {
     if (poisoned(g) || dim_equal(a, b))
         return a;
-    if (dim_proves_less(a, b) || dim_proves_less(b, a))
+    if (dim_proves_unequal(a, b))
         t_fail(g, "%s must be equal, but are %s and %s", what, dim_string(g->arena, a),
                dim_string(g->arena, b));
     else if (!dim_proves_at_most(a, b) || !dim_proves_at_most(b, a))
@@ -70,9 +70,9 @@ Dim t_size_symbol(Graph *g, const char *label, Range range)
     SizeBound *bound = g->bounds ? names_get(g->bounds, name) : NULL;
     if (bound) {
         bound->is_used = true;
-        int64_t most = bound->range.max < range.max ? bound->range.max : range.max;
-        range.min = range.min < -most ? -most : range.min;
-        range.max = most > range.min ? most : range.min + 1;
+        int64_t most = smaller(bound->range.max, range.max);
+        range.min = larger(range.min, -most);
+        range.max = larger(most, range.min + 1);
     }
     return dim_symbol(g->symbols, name, range);
 }

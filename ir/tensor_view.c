@@ -43,7 +43,7 @@ Value t_reshape(Graph *g, Value x, Shape shape)
     if (!check_shape(g, shape))
         return poison(g);
     Dim count = shape_count(x->shape), wanted = shape_count(shape);
-    if (dim_proves_less(count, wanted) || dim_proves_less(wanted, count))
+    if (dim_proves_unequal(count, wanted))
         return t_fail(g, "a tensor of shape %s cannot be reshaped to %s",
                       shape_string(g->arena, x->shape), shape_string(g->arena, shape));
     if (!dim_equal(count, wanted)) {
@@ -105,11 +105,6 @@ Value t_transpose(Graph *g, Value x, Permutation permutation)
     return build_view(g, T_TRANSPOSE, x, shape, (Attributes){.permutation = permutation});
 }
 
-static bool cannot_be_equal(Dim a, Dim b)
-{
-    return dim_proves_less(a, b) || dim_proves_less(b, a);
-}
-
 static Slice whole_slice(void)
 {
     Slice slice = {0};
@@ -135,7 +130,7 @@ Shape broadcast_shapes(Graph *g, Shape a, Shape b)
             *extent = right;
         else if (dim_is(right, 1) || stretches_if_present(right, left))
             *extent = left;
-        else if (cannot_be_equal(left, right))
+        else if (dim_proves_unequal(left, right))
             t_fail(g, "the shapes %s and %s do not broadcast", shape_string(g->arena, a),
                    shape_string(g->arena, b));
         else
@@ -162,7 +157,7 @@ Value align_with(Graph *g, Value x, Shape shape)
             slice.steps[axis] = 0;
             wanted = dim_min(wanted, dim(1));
         }
-        fits = !cannot_be_equal(own, wanted);
+        fits = !dim_proves_unequal(own, wanted);
         if (fits)
             t_require_equal(g, own, wanted, BROADCAST_TOGETHER);
     }

@@ -27,7 +27,7 @@ static void expect(bool condition, Verifier *verifier, Value v, const char *prob
 /* Requires the symbols of `a` to be defined or, if `defines`, marks them so. */
 static void visit_symbols(Verifier *verifier, Dim a, bool defines)
 {
-    for (int i = 0; a.sum && i < a.sum->term_count; i++) {
+    for (int i = 0; i < dim_term_count(a); i++) {
         for (int j = 0; j < a.sum->terms[i].factor_count; j++) {
             const Atom *atom = a.sum->terms[i].factors[j];
             if (map_get(&verifier->checked, atom))

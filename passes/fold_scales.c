@@ -39,20 +39,17 @@ static bool match_affine(const Rewriter *r, Value v, Affine *affine)
 }
 
 /* An infinite factor does not distribute over a sum, and a huge or tiny one may overflow in it. */
-static bool is_tame(const Graph *g, Value scale, ScalarOp op)
+static bool is_tame_factor(double factor, void *may_vanish)
 {
     const double limit = 0x1p40;
-    Arena *scratch = arena_create();
-    int64_t count = shape_count(scale->shape).constant;
-    void *elements = arena_allocate(scratch, (size_t)count, (size_t)type_bytes(scale->type));
-    bool tame = evaluate_known(g, scale, elements);
-    for (int64_t i = 0; tame && i < count; i++) {
-        double size = fabs(scalar_load(scale->type, elements, i).real);
-        /* Trained BatchNorms have dead channels, whose factors are as good as zero. */
-        tame = size <= limit && (size >= 1 / limit || (op == OP_MUL && scale->shape.rank > 0));
-    }
-    arena_destroy(scratch);
-    return tame;
+    return fabs(factor) <= limit && (fabs(factor) >= 1 / limit || *(bool *)may_vanish);
+}
+
+static bool is_tame(const Graph *g, Value scale, ScalarOp op)
+{
+    /* Trained BatchNorms have dead channels, whose factors are as good as zero. */
+    bool may_vanish = op == OP_MUL && scale->shape.rank > 0;
+    return evaluate_all(g, scale, is_tame_factor, &may_vanish);
 }
 
 static Value with_weights(Graph *g, Value anchor, Value x, ScalarOp op, Value scale)

@@ -18,25 +18,19 @@ static bool may_exceed(Dim extent, int64_t limit)
     return dim_range(extent).max > limit;
 }
 
-/* Moves the reduced axes together, where the first of them is, and joins them. */
-static Value join_axes(Graph *g, Value x, AxisSet axes, int *joined)
+/* Moves the axes together, to where the `first` of them is, and joins them. */
+static Value join_axes(Graph *g, Value x, AxisSet axes, int first)
 {
-    Permutation order = {0};
-    Shape kept = {0};
-    Dim terms = dim(1);
-    for (*joined = 0; !(axes >> *joined & 1); ++*joined)
-        order.axes[order.rank++] = *joined;
-    for (int is_kept = 0; is_kept < 2; is_kept++)
-        for (int i = *joined; i < x->shape.rank; i++)
-            if ((int)(~axes >> i & 1) == is_kept)
-                order.axes[order.rank++] = i;
-    for (int i = 0; i < x->shape.rank; i++) {
-        if (axes >> i & 1)
-            terms = dim_mul(terms, x->shape.dims[i]);
-        else
-            shape_push(&kept, x->shape.dims[i]);
-    }
-    return t_reshape(g, t_transpose(g, x, order), shape_insert(kept, *joined, terms));
+    int rank = x->shape.rank;
+    Permutation order = permutation_identity(first);
+    permutation_append(&order, axes);
+    int end = order.rank;
+    permutation_append(&order, axis_range(first, rank) & ~axes);
+
+    Shape shape = shape_part(x->shape, 0, first);
+    shape_push(&shape, shape_count_along(x->shape, axes));
+    shape = shape_join(shape, shape_part(shape_permute(x->shape, order), end, rank));
+    return t_reshape(g, t_transpose(g, x, order), shape);
 }
 
 /* The first count * size elements of an axis, as two axes. */
@@ -50,14 +44,12 @@ static Value cut_blocks(Graph *g, Value x, int axis, Dim count, Dim size)
 static Value reduce(Graph *g, ScalarOp op, Value x, AxisSet axes)
 {
     Value plain = t_reduce(g, op, x, axes);
-    Dim terms = dim(1), size = dim(BLOCK_TERMS);
-    for (int i = 0; i < x->shape.rank; i++)
-        terms = axes >> i & 1 ? dim_mul(terms, x->shape.dims[i]) : terms;
+    Dim terms = shape_count_along(x->shape, axes), size = dim(BLOCK_TERMS);
     if (!may_exceed(terms, LONG_ROW) || x->shape.rank >= MAX_RANK || type_bytes(x->type) < 4)
         return plain;
 
-    int axis;
-    x = join_axes(g, x, axes, &axis);
+    int axis = __builtin_ctz(axes);
+    x = join_axes(g, x, axes, axis);
     Dim count = dim_div(terms, size);
     Value blocks = t_reduce(g, op, cut_blocks(g, x, axis, count, size), 1U << (axis + 1));
     Value rest = t_slice_axis(g, x, axis, dim_mul(count, size), dim_mod(terms, size), 1);
@@ -72,6 +64,7 @@ static Value reduce_rows(Graph *g, ScalarOp op, Value x)
     return reduce(g, op, x, 1U << (x->shape.rank - 1));
 }
 
+/* x / divisor, with one division for each row. */
 static Value over(Graph *g, Value x, Value divisor)
 {
     return t_mul(g, x, t_div(g, t_number(g, x->type, 1), divisor));
@@ -140,6 +133,7 @@ static Value arg_reduce(Graph *g, Value v)
     return t_reshape(g, t_cast(g, winner, v->type), v->shape);
 }
 
+/* Adds `count` elements that `op` ignores, at one end of the axis. */
 static Value extend(Graph *g, ScalarOp op, Value x, int axis, Dim count, bool is_before)
 {
     Value fill =

@@ -4,15 +4,6 @@
  */
 #include "passes/rewrite.h"
 
-static Dim reduced_count(Value reduce)
-{
-    Dim count = dim(1);
-    for (int axis = 0; axis < reduce->shape.rank; axis++)
-        if (reduce->attributes.axes >> axis & 1)
-            count = dim_mul(count, reduce->operands[0]->shape.dims[axis]);
-    return count;
-}
-
 /* The sum of which v is the mean, or NULL. */
 static Value match_mean(Graph *g, Value v)
 {
@@ -21,7 +12,8 @@ static Value match_mean(Graph *g, Value v)
     Value sum = v->operands[0], by = v->operands[1];
     if (sum->primitive != T_REDUCE || sum->attributes.op != OP_ADD)
         return NULL;
-    Value count = t_cast(g, t_dim(g, reduced_count(sum)), v->type);
+    Dim terms = shape_count_along(sum->operands[0]->shape, sum->attributes.axes);
+    Value count = t_cast(g, t_dim(g, terms), v->type);
     Value expected = is_op(v, OP_DIV) ? count : t_div(g, t_number(g, v->type, 1), count);
     return by == expected ? sum : NULL;
 }
@@ -66,17 +58,13 @@ static bool is_centered(Graph *g, Value y, AxisSet axes)
 static Value normalize_axes(Graph *g, Value x, AxisSet axes, double epsilon, bool centered)
 {
     Permutation order = {0};
-    for (int axis = 0; axis < x->shape.rank; axis++)
-        if (!(axes >> axis & 1))
-            order.axes[order.rank++] = axis;
+    permutation_append(&order, axis_range(0, x->shape.rank) & ~axes);
     int kept = order.rank;
-    for (int axis = 0; axis < x->shape.rank; axis++)
-        if (axes >> axis & 1)
-            order.axes[order.rank++] = axis;
+    permutation_append(&order, axes);
 
     Value moved = t_transpose(g, x, order);
     Shape rows = shape_part(moved->shape, 0, kept);
-    shape_push(&rows, shape_count(shape_part(moved->shape, kept, order.rank)));
+    shape_push(&rows, shape_count_along(x->shape, axes));
     Value normalized = t_normalize(g, t_reshape(g, moved, rows), epsilon, centered);
     return t_transpose(g, t_reshape(g, normalized, moved->shape), permutation_invert(order));
 }

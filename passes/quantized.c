@@ -38,20 +38,15 @@ bool is_per_tensor(Quantized quantized)
     return quantized.scale->shape.rank == 0 && quantized.zero->shape.rank == 0;
 }
 
+static bool is_between(double element, void *context)
+{
+    const double *bounds = context;
+    return bounds[0] < element && element < bounds[1];
+}
+
 bool is_known_between(Graph *g, Value v, double least, double most)
 {
-    if (!v->is_known)
-        return false;
-    Arena *scratch = arena_create();
-    int64_t count = shape_count(v->shape).constant;
-    void *elements = arena_allocate(scratch, (size_t)count, (size_t)type_bytes(v->type));
-    bool is_between = evaluate_known(g, v, elements);
-    for (int64_t i = 0; is_between && i < count; i++) {
-        double element = scalar_as_double(v->type, scalar_load(v->type, elements, i));
-        is_between = least < element && element < most;
-    }
-    arena_destroy(scratch);
-    return is_between;
+    return evaluate_all(g, v, is_between, (double[]){least, most});
 }
 
 static bool counts_match(Shape a, int a_end, Shape b, int b_end)

@@ -14,19 +14,25 @@ static void unmap(void *resource)
     munmap((void *)bytes->data, bytes->size);
 }
 
+bool file_read_to_end(Text *text, int file)
+{
+    char block[1 << 14];
+    for (;;) {
+        ssize_t count = read(file, block, sizeof block);
+        if (count > 0)
+            text_append(text, block, (size_t)count);
+        else if (count == 0 || errno != EINTR)
+            return count == 0;
+    }
+}
+
 /* For what cannot be mapped: a pipe, or an empty file. */
 static bool read_stream(Bytes *bytes, int file, Arena *arena)
 {
     Text text = {.arena = arena};
-    char block[1 << 14];
-    ssize_t count;
-    do {
-        count = read(file, block, sizeof block);
-        if (count < 0 && errno != EINTR)
-            return false;
-        text_append(&text, block, count < 0 ? 0 : (size_t)count);
-    } while (count);
-    *bytes = (Bytes){(const unsigned char *)text.bytes, text.length};
+    if (!file_read_to_end(&text, file))
+        return false;
+    *bytes = (Bytes){(const unsigned char *)text_string(&text), text.length};
     return true;
 }
 

@@ -10,6 +10,8 @@ typedef struct Bytes {
 
 /* Maps a file for as long as the arena lives. */
 bool file_map(Bytes *bytes, const char *path, Arena *arena, Diagnostic *diagnostic);
+/* Appends the rest of an open file or pipe. On failure, errno says why. */
+bool file_read_to_end(Text *text, int file);
 /* The file appears whole or not at all. */
 bool file_write(const char *path, const void *data, size_t size, Diagnostic *diagnostic);
 /* Whether both paths exist and lead to one file. */

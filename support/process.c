@@ -54,19 +54,6 @@ static int spawn(pid_t *child, const char *const *arguments, int output)
     return error;
 }
 
-static const char *read_until_closed(int file, Arena *arena)
-{
-    Text text = {.arena = arena};
-    char block[4096];
-    for (;;) {
-        ssize_t count = read(file, block, sizeof block);
-        if (count > 0)
-            text_append(&text, block, (size_t)count);
-        else if (count == 0 || errno != EINTR)
-            return text_string(&text);
-    }
-}
-
 bool process_run(ProcessResult *result, const char *const *arguments, Arena *arena,
                  Diagnostic *diagnostic)
 {
@@ -76,7 +63,9 @@ bool process_run(ProcessResult *result, const char *const *arguments, Arena *are
     pid_t child;
     int error = spawn(&child, arguments, ends[1]);
     close(ends[1]);
-    *result = (ProcessResult){.output = read_until_closed(ends[0], arena)};
+    Text output = {.arena = arena};
+    file_read_to_end(&output, ends[0]);
+    *result = (ProcessResult){.output = text_string(&output)};
     close(ends[0]);
     if (error)
         return fail(diagnostic, STATUS_MISSING, "cannot run %s: %s", arguments[0], strerror(error));

@@ -1,16 +1,13 @@
 #include "support/suggest.h"
 
+#include "support/integers.h"
+
 #include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
 
 /* Names from a model may be of any length, and the distance is quadratic. */
 enum { MAX_COMPARED = 128, MAX_LISTED = 8 };
-
-static int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
 
 static bool same_letter(char a, char b)
 {
@@ -29,10 +26,10 @@ static int edit_distance(const char *a, const char *b)
         const int *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
         row[0] = i;
         for (int j = 1; j <= b_length; j++) {
-            row[j] = smaller(smaller(above[j], row[j - 1]) + 1,
-                             above[j - 1] + !same_letter(a[i - 1], b[j - 1]));
+            row[j] = (int)smaller(smaller(above[j], row[j - 1]) + 1,
+                                  above[j - 1] + !same_letter(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                row[j] = smaller(row[j], two_above[j - 2] + 1);
+                row[j] = (int)smaller(row[j], two_above[j - 2] + 1);
         }
     }
     return rows[a_length % 3][b_length];
