@@ -74,9 +74,11 @@ void array_suppress(Array *result, const Array *const *operands, int64_t block)
     for (int64_t row = 0; row < result->extents[0]; row++) {
         uint8_t *alive = (uint8_t *)result->elements + row * length;
         const float *boxes = (const float *)operands[1]->elements + row * length;
-        for (int64_t i = block ? first - SUPPRESS_BLOCK : 0; i < end; i++)
-            for (int64_t j = i < first ? first : i + 1; alive[i] && j < (i < first ? length : end);
-                 j++)
+        for (int64_t i = block ? first - SUPPRESS_BLOCK : 0; i < end; i++) {
+            /* A box of the block before reaches all later blocks; one of this block, its rest. */
+            int64_t reach = i < first ? length : end;
+            for (int64_t j = larger(first, i + 1); alive[i] && j < reach; j++)
                 alive[j] = alive[j] && !overlaps(boxes + i, boxes + j, stride, threshold);
+        }
     }
 }

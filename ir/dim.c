@@ -99,6 +99,7 @@ static bool cancel(Dim a, Dim b, Dim factor, Dim *quotient)
     return true;
 }
 
+/* Tries as the factor each common divisor of coefficients, and each atom of b's first term. */
 static bool cancel_any(Dim a, Dim b, Dim *quotient)
 {
     int64_t content = b.constant;
@@ -129,7 +130,7 @@ static Range quotient_range(Range a, Range b)
     return range;
 }
 
-/* Of a remainder, which has no term that b divides. */
+/* a / b, once long division has taken from `a` the terms that it usefully can. */
 static Dim divide_remainder(Dim a, Dim b)
 {
     Dim quotient;

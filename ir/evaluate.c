@@ -21,12 +21,12 @@ typedef struct Step {
     struct Plan *body; /* Of a loop. */
     Array *results;    /* Of a loop. */
 
-    const Tensor *given;
+    const Tensor *given; /* What a watch takes for the value, or NULL. */
 
     Array array;
     int users_left;
     bool owns_elements;
-    bool holds_operand; /* The elements are its operand's, which so must outlive it. */
+    bool holds_operand; /* The elements are its operand's, which must therefore outlive it. */
 } Step;
 
 typedef LIST(Step *) Steps;
@@ -35,7 +35,7 @@ typedef struct Plan {
     Arena *arena;
     Table step_of_value;
     Steps steps, outputs;
-    const Watch *watch; /* May be NULL, and is in the body of a loop. */
+    const Watch *watch; /* NULL in a plain run, and in the body of a loop */
     Table roots;        /* Of the watch */
     Nudger *nudger;     /* NULL in a true run */
 } Plan;
@@ -402,6 +402,7 @@ static bool compute(const Bindings *bindings, Step *step, const Array *const *op
     return true;
 }
 
+/* As `compute`. With a nudger, which may be NULL, it also moves the operands and the result. */
 static bool compute_nudged(const Bindings *bindings, Step *step, Nudger *nudger)
 {
     Value v = step->value;

@@ -99,8 +99,7 @@ typedef struct Buffer {
     const char *hint;
     int id; /* Its place in its function's list */
     bool is_written;
-    bool is_scratch; /* This thread's scratch. A kernel has at most one, and a launch does not bind
-                        it */
+    bool is_scratch;         /* This thread's scratch: at most one, which a launch does not bind */
     const Variable *address; /* With flat memory: a parameter that tells where it starts */
 
     /* On a GPU, scratch is shared by the workgroup, and a kernel may have several such buffers. */
@@ -189,8 +188,7 @@ typedef enum StatementKind {
     S_DECLARE,  /* variable = value; visible to the end of the block */
     S_ASSIGN,   /* variable = value */
     S_STORE,    /* access = value */
-    S_PREFETCH, /* access will soon be read. It may lie outside its buffer; printing it is optional
-                 */
+    S_PREFETCH, /* A hint that access will soon be read. It may lie outside its buffer */
     S_FOR,      /* for (variable = value; variable < limit; variable += step) body */
     S_IF,       /* if (value) body else otherwise */
     S_RETURN,   /* value is an i32 status. Reaching the end of a function returns 0 */
@@ -228,8 +226,8 @@ struct Function {
     const Variable *begin, *end;
     const Variable *group, *thread; /* In their place on a GPU */
     int threads;                    /* In a workgroup */
-    bool is_exact; /* The GPU must round to nearest even, and keep signed zeros, infinities and NaN
-                    */
+    /* The GPU must round to nearest even, and keep signed zeros, infinities and NaN. */
+    bool is_exact;
     Block body;
     int variable_count, expression_count;
 };

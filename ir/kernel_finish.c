@@ -4,8 +4,7 @@
  *  1. A walk from the end drops dead statements, and notes where stable expressions are used.
  *  2. Each of those gets a home: the innermost block around all its uses, lifted out of every loop
  *     that does not change it.
- *  3. A walk from the start copies the statements, declaring a value just before it is first
- * needed.
+ *  3. A walk from the start copies the statements, declaring each value before its first use.
  *
  * The last walk numbers variables and expressions anew, so the order in which the draft's were made
  * leaves no trace.

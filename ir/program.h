@@ -81,7 +81,7 @@ typedef struct LaunchRecord {
     LIST(const char *) nodes; /* The model's nodes that it computes; text from the model */
     const Binding *bindings;  /* As in its launch, but without offsets */
     int64_t multiply_adds;    /* As the model defines them; at typical sizes, if dynamic */
-    bool is_integer;          /* Those are */
+    bool is_integer;          /* Whether those are of integers */
 } LaunchRecord;
 
 typedef struct ProgramUse {
@@ -119,7 +119,7 @@ typedef struct Program {
     bool is_fixed;
     /* Upper bounds, exact if is_fixed, and -1 if there is none. */
     int64_t max_workspace_bytes, max_scratch_bytes;
-    const char *unbounded; /* Then a dimension that needs one; text from the model */
+    const char *unbounded; /* Without a bound: a dimension that needs one; text from the model */
 } Program;
 
 void program_print(Text *text, const Program *program);

@@ -42,14 +42,20 @@ static bool is_given(const Graph *g, const Atom *symbol)
     return false;
 }
 
-static const LoopSize *find_size(const States *states, const Atom *symbol, Dim next)
+static const LoopSize *find_size(const States *states, const Atom *symbol)
 {
-    for (int i = 0; i < states->sizes.count; i++) {
-        const LoopSize *size = &states->sizes.items[i];
-        if (symbol ? size->symbol == symbol : dim_equal(size->first, next))
-            return size;
-    }
+    for (int i = 0; i < states->sizes.count; i++)
+        if (states->sizes.items[i].symbol == symbol)
+            return &states->sizes.items[i];
     return NULL;
+}
+
+static bool is_remembered(const States *states, Dim extent)
+{
+    for (int i = 0; i < states->sizes.count; i++)
+        if (dim_equal(states->sizes.items[i].first, extent))
+            return true;
+    return false;
 }
 
 /* For a check on which the states' memory rests, from the moment that a run begins. */
@@ -61,9 +67,10 @@ static void make_latest_check_first(Graph *g)
     g->effects.items[0] = check;
 }
 
+/* Remembers the extent from run to run, and checks that it stays the same. */
 static void require_steady(Graph *g, States *states, Dim extent, const char *axis)
 {
-    if (dim_is_constant(extent) || find_size(states, NULL, extent))
+    if (dim_is_constant(extent) || is_remembered(states, extent))
         return;
     Dim earlier = dim_symbol(g->symbols, "earlier", (Range){0, dim_range(extent).max});
     LIST_PUSH(g->arena, &states->sizes, (LoopSize){dim_as_symbol(earlier), extent, extent});
@@ -73,6 +80,7 @@ static void require_steady(Graph *g, States *states, Dim extent, const char *axi
     make_latest_check_first(g);
 }
 
+/* Makes the extent a size that starts at 0, and becomes `next` after each run. */
 static void let_change(Graph *g, States *states, Dim extent, Dim next, const char *axis)
 {
     const Atom *symbol = dim_as_symbol(extent);
@@ -85,7 +93,7 @@ static void let_change(Graph *g, States *states, Dim extent, Dim next, const cha
         t_require_at_most(g, next, dim(symbol->range.max), axis);
     if (g->effects.count > effects && graph_knows_at_once(g, next))
         make_latest_check_first(g);
-    const LoopSize *shared = find_size(states, symbol, next);
+    const LoopSize *shared = find_size(states, symbol);
     if (shared)
         t_require_equal(g, shared->next, next, "the next extents of states that share a dimension");
     else

@@ -43,7 +43,7 @@ typedef struct Target {
 /* What every GPU offers: WebGPU's default limits, which Vulkan devices meet too. */
 enum {
     GPU_THREADS = 256,        /* In a workgroup */
-    GPU_SHARED_BYTES = 16384, /* The same */
+    GPU_SHARED_BYTES = 16384, /* Of a workgroup's scratch */
     GPU_BUFFERS = 7,          /* That a kernel may bind, besides its status */
     GPU_GROUPS = 65535,       /* Along one axis of a dispatch */
 };

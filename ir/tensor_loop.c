@@ -98,7 +98,7 @@ static void hoist_checks(Graph *g, const Graph *body)
     g->origin = origin;
 }
 
-/* Gives x this very shape, which must be its own in another form. */
+/* Requires x to have this type and shape, and gives it the shape in this very form. */
 static Value fit(Graph *g, Value x, Type type, Shape shape, const char *what)
 {
     if (!poisoned(g) && (x->type != type || x->shape.rank != shape.rank))

@@ -19,6 +19,7 @@ static Value expand_pad(Rewriter *r, Value v)
     return x;
 }
 
+/* Dequantized weights are as finite as their scale, which is the first operand. */
 static bool is_known_finite(const Graph *g, Value v)
 {
     while (!v->is_known && (primitive_class(v->primitive) == VIEW || is_op(v, OP_DEQUANTIZE)))

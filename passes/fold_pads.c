@@ -21,6 +21,7 @@ static Value match_pad(Value x, Permutation *permutation)
     return x->primitive == T_PAD ? x : NULL;
 }
 
+/* Whether the conv or pool v treats elements that equal `fill` as it does padding. */
 static bool ignores(Value v, Value fill)
 {
     if (is_integer_product(v))

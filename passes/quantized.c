@@ -64,9 +64,9 @@ static int same_boundary(Shape from, int axis, Shape to)
 }
 
 /*
- * A scale or a zero follows a reshape by repeating itself over the least run of axes that holds
- * those along which it varies, and that the reshape keeps apart from the others. NULL if that
- * would make it as large as the tensor.
+ * "Steps" are a scale or a zero point. They follow a reshape by repeating themselves over the least
+ * run of axes that holds those along which they vary, and that the reshape keeps apart from the
+ * others. NULL if that would make them as large as the tensor.
  */
 static Value reshape_steps(Graph *g, Value steps, Shape from, Shape to)
 {

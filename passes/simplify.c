@@ -43,8 +43,10 @@ static Value extend_earlier_concat(Rewriter *r, Values parts, int axis)
     int first = 0;
     for (int last = 1; last < parts.count - 1 && parts.count < MAX_FLATTENED_PARTS; last++) {
         Value start = t_concat(r->g, parts.items + first, last + 1 - first, axis);
-        if (use_count(r, start))
-            parts.items[first = last] = start;
+        if (use_count(r, start)) {
+            parts.items[last] = start;
+            first = last;
+        }
     }
     return t_concat(r->g, parts.items + first, parts.count - first, axis);
 }

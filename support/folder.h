@@ -12,11 +12,11 @@ const char *folder_temporary(const char *parent, Arena *arena, Diagnostic *diagn
 /* As `mkdir -p`. */
 bool folder_create(const char *path, Diagnostic *diagnostic);
 
-/* Files that replace their destinations all together or not at all. Start with only `arena` set. */
 typedef struct StagedFile {
     const char *staged, *destination;
 } StagedFile;
 
+/* Files that replace their destinations all together or not at all. Start with only `arena` set. */
 typedef struct Staging {
     Arena *arena;
     LIST(StagedFile) files;
