@@ -77,8 +77,7 @@ int listing_producer(const Listing *listing, const char *tensor)
 /* NULL for a sequence or an optional, and for what the importer never needed. */
 static Value value_named(const Listing *listing, const char *name)
 {
-    Item item = *name ? scope_peek(&listing->scope, name) : (Item){0};
-    return item.kind == ITEM_TENSOR && !item.is_present ? item.parts.items[0] : NULL;
+    return *name ? item_as_tensor(scope_peek(&listing->scope, name)) : NULL;
 }
 
 /* Weights keep the nodes that make them, which passes look for; and only tensors can be inputs. */

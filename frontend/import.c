@@ -43,12 +43,13 @@ static bool import_graph(Scope *scope, const ModelProto *model, Imported *import
     if (!lower_body(scope, body, results))
         return false;
     for (int i = 0; i < body.outputs.count; i++) {
-        if (results[i].kind != ITEM_TENSOR || results[i].is_present)
+        Value result = item_as_tensor(results[i]);
+        if (!result)
             return fail(importer->diagnostic, STATUS_REFUSED,
                         "the output '%s' is %s, and outputs must be tensors; choose others with "
                         "--outputs",
                         body.outputs.items[i], item_noun(results[i]));
-        import_output(importer, body.outputs.items[i], results[i].parts.items[0]);
+        import_output(importer, body.outputs.items[i], result);
     }
     if (importer->options->wants_listing)
         imported->listing = list_nodes(scope, model, nodes, body.outputs);

@@ -126,6 +126,8 @@ void lower_subgraph(const OnnxNode *node, const char *name, const Scope *around,
                     Items results);
 /* Refuses a subgraph that could not be lowered whatever its inputs. */
 bool check_subgraph(const OnnxNode *node, const char *name);
+/* Refuses a sequence or an optional, which `node->in` would show as an absent input. */
+bool check_tensor_input(const OnnxNode *node, int input);
 
 /* attributes.c */
 

@@ -13,6 +13,11 @@ Item item_of_tensor(Graph *g, Value tensor)
     return item_of(g->arena, tensor ? ITEM_TENSOR : ITEM_NONE, &tensor, tensor != NULL);
 }
 
+Value item_as_tensor(Item item)
+{
+    return item.kind == ITEM_TENSOR && !item.is_present ? item.parts.items[0] : NULL;
+}
+
 bool item_is_sequence(Item item)
 {
     return item.kind == ITEM_LIST || item.kind == ITEM_PACKED;

@@ -23,6 +23,8 @@ typedef struct Item {
 
 Item item_of(Arena *arena, ItemKind kind, const Value *parts, int count);
 Item item_of_tensor(Graph *g, Value tensor);
+/* NULL for a sequence or an optional. */
+Value item_as_tensor(Item item);
 bool item_is_sequence(Item item);
 /* "a sequence", say. */
 const char *item_noun(Item item);

@@ -38,7 +38,7 @@ static Trip lower_trip(const Iteration *iteration, const Scope *scope, Dim numbe
     Trip trip = {scope, number, carried, ARENA_ARRAY(g->arena, Item, count + 1)};
     iteration->lower_trip(iteration, &trip);
     for (int i = iteration->carried_count; i < count; i++)
-        if (trip.results[i].kind != ITEM_TENSOR)
+        if (!item_as_tensor(trip.results[i]))
             t_fail(g, "only tensors can be stacked, but the body gives %s",
                    item_noun(trip.results[i]));
     return trip;

@@ -50,8 +50,8 @@ Value onnx_apply_graph(const OnnxNode *node, const char *name, Value input)
 {
     Item in = item_of_tensor(node->g, input), out = in;
     lower_subgraph(node, name, node->source->scope, (Items){&in, 1}, (Items){&out, 1});
-    return out.kind == ITEM_TENSOR ? out.parts.items[0]
-                                   : t_fail(node->g, "the subgraph '%s' must give a tensor", name);
+    Value result = item_as_tensor(out);
+    return result ? result : t_fail(node->g, "the subgraph '%s' must give a tensor", name);
 }
 
 static bool is_inside(const Scope *scope, const FunctionProto *function)
@@ -88,6 +88,14 @@ static void inline_call(OnnxNode *node, const FunctionProto *function)
                (Items){node->source->out, node->output_count});
 }
 
+bool check_tensor_input(const OnnxNode *node, int input)
+{
+    Item item = node->source->in[input];
+    if (!node->in[input] && item.kind != ITEM_NONE)
+        t_fail(node->g, "input %d must be a tensor, but is %s", input, item_noun(item));
+    return !onnx_failed(node);
+}
+
 static void apply_operator(OnnxNode *node, const Operator *row)
 {
     /* Only an operator with a fixed number of inputs has optional ones. */
@@ -97,9 +105,7 @@ static void apply_operator(OnnxNode *node, const Operator *row)
         t_fail(node->g, "it has %d inputs, but takes at most %d in opset %d", node->input_count,
                row->most_inputs, node->opset);
     for (int i = 0; i < node->input_count && !row->takes_items; i++)
-        if (!node->in[i] && node->source->in[i].kind != ITEM_NONE)
-            t_fail(node->g, "input %d must be a tensor, but is %s", i,
-                   item_noun(node->source->in[i]));
+        check_tensor_input(node, i);
     for (int i = 0; i < (row->takes_items ? row->least_inputs : required); i++)
         if (node->source->in[i].kind == ITEM_NONE)
             t_fail(node->g, "input %d is missing, and opset %d requires it", i, node->opset);
@@ -115,8 +121,7 @@ static void read_inputs(OnnxNode *node)
         if (!*proto->input[i])
             continue;
         Item item = node->source->in[i] = scope_lookup(node->source->scope, proto->input[i]);
-        if (item.kind == ITEM_TENSOR && !item.is_present)
-            node->in[i] = item.parts.items[0];
+        node->in[i] = item_as_tensor(item);
         if (item.kind != ITEM_NONE)
             node->input_count = (int)i + 1;
     }

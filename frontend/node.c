@@ -194,6 +194,14 @@ Shape onnx_input_shape(const OnnxNode *node, int input, Range range, const char 
     return shape;
 }
 
+Shape onnx_input_extents(const OnnxNode *node, int input, const char *what)
+{
+    Shape shape = onnx_input_shape(node, input, ANY_EXTENT, what);
+    for (int axis = 0; axis < shape.rank; axis++)
+        t_require_at_most(node->g, dim(0), shape.dims[axis], "an extent of the shape");
+    return shape;
+}
+
 Dim onnx_input_dim(const OnnxNode *node, int input, Dim fallback, Range range, const char *what)
 {
     Dims list = onnx_input_dims(node, input, range, what);
@@ -278,4 +286,15 @@ bool onnx_check_length(const OnnxNode *node, int length, int expected, const cha
     if (length != expected)
         t_fail(node->g, "'%s' has %d elements, but must have %d", what, length, expected);
     return !onnx_failed(node);
+}
+
+void require_partition(Graph *g, Dim extent, Dims sizes)
+{
+    Dim total = dim(0);
+    for (int i = 0; i < sizes.count; i++) {
+        t_require_at_most(g, dim(0), sizes.items[i], "the size of a part");
+        t_require_at_most(g, sizes.items[i], extent, "the size of a part");
+        total = dim_add(total, sizes.items[i]);
+    }
+    t_require_equal(g, extent, total, "the extent of the axis and the total of its parts");
 }

@@ -94,11 +94,16 @@ Value onnx_apply_graph(const OnnxNode *node, const char *name, Value input);
 
 /* The input, folded if it follows from small sample inputs (see ImportOptions); NULL if absent. */
 Value onnx_input_specialized(const OnnxNode *node, int input);
-/* An integer tensor's elements. One known only at run time is a new symbol, within `range`. */
+/*
+ * An integer tensor's elements. One known only at run time is a new symbol, within `range`. The
+ * others, constants and formulas of other sizes, may lie outside it.
+ */
 Dims onnx_input_dims(const OnnxNode *node, int input, Range range, const char *what);
 /* The same, for a list with an entry for each axis of some tensor. */
 Shape onnx_input_shape(const OnnxNode *node, int input, Range range, const char *what);
-/* The same, for a single size. It or the fallback is required to lie in the range. */
+/* The same, for the shape of a result: no entry may be negative. */
+Shape onnx_input_extents(const OnnxNode *node, int input, const char *what);
+/* A single size. It or the fallback is required to lie in the range. */
 Dim onnx_input_dim(const OnnxNode *node, int input, Dim fallback, Range range, const char *what);
 /* Whether the input is present and the next three functions can give its elements. */
 bool onnx_input_is_known(const OnnxNode *node, int input);
@@ -127,6 +132,9 @@ bool onnx_check_rank(const OnnxNode *node, Value v, int least, int most, const c
 bool onnx_check_float(const OnnxNode *node, Value v, const char *what);
 bool onnx_check_shape(const OnnxNode *node, Value v, Shape expected, const char *what);
 bool onnx_check_length(const OnnxNode *node, int length, int expected, const char *what);
+
+/* Requires parts of these sizes to fill an axis. */
+void require_partition(Graph *g, Dim extent, Dims sizes);
 
 /* Pieces that several operators share. */
 
@@ -160,6 +168,8 @@ Dim whole_quotient(Graph *g, Dim total, Dim part, const char *what);
 
 /* Indices as i64, counted from the front; the run fails if one is out of range. */
 Value checked_indices(Graph *g, Value indices, Dim extent);
+/* The same, where a negative index is out of range too. */
+Value checked_from_front(Graph *g, Value indices, Dim extent);
 /* In these two, `positions` has an i64 tensor for each of the first `count` axes, and they
  * broadcast together. */
 Value offsets_at(Graph *g, Shape shape, const Value *positions, int count);

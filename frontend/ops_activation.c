@@ -92,8 +92,9 @@ void lower_elu(Graph *g, OnnxNode *node)
 void lower_selu(Graph *g, OnnxNode *node)
 {
     Value x = float_input(g, node);
-    double alpha = onnx_float(node, "alpha", 1.67326319217681884765625);
-    double gamma = onnx_float(node, "gamma", 1.05070102214813232421875);
+    bool is_rounded = node->opset < 6; /* The first version gives its defaults to five digits. */
+    double alpha = onnx_float(node, "alpha", is_rounded ? 1.6732F : 1.67326319217681884765625);
+    double gamma = onnx_float(node, "gamma", is_rounded ? 1.0507F : 1.05070102214813232421875);
     set_result(g, node, scaled(g, exponential_unit(g, x, alpha, x), gamma));
 }
 

@@ -128,7 +128,19 @@ static Value visible_keys(const OnnxNode *node, Shape scores)
     return visible;
 }
 
-/* What is added to the scores, or NULL. A short mask hides the keys beyond its end. */
+/* From opset 24 a short mask hides the keys beyond its end. Before that it can only broadcast. */
+static Value cover_keys(const OnnxNode *node, Value bias, Dim keys, Value hidden)
+{
+    Graph *g = node->g;
+    Dim length = shape_last(bias->shape);
+    if (node->opset < 24)
+        return t_broadcast(g, bias, shape_with(bias->shape, bias->shape.rank - 1, keys));
+    t_require_at_most(g, length, keys, "the length of the mask");
+    Shape none = shape_filled(bias->shape.rank, dim(0));
+    return t_pad(g, bias, none, shape_with(none, none.rank - 1, dim_sub(keys, length)), hidden);
+}
+
+/* What is added to the scores, or NULL. */
 static Value attention_bias(const OnnxNode *node, const Heads *heads)
 {
     Graph *g = node->g;
@@ -139,11 +151,7 @@ static Value attention_bias(const OnnxNode *node, const Heads *heads)
     bias = mask->type == TYPE_BOOL ? t_select(g, mask, bias, hidden) : t_cast(g, mask, bias->type);
     if (!onnx_check_rank(node, bias, 1, 4, "the mask"))
         return NULL;
-    Dim length = shape_last(bias->shape), keys = heads->scores.dims[3];
-    t_require_at_most(g, length, keys, "the length of the mask");
-    Shape none = shape_filled(bias->shape.rank, dim(0));
-    bias = t_pad(g, bias, none, shape_with(none, none.rank - 1, dim_sub(keys, length)), hidden);
-    return t_select(g, visible, bias, hidden);
+    return t_select(g, visible, cover_keys(node, bias, heads->scores.dims[3], hidden), hidden);
 }
 
 /* Whether each row of the bias hides every key. A causal rule alone always leaves the first. */
@@ -257,7 +265,8 @@ void lower_rotary_embedding(Graph *g, OnnxNode *node)
     Value a = widened(g, t_slice_axis(g, x, 3, dim(0), half, step));
     Value b = widened(g, t_slice_axis(g, x, 3, is_interleaved ? dim(1) : half, half, step));
     Value turned[2];
-    turned[0] = t_sub(g, t_mul(g, a, cosine), t_mul(g, b, sine));
+    turned[0] = t_mul(g, a, cosine); /* On its own, since each table may add run-time checks. */
+    turned[0] = t_sub(g, turned[0], t_mul(g, b, sine));
     turned[1] = t_add(g, t_mul(g, a, sine), t_mul(g, b, cosine));
     for (int i = 0; i < 2; i++)
         turned[i] = t_insert_axis(g, t_cast(g, turned[i], x->type), pair_axis);

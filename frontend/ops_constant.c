@@ -27,9 +27,7 @@ void lower_constant(Graph *g, OnnxNode *node)
 
 void lower_constant_of_shape(Graph *g, OnnxNode *node)
 {
-    Shape shape = onnx_input_shape(node, 0, ANY_EXTENT, "input");
-    for (int axis = 0; axis < shape.rank; axis++)
-        t_require_at_most(g, dim(0), shape.dims[axis], "an extent of the shape");
+    Shape shape = onnx_input_extents(node, 0, "input");
     Value value = onnx_tensor(node, "value");
     value = value ? t_reshape(g, value, SCALAR_SHAPE) : t_number(g, TYPE_F32, 0);
     node->out[0] = t_broadcast(g, value, shape);
@@ -52,16 +50,19 @@ static bool as_whole_number(Graph *g, Value v, Dim *number)
 }
 
 /*
- * ceil(span / delta), without f64 where possible, since WebGPU has none. A delta of 0 never ends.
+ * ceil((limit - start) / delta), without f64 where possible, since WebGPU has none. A delta of 0
+ * never ends.
  */
-static Value count_steps(Graph *g, Value span, Value delta)
+static Value count_steps(Graph *g, Value start, Value limit, Value delta)
 {
-    if (type_is_float(span->type)) {
+    if (type_is_float(start->type)) {
+        Value span = t_sub(g, limit, start);
         if (!t_is_number(delta, 1))
             span = t_div(g, t_cast(g, span, TYPE_F64), t_cast(g, delta, TYPE_F64));
         return t_unary(g, OP_CEIL, span);
     }
-    span = t_cast(g, span, TYPE_I64);
+    /* The span may not fit in the type of its ends. */
+    Value span = t_sub(g, t_cast(g, limit, TYPE_I64), t_cast(g, start, TYPE_I64));
     delta = t_cast(g, delta, TYPE_I64);
     Value zero = number_like(g, span, 0), whole = t_div(g, span, delta);
     Value rest = t_sub(g, span, t_mul(g, whole, delta));
@@ -81,7 +82,7 @@ static Dim range_length(Graph *g, Value start, Value limit, Value delta)
         Dim span = dim_max(dim_mul(dim_sub(end, first), sign), dim(0));
         return dim_ceil_div(span, dim_mul(step, sign));
     }
-    Value steps = count_steps(g, t_sub(g, limit, start), delta);
+    Value steps = count_steps(g, start, limit, delta);
     Value count = t_cast(g, t_binary(g, OP_MAX, steps, number_like(g, steps, 0)), TYPE_I64);
     return t_define(g, count, ANY_EXTENT, "the length of the range");
 }

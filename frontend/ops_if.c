@@ -122,6 +122,8 @@ static void take_branch(OnnxNode *node, int side)
 
 void lower_if(Graph *g, OnnxNode *node)
 {
+    if (!check_tensor_input(node, 0))
+        return;
     Dim holds = onnx_input_is_known(node, 0) ? dim(onnx_input_real(node, 0, 0, "cond") != 0)
                                              : define_truth(g, node->in[0]);
     if (dim_is_constant(holds)) {

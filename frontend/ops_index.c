@@ -8,6 +8,13 @@ Value checked_indices(Graph *g, Value indices, Dim extent)
     return t_cast(g, t_check_index(g, indices, extent), TYPE_I64);
 }
 
+Value checked_from_front(Graph *g, Value indices, Dim extent)
+{
+    indices = t_cast(g, indices, TYPE_I64);
+    return checked_indices(g, t_select(g, is_below(g, indices, 0), t_dim(g, extent), indices),
+                           extent);
+}
+
 void lower_gather(Graph *g, OnnxNode *node)
 {
     Value x = node->in[0];
@@ -95,7 +102,7 @@ void lower_reverse_sequence(Graph *g, OnnxNode *node)
         return;
     Shape plane = shape_part(x->shape, 0, 2);
     Value lengths = t_reshape(g, node->in[1], shape_with(plane, time, dim(1)));
-    lengths = checked_indices(g, lengths, dim_offset(plane.dims[time], 1));
+    lengths = checked_from_front(g, lengths, dim_offset(plane.dims[time], 1));
     Value steps = positions_along(g, plane, time);
     Value mirrored = t_sub(g, t_sub(g, lengths, t_dim(g, dim(1))), steps);
     positions[time] = t_select(g, t_binary(g, OP_LESS, steps, lengths), mirrored, steps);

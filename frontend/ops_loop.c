@@ -1,5 +1,6 @@
 /* Loop and Scan. */
 #include "frontend/nest.h"
+#include "support/integers.h"
 
 static void loop_trip(const Iteration *iteration, Trip *trip)
 {
@@ -15,10 +16,10 @@ static void loop_trip(const Iteration *iteration, Trip *trip)
     for (int i = 0; i < carried; i++)
         in[i + 2] = trip->carried[i];
     lower_subgraph(node, "body", trip->scope, (Items){in, carried + 2}, (Items){out, results + 1});
-    if (out[0].kind != ITEM_TENSOR)
+    if (!item_as_tensor(out[0]))
         t_fail(g, "the body's condition must be a tensor, but is %s", item_noun(out[0]));
     else if (node->in[1])
-        trip->goes_on = out[0].parts.items[0];
+        trip->goes_on = item_as_tensor(out[0]);
     for (int i = 0; i < results; i++)
         trip->results[i] = out[i + 1];
 }
@@ -44,8 +45,9 @@ static Dim most_trips(Graph *g, const OnnxNode *node)
 void lower_loop(Graph *g, OnnxNode *node)
 {
     const GraphProto *body = graph_attribute(node, "body");
-    int carried = (int)node->source->proto->n_input - 2;
-    carried = carried < 0 ? 0 : carried;
+    int carried = (int)larger((int64_t)node->source->proto->n_input - 2, 0);
+    check_tensor_input(node, 0);
+    check_tensor_input(node, 1);
     if (!node->in[0] && !node->in[1])
         t_fail(g, "with neither a trip count nor a condition, the loop would never end");
     if (body && (int)body->n_output <= carried)
@@ -131,9 +133,8 @@ static void run_scan(const Scope *scope, Scan scan, const char *directions, Valu
     iterate(&iteration, items + scan.input_count);
     for (int i = 0; i < scan.result_count && !onnx_failed(node); i++) {
         int number = i - scan.state_count;
-        Item result = items[scan.input_count + i];
-        results[i] = result.kind == ITEM_TENSOR ? result.parts.items[0]
-                                                : t_fail(g, "a state must be a tensor");
+        Value result = item_as_tensor(items[scan.input_count + i]);
+        results[i] = result ? result : t_fail(g, "a state must be a tensor");
         if (number < 0)
             continue;
         Value y = reversed_if(g, results[i], onnx_ints(node, "scan_output_directions"), number);
@@ -202,6 +203,7 @@ static void scan_one_of_batch(const Iteration *iteration, Trip *trip)
 /* In opset 8, all but the first input have a batch axis, and the first gives each one's length. */
 void lower_scan_batched(Graph *g, OnnxNode *node)
 {
+    check_tensor_input(node, 0);
     Scan scan = describe_scan(g, node, 1);
     for (int i = 0; i < scan.input_count && !onnx_failed(node); i++)
         if (onnx_check_rank(node, scan.inputs[i], i < scan.state_count ? 1 : 2, MAX_RANK,

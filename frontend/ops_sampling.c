@@ -79,7 +79,7 @@ void lower_grid_sample(Graph *g, OnnxNode *node)
 void lower_affine_grid(Graph *g, OnnxNode *node)
 {
     Value theta = widened(g, node->in[0]);
-    Shape size = onnx_input_shape(node, 1, ANY_EXTENT, "size");
+    Shape size = onnx_input_extents(node, 1, "size");
     int rank = size.rank - 2;
     if (rank != 2 && rank != 3)
         t_fail(g, "'size' must have 4 or 5 elements, but has %d", size.rank);
@@ -210,7 +210,7 @@ static bool check_regions(const OnnxNode *node, int columns, const int64_t *bins
 
 static Value image_numbers(Graph *g, Value given, Value x, Dim count)
 {
-    Value numbers = t_check_index(g, t_cast(g, given, TYPE_I64), x->shape.dims[0]);
+    Value numbers = checked_from_front(g, given, x->shape.dims[0]);
     return t_reshape(g, t_cast(g, numbers, TYPE_I32), SHAPE(count, dim(1), dim(1)));
 }
 

@@ -75,14 +75,6 @@ void lower_scatter_nd(Graph *g, OnnxNode *node)
         node->out[0] = scatter_at(g, node, positions, count);
 }
 
-/* Unlike t_check_index, takes a negative index as an error. */
-static Value checked_from_front(Graph *g, Value indices, Dim extent)
-{
-    indices = t_cast(g, indices, TYPE_I64);
-    return checked_indices(g, t_select(g, is_below(g, indices, 0), t_dim(g, extent), indices),
-                           extent);
-}
-
 void lower_tensor_scatter(Graph *g, OnnxNode *node)
 {
     static const char *const modes[] = {"linear", "circular", NULL};
@@ -119,7 +111,7 @@ void lower_max_unpool(Graph *g, OnnxNode *node)
         return;
     PaddedWindow padded = read_window(node, NULL);
     const Window *window = &padded.window;
-    Shape shape = node->in[2] ? onnx_input_shape(node, 2, ANY_EXTENT, "output_shape") : x->shape;
+    Shape shape = node->in[2] ? onnx_input_extents(node, 2, "output_shape") : x->shape;
     for (int axis = 0; !node->in[2] && axis < window->rank; axis++) {
         Dim last_start = dim_scale(dim_offset(shape.dims[axis + 2], -1), window->stride[axis]);
         Dim full = dim_add(last_start, window->size[axis]);

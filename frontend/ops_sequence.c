@@ -11,19 +11,12 @@ static Item input_sequence(const OnnxNode *node, int input)
     return onnx_failed(node) ? (Item){ITEM_LIST} : item;
 }
 
-static Value input_tensor(const OnnxNode *node, int input)
-{
-    return node->in[input] ? node->in[input]
-                           : t_fail(node->g, "input %d must be a tensor, but is %s", input,
-                                    item_noun(node->source->in[input]));
-}
-
 /* From -length to `last`. An absent one is `last`. */
 static Dim input_position(const OnnxNode *node, int input, Dim length, Dim last)
 {
     Graph *g = node->g;
     Dim position = last;
-    if (node->in[input]) {
+    if (check_tensor_input(node, input) && node->in[input]) {
         position = t_define(g, onnx_input_specialized(node, input), ANY_OFFSET, "the position");
         position = dim_madd(dim_test_less(position, dim(0)), length, position);
     }
@@ -57,8 +50,10 @@ void lower_sequence_insert(Graph *g, OnnxNode *node)
 {
     Item sequence = input_sequence(node, 0);
     Dim length = sequence_length(sequence);
+    if (!check_tensor_input(node, 1) || !check_tensor_input(node, 2))
+        return;
     Dim position = node->in[2] ? input_position(node, 2, length, length) : length;
-    node->source->out[0] = sequence_splice(g, sequence, position, 0, input_tensor(node, 1));
+    node->source->out[0] = sequence_splice(g, sequence, position, 0, node->in[1]);
 }
 
 void lower_sequence_erase(Graph *g, OnnxNode *node)
@@ -93,10 +88,7 @@ static Item pack_chunks(Graph *g, Value x, int axis, Dim size, bool keeps_axis)
 static Item split_into(Graph *g, Value x, int axis, Dims sizes, bool keeps_axis)
 {
     Item list = {ITEM_LIST};
-    Dim start = dim(0), total = dim(0);
-    for (int i = 0; i < sizes.count; i++)
-        total = dim_add(total, sizes.items[i]);
-    t_require_equal(g, total, x->shape.dims[axis], "the sum of 'split' and the length of the axis");
+    Dim start = dim(0);
     for (int i = 0; i < sizes.count && !failed(g->diagnostic); i++) {
         LIST_PUSH(g->arena, &list.parts,
                   keeps_axis ? t_slice_axis(g, x, axis, start, sizes.items[i], 1)
@@ -120,7 +112,9 @@ void lower_split_to_sequence(Graph *g, OnnxNode *node)
     if (onnx_failed(node))
         return;
     Dim length = x->shape.dims[axis], count = dim_ceil_div(length, size);
-    if (!sizes.items && dim_is_constant(count) && count.constant <= MAX_LIST_LENGTH) {
+    if (sizes.items) {
+        require_partition(g, length, sizes);
+    } else if (dim_is_constant(count) && count.constant <= MAX_LIST_LENGTH) {
         Dim *even = ARENA_ARRAY(g->arena, Dim, count.constant + 1);
         for (int i = 0; i < count.constant; i++)
             even[i] = dim_min(size, dim_sub(length, dim_scale(size, i)));
@@ -216,12 +210,12 @@ static void map_elements(const Iteration *iteration, Trip *trip)
     lower_subgraph(node, "body", trip->scope, (Items){in, node->input_count},
                    (Items){trip->results, node->output_count});
     for (int i = 0; i < node->output_count && !onnx_failed(node); i++) {
-        if (trip->results[i].kind != ITEM_TENSOR)
+        Value element = item_as_tensor(trip->results[i]);
+        if (!element)
             t_fail(g, "the body must give tensors, but gives %s", item_noun(trip->results[i]));
         else
             trip->results[i] =
-                sequence_splice(g, trip->carried[i], sequence_length(trip->carried[i]), 0,
-                                trip->results[i].parts.items[0]);
+                sequence_splice(g, trip->carried[i], sequence_length(trip->carried[i]), 0, element);
     }
 }
 

@@ -113,13 +113,7 @@ void lower_split(Graph *g, OnnxNode *node)
         sizes = equal_parts(g, node, extent);
     if (!onnx_check_length(node, sizes.count, node->output_count, "split"))
         return;
-    Dim total = dim(0);
-    for (int i = 0; i < sizes.count; i++) {
-        t_require_at_most(g, dim(0), sizes.items[i], "the size of a part");
-        t_require_at_most(g, sizes.items[i], extent, "the size of a part");
-        total = dim_add(total, sizes.items[i]);
-    }
-    t_require_equal(g, extent, total, "the extent of the axis and the total of its parts");
+    require_partition(g, extent, sizes);
     for (int i = 0; i < sizes.count; i++) {
         node->out[i] = t_slice_axis(g, x, axis, start, sizes.items[i], 1);
         start = dim_add(start, sizes.items[i]);

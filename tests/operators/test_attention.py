@@ -29,3 +29,9 @@ def test_the_scores_are_never_stored(tmp_path):
     ).stdout
     assert "= attention" in text
     assert "softmax" not in text
+
+
+def test_a_mask_broadcasts_over_the_keys_in_opset_23(check):
+    inputs = {"q": noise(1, 2, 3, 4), "k": noise(1, 2, 5, 4), "v": noise(1, 2, 5, 6)}
+    unmasked = run_reference(make_model("y = Attention(q, k, v)", inputs, opset=23), inputs)
+    check("y = Attention(q, k, v, mask)", inputs, {"mask": [[True]]}, want=unmasked, opset=23)

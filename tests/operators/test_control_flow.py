@@ -259,6 +259,16 @@ def test_an_optional_that_depends_on_data(check, holds):
     [
         ("y = SequenceConstruct(x)", "the output 'y' is a sequence"),
         ("s = SequenceConstruct(x)  y = Relu(s)", "must be a tensor, but is a sequence"),
+        ("s = SequenceConstruct(x)  y = SequenceAt(s, s)", "input 1 must be a tensor"),
+        (
+            "s = SequenceConstruct(x)  y = If(s) " + branches("r = Abs(x)", "r = Neg(x)"),
+            "input 0 must be a tensor",
+        ),
+        (
+            "s = SequenceConstruct(x)  y = "
+            + loop("one, s, x", "float[] a", "float[] a2", "again = Not(going) a2 = Neg(a)"),
+            "input 1 must be a tensor",
+        ),
         ("y = SequenceLength(x)", "must be a sequence, but is a tensor"),
         ("s = SequenceConstruct(x)  y = SequenceAt(s, one)", "position in the sequence"),
         (

@@ -64,8 +64,14 @@ def test_reverse_sequence_of_no_and_all_steps(check):
         # As an offset, this would still lie inside the tensor.
         ("y = GatherND(x, i)", [[0, 4]]),
         ("y = ReverseSequence(x, i)", [1, 4, 1, 1]),
+        ("y = ReverseSequence(x, i)", [1, -1, 1, 1]),
     ],
 )
 def test_an_index_out_of_range_fails_the_run(nodes, index, tmp_path):
     inputs = {"x": noise(3, 4), "i": np.array(index)}
     assert "out of range" in refusal(tmp_path, nodes, inputs)
+
+
+def test_a_region_cannot_count_images_from_the_back(tmp_path):
+    inputs = {"x": noise(2, 1, 3, 3), "regions": noise(1, 4), "images": np.array([-1])}
+    assert "out of range" in refusal(tmp_path, "y = RoiAlign(x, regions, images)", inputs)

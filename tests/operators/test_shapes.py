@@ -125,6 +125,10 @@ RUN_TIME_SIZES = [
     ("y = Slice(x, a, b)", [{"a": [1, -3], "b": [2, INT64.max]}, {"a": [2, 0], "b": [1, -1]}]),
     ("y = Range(a, b, c)", [{"a": 1, "b": 9, "c": 3}, {"a": 5, "b": -2, "c": -2}]),
     ("y = Range(a, b, c)", [{"a": 0.5, "b": 2.0, "c": 0.25}, {"a": 3.0, "b": 1.0, "c": 1.0}]),
+    (
+        "y = Range(a, b, c)",
+        [{"a": np.int32(-2e9), "b": np.int32(2e9), "c": np.int32(1e9)}],
+    ),
 ]
 
 
@@ -173,3 +177,22 @@ def test_refusals(nodes, constant, message, tmp_path):
 def test_squeeze_cannot_change_the_rank_at_run_time(tmp_path):
     text = "(float[n,1,4] x) => (float y) { y = Squeeze(x) }"
     assert "Squeeze" in refusal(tmp_path, text, {"x": noise(1, 1, 4)})
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        (
+            "s = Concat<axis=0>(less, five)  t = SplitToSequence(x, s)  y = SequenceAt(t, one)",
+            "the size of a part is out of range",
+        ),
+        (
+            "s = Concat<axis=0>(n, n, less, less)  y = AffineGrid(x, s)",
+            "an extent of the shape is out of range",
+        ),
+    ],
+)
+def test_a_formula_of_sizes_may_turn_out_negative(nodes, message, tmp_path):
+    sizes = "n = Shape<end=1>(x)  less = Sub(n, five)"
+    text = f"(float[n,2,3] x) => (float y) {{ {sizes}  {nodes} }}"
+    assert message in refusal(tmp_path, text, {"x": noise(2, 2, 3)}, {"five": [5], "one": 1})

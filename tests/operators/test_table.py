@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 
 from tests.harness import EXACT, noise
+from tests.harness.compare import Tolerance
 from tests.operators.page import PAGE, render, table_rows
 
 ON_STRINGS = {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}
@@ -39,3 +40,9 @@ def test_first_versions(check):
     want += [np.tile(x, (1, 2)), x[:, :2], x[:, 2:]]
     constants = {"two": 2.0, "one": 1.0, "sizes": [2.0, 1.0]}
     check(nodes, {"x": x}, constants, want=want, tolerance=EXACT, opset=1)
+
+
+def test_the_first_selu_has_rounded_defaults(check):
+    x = noise(50)
+    want = 1.0507 * np.where(x < 0, 1.6732 * np.expm1(x.astype(np.float64)), x)
+    check("y = Selu(x)", {"x": x}, want=[np.float32(want)], tolerance=Tolerance(rtol=2e-6), opset=1)
