@@ -30,8 +30,13 @@ const Listing *list_nodes(const Scope *scope, const ModelProto *model, Nodes nod
 {
     Arena *arena = scope->importer->arena;
     Listing *listing = ARENA_NEW(arena, Listing);
-    *listing = (Listing){model,       *scope,  outputs, ARENA_ARRAY(arena, Listed, nodes.count),
-                         nodes.count, {arena}, {arena}};
+    *listing = (Listing){.model = model,
+                         .scope = *scope,
+                         .outputs = outputs,
+                         .nodes = ARENA_ARRAY(arena, Listed, nodes.count),
+                         .count = nodes.count,
+                         .producers = {.arena = arena},
+                         .listed = {.arena = arena}};
     Table initializers = {.arena = arena};
     for (size_t i = 0; i < model->graph->n_initializer; i++)
         names_put(&initializers, model->graph->initializer[i]->name, model);
@@ -128,9 +133,10 @@ Excerpt excerpt_ending_with(const Listing *listing, int last, int most, Arena *a
         for (int j = 0; is_taken[i] && j < listing->nodes[i].reads.count; j++) {
             const char *name = listing->nodes[i].reads.items[j];
             const Listed *producer = names_get(&listing->producers, name);
-            if (producer)
-                (must_come_along(listing, producer, name) ? is_taken : is_read)[producer->number] =
-                    true;
+            if (producer && must_come_along(listing, producer, name))
+                is_taken[producer->number] = true;
+            else if (producer)
+                is_read[producer->number] = true;
         }
     }
     Excerpt excerpt = gather(listing, is_taken, arena);
@@ -200,7 +206,8 @@ static ValueInfoProto **describe_all(Arena *arena, Ports ports, size_t *count)
     return infos;
 }
 
-/* Before IR version 4, each initializer had to be an input as well. The last field counts. */
+/* Before IR version 4, each initializer had to be an input as well. The version is appended,
+ * since of two values for a field, protobuf takes the last. */
 static void raise_ir_version(Text *bytes, const ModelProto *model)
 {
     enum { IR_VERSION_FIELD = 1, LEAST_VERSION = 4 };

@@ -1,5 +1,6 @@
-/* The pieces that several operators share; see the end of frontend/node.h. */
-#include "frontend/node.h"
+#include "frontend/formulas.h"
+
+#include "support/integers.h"
 
 Value number_like(Graph *g, Value x, double value)
 {
@@ -11,6 +12,11 @@ Value dim_like(Graph *g, Value x, Dim value)
     return t_cast(g, t_dim(g, value), x->type);
 }
 
+Value zeros_of(Graph *g, Type type, Shape shape)
+{
+    return t_fill(g, type, scalar_of(type, 0), shape);
+}
+
 Value widened(Graph *g, Value x)
 {
     return type_is_narrow_float(x->type) ? t_cast(g, x, TYPE_F32) : x;
@@ -20,6 +26,12 @@ Value clamped(Graph *g, Value x, double least, double most)
 {
     Value raised = t_binary(g, OP_MAX, x, number_like(g, x, least));
     return t_binary(g, OP_MIN, raised, number_like(g, x, most));
+}
+
+Value saturated_to(Graph *g, Value x, Type type)
+{
+    double largest = type_largest(type);
+    return t_cast(g, clamped(g, as_real(g, x), -largest, largest), type);
 }
 
 Value as_real(Graph *g, Value x)
@@ -35,6 +47,11 @@ Value is_below(Graph *g, Value x, double limit)
 Value is_above(Graph *g, Value x, double limit)
 {
     return t_binary(g, OP_LESS, number_like(g, x, limit), x);
+}
+
+Value plus(Graph *g, Value x, double amount)
+{
+    return t_add(g, x, number_like(g, x, amount));
 }
 
 Value scaled(Graph *g, Value x, double factor)
@@ -66,6 +83,17 @@ Value positions_along(Graph *g, Shape shape, int axis)
     return t_reshape(g, t_iota(g, shape.dims[axis]), line);
 }
 
+Value flattened(Graph *g, Value x)
+{
+    return t_reshape(g, x, SHAPE(shape_count(x->shape)));
+}
+
+Value reversed(Graph *g, Value x, int axis)
+{
+    Dim extent = x->shape.dims[axis];
+    return t_slice_axis(g, x, axis, dim_offset(extent, -1), extent, -1);
+}
+
 Value without_axes(Graph *g, Value x, AxisSet axes)
 {
     Shape shape = SCALAR_SHAPE;
@@ -75,9 +103,68 @@ Value without_axes(Graph *g, Value x, AxisSet axes)
     return t_reshape(g, x, shape);
 }
 
+Value floored_remainder(Graph *g, Value x, Value y)
+{
+    Value rest = t_binary(g, OP_REM, x, y);
+    if (type_class(x->type) == CLASS_UNSIGNED)
+        return rest;
+    Value zero = number_like(g, x, 0), is_negative = is_below(g, y, 0);
+    Value signs_differ = t_binary(g, OP_XOR, is_below(g, rest, 0), is_negative);
+    Value moved = t_select(g, signs_differ, t_add(g, rest, y), rest);
+    Value signed_zero =
+        type_is_float(x->type) ? t_select(g, is_negative, number_like(g, x, -0.0), zero) : zero;
+    return t_select(g, t_binary(g, OP_EQUAL, rest, zero), signed_zero, moved);
+}
+
+/* A maximum adds exactly 1 to the sum. Kept apart, it cannot absorb the small terms. */
+Value log_softmax(Graph *g, Value x, int axis)
+{
+    AxisSet axes = axis_range(axis, axis + 1);
+    Value shifted = t_sub(g, x, t_reduce(g, OP_MAX, x, axes));
+    Value zero = number_like(g, x, 0), is_maximum = t_binary(g, OP_EQUAL, shifted, zero);
+    Value maxima = t_reduce(g, OP_ADD, t_cast(g, is_maximum, x->type), axes);
+    Value rest =
+        t_reduce(g, OP_ADD, t_select(g, is_maximum, zero, t_unary(g, OP_EXP, shifted)), axes);
+    Value beyond_one = t_add(g, rest, t_sub(g, maxima, number_like(g, x, 1)));
+    return t_sub(g, shifted, t_unary(g, OP_LOG1P, beyond_one));
+}
+
+Range up_to(Dim limit)
+{
+    return (Range){0, smaller(dim_range(limit).max, DIM_LIMIT)};
+}
+
 Dim whole_quotient(Graph *g, Dim total, Dim part, const char *what)
 {
     Dim quotient = dim_div(total, part);
     t_require_equal(g, total, dim_mul(quotient, part), what);
     return quotient;
+}
+
+Value checked_indices(Graph *g, Value indices, Dim extent)
+{
+    return t_cast(g, t_check_index(g, indices, extent), TYPE_I64);
+}
+
+Value checked_from_front(Graph *g, Value indices, Dim extent)
+{
+    indices = t_cast(g, indices, TYPE_I64);
+    return checked_indices(g, t_select(g, is_below(g, indices, 0), t_dim(g, extent), indices),
+                           extent);
+}
+
+Value offsets_at(Graph *g, Shape shape, const Value *positions, int count)
+{
+    Value offsets = positions[0];
+    for (int axis = 1; axis < count; axis++)
+        offsets = t_add(g, t_mul(g, offsets, t_dim(g, shape.dims[axis])), positions[axis]);
+    return offsets;
+}
+
+Value gather_at(Graph *g, Value x, const Value *positions, int count)
+{
+    Value offsets = offsets_at(g, x->shape, positions, count);
+    Shape rows = shape_insert(shape_part(x->shape, count, x->shape.rank), 0,
+                              shape_count(shape_part(x->shape, 0, count)));
+    return t_gather(g, t_reshape(g, x, rows), offsets, 0);
 }

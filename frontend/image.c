@@ -4,7 +4,7 @@
  */
 #include "frontend/image.h"
 
-#include "ir/tensor.h"
+#include "frontend/formulas.h"
 #include "support/suggest.h"
 
 #include <string.h>
@@ -239,12 +239,6 @@ Value image_add_input(Graph *g, const ImageOption *option, Type type, Shape shap
     return t_reshape(g, is_planar(layout) ? t_move_axis(g, x, CHANNEL_AXIS, 1) : x, shape);
 }
 
-static Value clamp_to_pixels(Graph *g, Value x)
-{
-    x = t_binary(g, OP_MAX, x, t_number(g, TYPE_F32, 0));
-    return t_binary(g, OP_MIN, x, t_number(g, TYPE_F32, 255));
-}
-
 static Value add_alpha(Graph *g, Value colors)
 {
     Value alpha = t_fill(g, TYPE_U8, scalar_highest(TYPE_U8),
@@ -269,7 +263,7 @@ void image_add_output(Graph *g, const ImageOption *option, Value x)
         x = take_colors(g, x, option->is_bgr);
     x = apply_scaling(g, t_cast(g, x, TYPE_F32), invert(scaling_to_model(option, type)));
     if (has_colors && option->format == PIXELS_GRAY)
-        x = to_gray(g, clamp_to_pixels(g, x));
+        x = to_gray(g, clamped(g, x, 0, 255));
     x = narrow_to(g, x, TYPE_U8);
     if (option->format != PIXELS_GRAY)
         x = take_colors(g, x, false);

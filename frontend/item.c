@@ -1,5 +1,7 @@
 #include "frontend/item.h"
 
+#include "frontend/formulas.h"
+
 Item item_of(Arena *arena, ItemKind kind, const Value *parts, int count)
 {
     Item item = {kind};
@@ -69,16 +71,6 @@ bool items_match(Item a, Item b)
     return parts_match(a, b) && !a.is_present == !b.is_present;
 }
 
-static Value zeros(Graph *g, Type type, Shape shape)
-{
-    return t_fill(g, type, scalar_of(type, 0), shape);
-}
-
-static Value flattened(Graph *g, Value x)
-{
-    return t_reshape(g, x, SHAPE(shape_count(x->shape)));
-}
-
 static Value shape_row(Graph *g, Value x, int rank)
 {
     if (x->shape.rank != rank)
@@ -94,8 +86,8 @@ static Item pack(Graph *g, Item sequence, Type type, int rank)
     if (sequence.kind == ITEM_PACKED)
         return sequence;
     Values elements = {0}, shapes = {0};
-    LIST_PUSH(g->arena, &elements, zeros(g, type, SHAPE(dim(0))));
-    LIST_PUSH(g->arena, &shapes, zeros(g, TYPE_I64, SHAPE(dim(0), dim(rank))));
+    LIST_PUSH(g->arena, &elements, zeros_of(g, type, SHAPE(dim(0))));
+    LIST_PUSH(g->arena, &shapes, zeros_of(g, TYPE_I64, SHAPE(dim(0), dim(rank))));
     for (int i = 0; i < sequence.parts.count; i++) {
         LIST_PUSH(g->arena, &elements, flattened(g, sequence.parts.items[i]));
         LIST_PUSH(g->arena, &shapes, shape_row(g, sequence.parts.items[i], rank));
@@ -115,7 +107,7 @@ static Item blank_like(Graph *g, Item form)
         Shape shape = form.parts.items[i]->shape;
         for (int axis = 0; axis < shape.rank; axis++)
             shape.dims[axis] = dim_is_constant(shape.dims[axis]) ? shape.dims[axis] : dim(0);
-        LIST_PUSH(g->arena, &blank.parts, zeros(g, form.parts.items[i]->type, shape));
+        LIST_PUSH(g->arena, &blank.parts, zeros_of(g, form.parts.items[i]->type, shape));
     }
     return blank;
 }
@@ -140,8 +132,7 @@ Dim sequence_length(Item sequence)
 
 static Dim packed_size(Graph *g, Item packed, Value size)
 {
-    int64_t most = dim_range(packed.parts.items[PACKED_ELEMENTS]->shape.dims[0]).max;
-    return t_define(g, size, (Range){0, most < DIM_LIMIT ? most : DIM_LIMIT},
+    return t_define(g, size, up_to(packed.parts.items[PACKED_ELEMENTS]->shape.dims[0]),
                     "the size of an element of a sequence");
 }
 
@@ -151,7 +142,8 @@ static Dim packed_start(Graph *g, Item packed, Dim position)
     if (dim_equal(position, sequence_length(packed)))
         return packed.parts.items[PACKED_ELEMENTS]->shape.dims[0];
     Value before = t_slice_axis(g, packed.parts.items[PACKED_SHAPES], 0, dim(0), position, 1);
-    return packed_size(g, packed, t_reduce(g, OP_ADD, t_reduce(g, OP_MUL, before, 2), 1));
+    Value sizes = t_reduce(g, OP_MUL, before, axis_range(1, 2));
+    return packed_size(g, packed, t_reduce(g, OP_ADD, sizes, axis_range(0, 1)));
 }
 
 Shape sequence_shape_at(Graph *g, Item packed, Dim position)

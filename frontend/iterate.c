@@ -167,9 +167,9 @@ static Shape gather_rows(Nest *nest, Value row, Dim count, Values *outputs)
     shape = shape_insert(shape, 0, count);
     Dim total = nest_add_size(nest, arena_format(g->arena, "%d.all", number), dim(0),
                               dim_range(shape_count(shape)).max);
-    Value none = t_fill(g, row->type, scalar_of(row->type, 0), SHAPE(dim(0)));
-    Value parts[] = {nest_carry(nest, none, SHAPE(total)), NULL};
-    parts[1] = t_reshape(body, row, SHAPE(shape_count(row->shape)));
+    Value none = zeros_of(g, row->type, SHAPE(dim(0)));
+    Value earlier = nest_carry(nest, none, SHAPE(total));
+    Value parts[] = {earlier, flattened(body, row)};
     LIST_PUSH(g->arena, outputs, t_concat(body, parts, 2, 0));
     nest_resize(nest, total, dim_add(total, shape_count(row->shape)));
     return shape;

@@ -1,5 +1,7 @@
 #include "frontend/nest.h"
 
+#include "support/integers.h"
+
 Nest *nest_open(const Scope *outer)
 {
     Arena *arena = outer->importer->arena;
@@ -51,10 +53,7 @@ static void require_in_bounds(Graph *g, const Atom *size, Dim value)
 Dim nest_add_size(Nest *nest, const char *label, Dim first, int64_t most)
 {
     Graph *g = nest->scope.outer->g;
-    Dim size = t_size_symbol(g, label,
-                             (Range){0, most < 1           ? 1
-                                        : most < DIM_LIMIT ? most
-                                                           : DIM_LIMIT});
+    Dim size = t_size_symbol(g, label, (Range){0, larger(smaller(most, DIM_LIMIT), 1)});
     LIST_PUSH(g->arena, &nest->loop.sizes, (LoopSize){dim_as_symbol(size), first, size});
     return size;
 }

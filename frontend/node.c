@@ -116,20 +116,13 @@ Integers onnx_input_ints(const OnnxNode *node, int input, const char *what)
     return list;
 }
 
-Reals onnx_input_reals(const OnnxNode *node, int input, const char *what)
-{
-    Reals list = {0};
-    if (node->in[input])
-        list.items = known_elements(node, input, TYPE_F64, what, &list.count);
-    return list;
-}
-
 double onnx_input_real(const OnnxNode *node, int input, double fallback, const char *what)
 {
     if (!onnx_input_scalar(node, input, what))
         return fallback;
-    Reals list = onnx_input_reals(node, input, what);
-    return list.count == 1 ? list.items[0] : fallback;
+    int count;
+    const double *elements = known_elements(node, input, TYPE_F64, what, &count);
+    return count == 1 ? elements[0] : fallback;
 }
 
 Value onnx_input_scalar(const OnnxNode *node, int input, const char *what)

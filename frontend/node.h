@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "ir/tensor.h"
+#include "frontend/formulas.h"
 
 /* `items` is NULL if the attribute or input is absent, and never for an empty list. */
 typedef struct Integers {
@@ -87,7 +87,7 @@ Shape onnx_shape(const OnnxNode *node, const char *name);
 Value onnx_tensor(const OnnxNode *node, const char *name);
 /* An attribute that holds a TensorProto.DataType. */
 Type onnx_type(const OnnxNode *node, const char *name, Type fallback);
-/* The same for a subgraph of one input and one output, which it returns. */
+/* Lowers a subgraph of one input and one output in place, and returns that output. */
 Value onnx_apply_graph(const OnnxNode *node, const char *name, Value input);
 
 /* Inputs that act as sizes or as attributes. `what` is the input's name in the standard. */
@@ -105,10 +105,9 @@ Shape onnx_input_shape(const OnnxNode *node, int input, Range range, const char 
 Shape onnx_input_extents(const OnnxNode *node, int input, const char *what);
 /* A single size. It or the fallback is required to lie in the range. */
 Dim onnx_input_dim(const OnnxNode *node, int input, Dim fallback, Range range, const char *what);
-/* Whether the input is present and the next three functions can give its elements. */
+/* Whether the input is present and the next two functions can give its elements. */
 bool onnx_input_is_known(const OnnxNode *node, int input);
 Integers onnx_input_ints(const OnnxNode *node, int input, const char *what);
-Reals onnx_input_reals(const OnnxNode *node, int input, const char *what);
 /* The only element of an input. */
 double onnx_input_real(const OnnxNode *node, int input, double fallback, const char *what);
 /* A one-element input as a scalar, known or not; NULL if absent. */
@@ -136,43 +135,5 @@ bool onnx_check_length(const OnnxNode *node, int length, int expected, const cha
 /* Requires parts of these sizes to fill an axis. */
 void require_partition(Graph *g, Dim extent, Dims sizes);
 
-/* Pieces that several operators share. */
-
-/* A scalar of x's type. */
-Value number_like(Graph *g, Value x, double value);
-Value dim_like(Graph *g, Value x, Dim value);
-Value is_below(Graph *g, Value x, double limit);
-Value is_above(Graph *g, Value x, double limit);
-Value scaled(Graph *g, Value x, double factor);
-/* A narrow float as f32, so that a formula of several steps rounds only once; others unchanged. */
-Value widened(Graph *g, Value x);
-/* Any type as f32, except that f64 stays. */
-Value as_real(Graph *g, Value x);
-/* A NaN stays NaN. */
-Value clamped(Graph *g, Value x, double least, double most);
-/* As a narrow float; what is too large for it, infinity included, becomes its largest number. */
-Value saturated_to(Graph *g, Value x, Type type);
-/* The mean over `axes`, which stay with extent 1. */
-Value mean_over(Graph *g, Value x, AxisSet axes);
-/* log(1 + exp(x)), without overflow. */
-Value softplus(Graph *g, Value x);
-/* Each element's i64 position along one axis of `shape`; the other axes have extent 1. */
-Value positions_along(Graph *g, Shape shape, int axis);
-/* Drops axes of extent 1. */
-Value without_axes(Graph *g, Value x, AxisSet axes);
-/* The remainder with the sign of the divisor. */
-Value floored_remainder(Graph *g, Value x, Value y);
-Value log_softmax(Graph *g, Value x, int axis);
-/* total / part, which is required to be whole. `what` is as for t_require_equal. */
-Dim whole_quotient(Graph *g, Dim total, Dim part, const char *what);
-
-/* Indices as i64, counted from the front; the run fails if one is out of range. */
-Value checked_indices(Graph *g, Value indices, Dim extent);
-/* The same, where a negative index is out of range too. */
-Value checked_from_front(Graph *g, Value indices, Dim extent);
-/* In these two, `positions` has an i64 tensor for each of the first `count` axes, and they
- * broadcast together. */
-Value offsets_at(Graph *g, Shape shape, const Value *positions, int count);
-Value gather_at(Graph *g, Value x, const Value *positions, int count);
-/* The positions that GatherElements and ScatterElements visit. */
+/* The positions that GatherElements and ScatterElements visit (ops_index.c). */
 bool read_element_positions(const OnnxNode *node, Value *positions);

@@ -107,10 +107,7 @@ void lower_celu(Graph *g, OnnxNode *node)
 
 static Value hard_sigmoid(Graph *g, Value x, double alpha, double beta)
 {
-    Value line = scaled(g, x, alpha);
-    line = t_add(g, line, number_like(g, x, beta));
-    Value zero = number_like(g, x, 0);
-    return clamp(g, line, zero, number_like(g, x, 1));
+    return clamped(g, plus(g, scaled(g, x, alpha), beta), 0, 1);
 }
 
 void lower_hard_sigmoid(Graph *g, OnnxNode *node)

@@ -3,12 +3,6 @@
 
 #include <math.h>
 
-Value saturated_to(Graph *g, Value x, Type type)
-{
-    double largest = type_largest(type);
-    return t_cast(g, clamped(g, as_real(g, x), -largest, largest), type);
-}
-
 /* The rounding starts from the nearest power of two, which is what t_cast gives. */
 static Value to_power_of_two(Graph *g, const OnnxNode *node, Value x)
 {

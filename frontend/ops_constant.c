@@ -1,4 +1,4 @@
-/* Operators that make a tensor from nothing, and If, whose condition must be a constant. */
+/* Operators that make a tensor from nothing. */
 #include "frontend/node.h"
 
 #include <math.h>

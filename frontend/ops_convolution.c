@@ -116,8 +116,8 @@ typedef struct PhaseRun {
 
 typedef struct PhasedAxis {
     LIST(PhaseRun) runs;
-    int64_t tap_step,
-        spacing;        /* From one tap of a phase to the next, in the filter and the input */
+    int64_t tap_step;   /* From one tap of a phase to the next, in the filter */
+    int64_t spacing;    /* The same, in the input */
     Dim skipped, count; /* The values of q that are computed */
 } PhasedAxis;
 

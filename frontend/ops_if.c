@@ -87,7 +87,7 @@ static void carry_result(Graph *g, const Branch *branches, int side, int number,
             nest_add_size(nest, arena_format(g->arena, "%d.%d", number, axis), first, most);
         nest_resize(nest, shape.dims[axis], own->shape.dims[axis]);
     }
-    nest_carry(nest, before ? before : t_fill(g, own->type, scalar_of(own->type, 0), empty), shape);
+    nest_carry(nest, before ? before : zeros_of(g, own->type, empty), shape);
 }
 
 static void merge(Graph *g, OnnxNode *node, const Branch *branches, Dim holds)

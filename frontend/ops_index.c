@@ -3,39 +3,11 @@
 
 #include <inttypes.h>
 
-Value checked_indices(Graph *g, Value indices, Dim extent)
-{
-    return t_cast(g, t_check_index(g, indices, extent), TYPE_I64);
-}
-
-Value checked_from_front(Graph *g, Value indices, Dim extent)
-{
-    indices = t_cast(g, indices, TYPE_I64);
-    return checked_indices(g, t_select(g, is_below(g, indices, 0), t_dim(g, extent), indices),
-                           extent);
-}
-
 void lower_gather(Graph *g, OnnxNode *node)
 {
     Value x = node->in[0];
     int axis = onnx_axis(node, "axis", 0, x->shape.rank);
     node->out[0] = t_gather(g, x, t_check_index(g, node->in[1], x->shape.dims[axis]), axis);
-}
-
-Value offsets_at(Graph *g, Shape shape, const Value *positions, int count)
-{
-    Value offsets = positions[0];
-    for (int axis = 1; axis < count; axis++)
-        offsets = t_add(g, t_mul(g, offsets, t_dim(g, shape.dims[axis])), positions[axis]);
-    return offsets;
-}
-
-Value gather_at(Graph *g, Value x, const Value *positions, int count)
-{
-    Value offsets = offsets_at(g, x->shape, positions, count);
-    Shape rows = shape_insert(shape_part(x->shape, count, x->shape.rank), 0,
-                              shape_count(shape_part(x->shape, 0, count)));
-    return t_gather(g, t_reshape(g, x, rows), offsets, 0);
 }
 
 bool read_element_positions(const OnnxNode *node, Value *positions)

@@ -54,14 +54,14 @@ void lower_loop(Graph *g, OnnxNode *node)
         t_fail(g, "its body must give a condition and %d carried values", carried);
     if (!body || onnx_failed(node))
         return;
-    int count = node->output_count > carried ? node->output_count : carried;
-    Iteration iteration = {node->source->scope,
-                           most_trips(g, node),
-                           node->source->in + 2,
-                           carried,
-                           count - carried,
-                           loop_trip,
-                           node};
+    int count = (int)larger(node->output_count, carried);
+    Iteration iteration = {.scope = node->source->scope,
+                           .trips = most_trips(g, node),
+                           .initial = node->source->in + 2,
+                           .carried_count = carried,
+                           .stacked_count = count - carried,
+                           .lower_trip = loop_trip,
+                           .context = node};
     Item *results = ARENA_ARRAY(g->arena, Item, count + 1);
     iterate(&iteration, results);
     for (int i = 0; i < node->output_count; i++)
@@ -93,7 +93,7 @@ static Value reversed_if(Graph *g, Value x, Integers directions, int number)
 {
     if (failed(g->diagnostic) || number >= directions.count || !directions.items[number])
         return x;
-    return t_slice_axis(g, x, 0, dim_offset(x->shape.dims[0], -1), x->shape.dims[0], -1);
+    return reversed(g, x, 0);
 }
 
 static int scan_axis(const OnnxNode *node, const char *name, int number, Value x)
@@ -122,13 +122,13 @@ static void run_scan(const Scope *scope, Scan scan, const char *directions, Valu
                         : x->shape.dims[0];
     }
     scan.inputs = inputs;
-    Iteration iteration = {scope,
-                           length,
-                           items,
-                           scan.state_count,
-                           scan.result_count - scan.state_count,
-                           scan_trip,
-                           &scan,
+    Iteration iteration = {.scope = scope,
+                           .trips = length,
+                           .initial = items,
+                           .carried_count = scan.state_count,
+                           .stacked_count = scan.result_count - scan.state_count,
+                           .lower_trip = scan_trip,
+                           .context = &scan,
                            .keeps_shapes = true};
     iterate(&iteration, items + scan.input_count);
     for (int i = 0; i < scan.result_count && !onnx_failed(node); i++) {
@@ -153,8 +153,7 @@ static Scan describe_scan(Graph *g, const OnnxNode *node, int first_input)
     for (int i = 0; i < scan.input_count; i++)
         if (!scan.inputs[i])
             t_fail(g, "input %d must be a tensor", first_input + i);
-    scan.result_count =
-        node->output_count > scan.state_count ? node->output_count : scan.state_count;
+    scan.result_count = (int)larger(node->output_count, scan.state_count);
     return scan;
 }
 
@@ -215,8 +214,11 @@ void lower_scan_batched(Graph *g, OnnxNode *node)
     Dim batch = scan.inputs[0]->shape.dims[0];
     if (node->in[0] && onnx_check_rank(node, node->in[0], 1, 1, "'sequence_lens'"))
         t_require_equal(g, batch, node->in[0]->shape.dims[0], "the batches of the inputs");
-    Iteration iteration = {node->source->scope, batch, NULL, 0, scan.result_count,
-                           scan_one_of_batch,   &scan};
+    Iteration iteration = {.scope = node->source->scope,
+                           .trips = batch,
+                           .stacked_count = scan.result_count,
+                           .lower_trip = scan_one_of_batch,
+                           .context = &scan};
     Item *results = ARENA_ARRAY(g->arena, Item, scan.result_count + 1);
     iterate(&iteration, results);
     for (int i = 0; i < node->output_count; i++)

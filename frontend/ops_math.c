@@ -89,19 +89,6 @@ void lower_bit_shift(Graph *g, OnnxNode *node)
     node->out[0] = t_binary(g, op, node->in[0], node->in[1]);
 }
 
-Value floored_remainder(Graph *g, Value x, Value y)
-{
-    Value rest = t_binary(g, OP_REM, x, y);
-    if (type_class(x->type) == CLASS_UNSIGNED)
-        return rest;
-    Value zero = number_like(g, x, 0), is_negative = is_below(g, y, 0);
-    Value signs_differ = t_binary(g, OP_XOR, is_below(g, rest, 0), is_negative);
-    Value moved = t_select(g, signs_differ, t_add(g, rest, y), rest);
-    Value signed_zero =
-        type_is_float(x->type) ? t_select(g, is_negative, number_like(g, x, -0.0), zero) : zero;
-    return t_select(g, t_binary(g, OP_EQUAL, rest, zero), signed_zero, moved);
-}
-
 void lower_mod(Graph *g, OnnxNode *node)
 {
     Value x = node->in[0], y = node->in[1];

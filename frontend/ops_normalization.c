@@ -1,4 +1,4 @@
-/* The normalizations, and Dropout, which like BatchNormalization has a training mode. */
+/* The normalizations. */
 #include "frontend/node.h"
 
 #include <inttypes.h>
@@ -20,11 +20,6 @@ static Value read_input(const OnnxNode *node, int least_rank)
 static void set_output(OnnxNode *node, Value y)
 {
     node->out[0] = t_cast(node->g, y, node->in[0]->type);
-}
-
-static Value plus(Graph *g, Value x, double value)
-{
-    return t_add(g, x, number_like(g, x, value));
 }
 
 static Value square(Graph *g, Value x)

@@ -5,10 +5,10 @@
 
 typedef struct Packing {
     int64_t radix;
-    int digits; /* In a group */
-    int bits;   /* The same */
-    Type type;  /* That holds a group */
-    Value places;
+    int digits;   /* In a group */
+    int bits;     /* That a group takes in the stream */
+    Type type;    /* That holds a group */
+    Value places; /* The powers of the radix */
 } Packing;
 
 static bool read_packing(const OnnxNode *node, Packing *packing)

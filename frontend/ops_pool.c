@@ -115,7 +115,7 @@ static Value window_counts(Graph *g, Value x, PaddedWindow padded, bool padding_
         taps = dim_mul(taps, window->size[axis]);
     }
     if (all_count || (padding_counts && is_dilated))
-        return t_cast(g, t_dim(g, taps), x->type);
+        return dim_like(g, x, taps);
     Value one = number_like(g, x, 1);
     return t_binary(g, OP_MAX, t_pool(g, OP_ADD, t_broadcast(g, one, shape), window), one);
 }
@@ -177,7 +177,7 @@ void lower_global_average_pool(Graph *g, OnnxNode *node)
     Value x = node->in[0];
     AxisSet axes = spatial_axes(node);
     if (onnx_check_float(node, x, "the input"))
-        node->out[0] = t_cast(g, mean_over(g, widened(g, x), axes), x->type);
+        node->out[0] = mean_over(g, x, axes);
 }
 
 void lower_global_lp_pool(Graph *g, OnnxNode *node)

@@ -75,7 +75,7 @@ void lower_random_uniform(Graph *g, OnnxNode *node)
         return;
     double low = onnx_float(node, "low", 0), high = onnx_float(node, "high", 1);
     Value x = scaled(g, uniform(g, read_seed(node, false), 0, shape, type), high - low);
-    node->out[0] = t_cast(g, t_add(g, x, number_like(g, x, low)), type);
+    node->out[0] = t_cast(g, plus(g, x, low), type);
 }
 
 /* Box and Muller: sqrt(-2 log(1 - u)) * cos(2 pi v) */
@@ -85,15 +85,13 @@ void lower_random_normal(Graph *g, OnnxNode *node)
     Type type;
     if (!read_result(node, &shape, &type))
         return;
-    Value log = t_unary(g, OP_LOG1P,
-                        t_unary(g, OP_NEG, uniform(g, read_seed(node, false), 0, shape, type)));
+    Value seed = read_seed(node, false);
+    Value u = uniform(g, seed, 0, shape, type), v = uniform(g, seed, 1, shape, type);
+    Value log = t_unary(g, OP_LOG1P, t_unary(g, OP_NEG, u));
     Value radius = t_unary(g, OP_SQRT, scaled(g, log, -2));
-    Value x =
-        t_mul(g, radius,
-              t_unary(g, OP_COS,
-                      scaled(g, uniform(g, read_seed(node, false), 1, shape, type), 2 * M_PI)));
+    Value x = t_mul(g, radius, t_unary(g, OP_COS, scaled(g, v, 2 * M_PI)));
     x = scaled(g, x, onnx_float(node, "scale", 1));
-    node->out[0] = t_cast(g, t_add(g, x, number_like(g, x, onnx_float(node, "mean", 0))), type);
+    node->out[0] = t_cast(g, plus(g, x, onnx_float(node, "mean", 0)), type);
 }
 
 void lower_bernoulli(Graph *g, OnnxNode *node)

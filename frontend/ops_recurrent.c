@@ -43,12 +43,6 @@ static const Activation known_activations[] = {
 #undef X
 };
 
-static Value clamp(Graph *g, Value x, double low, double high)
-{
-    x = t_binary(g, OP_MAX, x, number_like(g, x, low));
-    return t_binary(g, OP_MIN, x, number_like(g, x, high));
-}
-
 static Value activate(Graph *g, Activation f, Value x)
 {
     Value alpha = number_like(g, x, f.alpha), beta = number_like(g, x, f.beta);
@@ -76,7 +70,7 @@ static Value activate(Graph *g, Activation f, Value x)
     case ACTIVATION_SCALED_TANH:
         return t_mul(g, t_unary(g, OP_TANH, t_mul(g, x, beta)), alpha);
     case ACTIVATION_HARD_SIGMOID:
-        return clamp(g, t_add(g, t_mul(g, x, alpha), beta), 0, 1);
+        return clamped(g, t_add(g, t_mul(g, x, alpha), beta), 0, 1);
     }
     BUG("unknown activation %d", (int)f.kind);
 }
@@ -156,7 +150,7 @@ static Value gate(const Cell *cell, int activation, Value sum)
     const OnnxNode *node = cell->layer->node;
     if (onnx_has(node, "clip")) {
         double limit = onnx_float(node, "clip", 0);
-        sum = clamp(cell->g, sum, -limit, limit);
+        sum = clamped(cell->g, sum, -limit, limit);
     }
     return activate(cell->g, cell->activations[activation], sum);
 }

@@ -107,12 +107,6 @@ void lower_arg_reduce(Graph *g, OnnxNode *node)
     node->out[0] = drop_unless_kept(g, node, y, 1U << axis);
 }
 
-static Value reversed(Graph *g, Value x, int axis)
-{
-    Dim extent = x->shape.dims[axis];
-    return t_slice_axis(g, x, axis, dim_offset(extent, -1), extent, -1);
-}
-
 /* Moves every element one place along the axis, and puts `first` in front. */
 static Value delayed(Graph *g, Value x, int axis, Value first)
 {

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-static const Range any_size = {0, DIM_LIMIT};
-
 /* Before opset 13, an empty tensor stands for an absent input. */
 static bool is_given(Value v)
 {
@@ -93,7 +91,7 @@ static void size_by_sizes(const OnnxNode *node, Resampling *how)
     enum { STRETCH, NOT_LARGER };
     Graph *g = node->g;
     Shape input = node->in[0]->shape;
-    Dims sizes = onnx_input_dims(node, 3, any_size, "sizes");
+    Dims sizes = onnx_input_dims(node, 3, ANY_EXTENT, "sizes");
     if (sizes.count != how->axis_count) {
         t_fail(g, "input 'sizes' has %d elements, but must have %d", sizes.count, how->axis_count);
         return;

@@ -5,11 +5,6 @@
 
 #include <inttypes.h>
 
-static Value plus(Graph *g, Value x, double amount)
-{
-    return t_add(g, x, number_like(g, x, amount));
-}
-
 static Value numbers_along(Graph *g, Shape shape, int axis, Type type)
 {
     return t_cast(g, positions_along(g, shape, axis), type);

@@ -6,7 +6,7 @@ static Value scatter_rows(Graph *g, ScalarOp op, Value x, int count, Value offse
 {
     Dim width = shape_count(shape_part(x->shape, count, x->shape.rank));
     Value rows = t_reshape(g, x, SHAPE(shape_count(shape_part(x->shape, 0, count)), width));
-    offsets = t_reshape(g, offsets, SHAPE(shape_count(offsets->shape)));
+    offsets = flattened(g, offsets);
     return t_reshape(g, t_scatter(g, op, rows, offsets, updates, NULL), x->shape);
 }
 

@@ -11,9 +11,7 @@ void lower_top_k(Graph *g, OnnxNode *node)
         return;
     Dim length = x->shape.dims[axis], count = dim(onnx_int(node, "k", 0));
     if (node->in[1]) {
-        int64_t most = dim_range(length).max;
-        Dims counts =
-            onnx_input_dims(node, 1, (Range){0, most < DIM_LIMIT ? most : DIM_LIMIT}, "K");
+        Dims counts = onnx_input_dims(node, 1, up_to(length), "K");
         if (!onnx_check_length(node, counts.count, 1, "K"))
             return;
         count = counts.items[0];
@@ -26,11 +24,6 @@ void lower_top_k(Graph *g, OnnxNode *node)
     node->out[0] =
         t_move_axis(g, t_reshape(g, t_gather_in_rows(g, rows, order), shape), last, axis);
     node->out[1] = t_move_axis(g, t_reshape(g, t_cast(g, order, TYPE_I64), shape), last, axis);
-}
-
-static Value flattened(Graph *g, Value x)
-{
-    return t_reshape(g, x, SHAPE(shape_count(x->shape)));
 }
 
 /* The position along one axis of the elements at these row-major offsets. */
@@ -47,9 +40,8 @@ void lower_non_zero(Graph *g, OnnxNode *node)
                                      "the number of nonzero elements");
     for (int axis = 0; axis < x->shape.rank; axis++)
         rows[axis] = t_insert_axis(g, position_of(g, offsets, x->shape, axis), 0);
-    node->out[0] = x->shape.rank
-                       ? t_concat(g, rows, x->shape.rank, 0)
-                       : t_fill(g, TYPE_I64, (Scalar){0}, shape_insert(offsets->shape, 0, dim(0)));
+    node->out[0] = x->shape.rank ? t_concat(g, rows, x->shape.rank, 0)
+                                 : zeros_of(g, TYPE_I64, shape_insert(offsets->shape, 0, dim(0)));
 }
 
 /* Without an axis, these operators work on the flattened input. */

@@ -76,7 +76,7 @@ static Item pack_chunks(Graph *g, Value x, int axis, Dim size, bool keeps_axis)
     for (int i = 0; i < 2; i++) {
         Shape shape =
             keeps_axis ? shape_with(x->shape, axis, sizes[i]) : shape_remove(x->shape, axis);
-        pieces[i] = t_reshape(g, pieces[i], SHAPE(shape_count(pieces[i]->shape)));
+        pieces[i] = flattened(g, pieces[i]);
         rows[i] = t_broadcast(g, t_dims(g, TYPE_I64, SHAPE(dim(1), dim(shape.rank)), shape.dims),
                               SHAPE(counts[i], dim(shape.rank)));
     }
@@ -141,7 +141,7 @@ static void require_alike(Graph *g, Value shapes, int first)
     shapes = t_slice_axis(g, shapes, 1, dim(first), dim_offset(shapes->shape.dims[1], -first), 1);
     Value is_alike = t_binary(g, OP_EQUAL, shapes, t_pick(g, shapes, 0, dim(0)));
     Value unlike = t_cast(g, t_unary(g, OP_NOT, is_alike), TYPE_I64);
-    t_define(g, t_reduce(g, OP_ADD, unlike, 3), (Range){0, 0},
+    t_define(g, t_reduce(g, OP_ADD, unlike, axis_range(0, 2)), (Range){0, 0},
              "the number of extents that differ from those of the first element");
 }
 
@@ -174,17 +174,21 @@ static Value concat_packed(Graph *g, const OnnxNode *node, Item sequence, bool i
     if (is_new)
         return t_move_axis(g, t_reshape(g, elements, shape_insert(shape, 0, length)), 0, axis);
     if (axis == 0) {
-        Value total = t_reduce(g, OP_ADD, t_pick(g, shapes, 1, dim(0)), 1);
+        Value total = t_reduce(g, OP_ADD, t_pick(g, shapes, 1, dim(0)), axis_range(0, 1));
         Range range = {0, dim_range(dim_min(elements->shape.dims[0], dim(DIM_LIMIT))).max};
         return t_reshape(g, elements,
                          shape_with(shape, 0, t_define(g, total, range, "the length")));
     }
-    Item none = item_of_tensor(g, t_fill(g, elements->type, scalar_of(elements->type, 0),
-                                         shape_with(shape, axis, dim(0))));
+    Item none = item_of_tensor(g, zeros_of(g, elements->type, shape_with(shape, axis, dim(0))));
     Item joined = none;
     Joining joining = {sequence, axis};
-    iterate(&(Iteration){node->source->scope, length, &none, 1, 0, join_element, &joining},
-            &joined);
+    Iteration iteration = {.scope = node->source->scope,
+                           .trips = length,
+                           .initial = &none,
+                           .carried_count = 1,
+                           .lower_trip = join_element,
+                           .context = &joining};
+    iterate(&iteration, &joined);
     return joined.parts.items[0];
 }
 
@@ -229,9 +233,13 @@ void lower_sequence_map(Graph *g, OnnxNode *node)
     Item *empty = ARENA_ARRAY(g->arena, Item, node->output_count + 1);
     for (int i = 0; i < node->output_count; i++)
         empty[i].kind = ITEM_LIST;
-    iterate(
-        &(Iteration){node->source->scope, length, empty, node->output_count, 0, map_elements, node},
-        node->source->out);
+    Iteration iteration = {.scope = node->source->scope,
+                           .trips = length,
+                           .initial = empty,
+                           .carried_count = node->output_count,
+                           .lower_trip = map_elements,
+                           .context = node};
+    iterate(&iteration, node->source->out);
 }
 
 /* An optional that is known to hold something is that thing, so Optional is Identity too. */

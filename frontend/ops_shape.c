@@ -230,9 +230,7 @@ static bool read_blocks(const OnnxNode *node, Blocks *blocks)
 
 static Dim whole_blocks(Graph *g, Dim extent, Dim size)
 {
-    Dim count = dim_div(extent, size);
-    t_require_equal(g, extent, dim_mul(count, size), "an extent and the part that fills blocks");
-    return count;
+    return whole_quotient(g, extent, size, "an extent and the part that fills blocks");
 }
 
 void lower_depth_to_space(Graph *g, OnnxNode *node)

@@ -8,7 +8,8 @@
 
 /* A length up to MAX_DIRECT is one product with a table. Longer ones lose a factor at a time. */
 enum { MAX_DIRECT = 64, RADIX = 32, SYMBOLIC_STAGES = 3 };
-/* So is a dynamic one up to this, since the bounds of its factors multiply to far above its own. */
+/* A dynamic length stays direct for longer: the bounds of its factors multiply to far above its
+ * own. */
 enum { MAX_DIRECT_DYNAMIC = 512 };
 
 /* cos(2 pi j / n) for integers j >= 0, exact where it is 0 or 1, as a sine of at most pi / 2. */

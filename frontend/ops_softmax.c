@@ -9,24 +9,9 @@ static Value softmax(Graph *g, Value x, int axis)
     return t_move_axis(g, t_softmax(g, t_move_axis(g, x, axis, last)), last, axis);
 }
 
-/* A maximum adds exactly 1 to the sum. Kept apart, it cannot absorb the small terms. */
-Value log_softmax(Graph *g, Value x, int axis)
-{
-    AxisSet axes = axis_range(axis, axis + 1);
-    Value shifted = t_sub(g, x, t_reduce(g, OP_MAX, x, axes));
-    Value zero = number_like(g, x, 0), is_maximum = t_binary(g, OP_EQUAL, shifted, zero);
-    Value maxima = t_reduce(g, OP_ADD, t_cast(g, is_maximum, x->type), axes);
-    Value rest =
-        t_reduce(g, OP_ADD, t_select(g, is_maximum, zero, t_unary(g, OP_EXP, shifted)), axes);
-    Value beyond_one = t_add(g, rest, t_sub(g, maxima, number_like(g, x, 1)));
-    return t_sub(g, shifted, t_unary(g, OP_LOG1P, beyond_one));
-}
-
 static Value hardmax(Graph *g, Value x, int axis)
 {
-    Dim length = x->shape.dims[axis];
-    Shape line = shape_with(shape_filled(x->shape.rank, dim(1)), axis, length);
-    Value positions = t_reshape(g, t_iota(g, length), line);
+    Value positions = positions_along(g, x->shape, axis);
     Value best = t_arg_reduce(g, OP_MAX, x, axis, false);
     return t_cast(g, t_binary(g, OP_EQUAL, positions, best), x->type);
 }

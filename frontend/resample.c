@@ -11,11 +11,6 @@ static Value real(Graph *g, double value)
     return t_number(g, TYPE_F32, value);
 }
 
-static Value plus(Graph *g, Value x, double value)
-{
-    return t_add(g, x, real(g, value));
-}
-
 static Value times(Graph *g, Value x, double value)
 {
     return t_mul(g, x, real(g, value));
@@ -136,10 +131,8 @@ static TapTables tap_tables(Graph *g, const Resampling *how, const ResizedAxis *
         /* Only an empty output has a scale small enough to meet this limit. */
         Dim widest = dim_scale(dim_offset(input, 1), 2 * radius);
         Value limit = t_dim(g, widest);
-        int64_t most = dim_range(widest).max;
-        reach =
-            t_define(g, t_binary(g, OP_MIN, t_cast(g, widened_radius, TYPE_I64), limit),
-                     (Range){0, most < DIM_LIMIT ? most : DIM_LIMIT}, "the radius of the filter");
+        reach = t_define(g, t_binary(g, OP_MIN, t_cast(g, widened_radius, TYPE_I64), limit),
+                         up_to(widest), "the radius of the filter");
     }
 
     Value coordinate = coordinates(g, how->mapping, axis, input);

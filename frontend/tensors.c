@@ -250,7 +250,8 @@ static bool is_container(const TensorProto *proto)
     bool is_text = proto->n_dims > 0 && !*proto->name && !proto->has_raw_data;
     for (size_t i = 0; i < proto->n_dims; i++)
         is_text &= proto->dims[i] > ' ' && proto->dims[i] <= '~';
-    return is_text && !proto->n_float_data && !proto->n_external_data && proto->data_type == 1;
+    return is_text && !proto->n_float_data && !proto->n_external_data &&
+           proto->data_type == type_to_onnx(TYPE_F32);
 }
 
 bool tensor_proto_read(NamedTensor *tensor, const char *path, Arena *arena, Diagnostic *diagnostic)
