@@ -139,10 +139,17 @@ const GraphProto *graph_attribute(const OnnxNode *node, const char *name);
 const Listing *list_nodes(const Scope *scope, const ModelProto *model, Nodes nodes,
                           Strings outputs);
 
-/* ports.c */
+/* inputs.c */
 
 /* Adds the graph's inputs as the options shape them, and binds their names. */
 bool import_inputs(Scope *scope, const GraphProto *graph, Strings outputs);
+
+/* outputs.c */
+
+/* TENSOR:AXIS, by which --dim names one axis of an input or an output. */
+const char *axis_name(Arena *arena, const char *tensor, int axis);
+/* Whether `name` is that of some axis of this tensor, and of which. */
+bool names_axis_of(Arena *arena, const char *name, const char *tensor, int *axis);
 /* The graph's body, with the outputs that the options ask for. */
 bool select_outputs(const Scope *scope, const GraphProto *graph, Body *body);
 void import_output(Importer *importer, const char *name, Value value);

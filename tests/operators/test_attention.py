@@ -35,3 +35,9 @@ def test_a_mask_broadcasts_over_the_keys_in_opset_23(check):
     inputs = {"q": noise(1, 2, 3, 4), "k": noise(1, 2, 5, 4), "v": noise(1, 2, 5, 6)}
     unmasked = run_reference(make_model("y = Attention(q, k, v)", inputs, opset=23), inputs)
     check("y = Attention(q, k, v, mask)", inputs, {"mask": [[True]]}, want=unmasked, opset=23)
+
+
+def test_a_whole_mask_with_a_past_in_opset_23(check):
+    inputs = INPUTS | {"mask": noise(2, 1, 27, 36)}
+    model = make_model(NODE, inputs, opset=23)
+    check(model, inputs, want=run_reference(model, inputs))

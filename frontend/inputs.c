@@ -1,6 +1,7 @@
-/* The graph's inputs and outputs, as the model declares them and the options narrow them. */
+/* The graph's inputs, as the model declares them and the options narrow them. */
 #include "frontend/importer.h"
 
+#include "support/integers.h"
 #include "support/suggest.h"
 
 #include <inttypes.h>
@@ -30,11 +31,6 @@ typedef struct Inputs {
     Table labels;
 } Inputs;
 
-static const char *axis_name(Arena *arena, const char *tensor, int axis)
-{
-    return arena_format(arena, "%s:%d", tensor, axis);
-}
-
 static Extent exactly(int64_t value)
 {
     return (Extent){{value, value}, 1};
@@ -63,10 +59,9 @@ static int64_t least_common_multiple(int64_t a, int64_t b)
 /* The values that both allow. If there are none, the range ends below its start. */
 static Extent intersect(Extent a, Extent b)
 {
-    int64_t step = least_common_multiple(a.step, b.step > 1 ? b.step : 1);
-    int64_t min = a.range.min > b.range.min ? a.range.min : b.range.min;
-    int64_t max = a.range.max < b.range.max ? a.range.max : b.range.max;
-    min = dim_round_up(dim(min), step).constant;
+    int64_t step = least_common_multiple(a.step, larger(b.step, 1));
+    int64_t min = dim_round_up(dim(larger(a.range.min, b.range.min)), step).constant;
+    int64_t max = smaller(a.range.max, b.range.max);
     return (Extent){{min, max == DIM_LIMIT ? max : max - max % step}, min == max ? 1 : step};
 }
 
@@ -217,15 +212,10 @@ static bool apply_shape(Inputs *inputs, const ShapeOption *option)
     return true;
 }
 
-/* Whether `name` is TENSOR:AXIS for some axis of this tensor, and for which. */
-static bool names_axis_of(Arena *arena, const char *name, const char *tensor, int *axis)
-{
-    for (*axis = 0; *axis < MAX_RANK; ++*axis)
-        if (strcmp(name, axis_name(arena, tensor, *axis)) == 0)
-            return true;
-    return false;
-}
-
+/*
+ * The name is an input's label or axis, an output's axis, or else a size that is defined at run
+ * time. Those last are marked as used when a node defines them, or here if the name is another's.
+ */
 static bool apply_dim(Inputs *inputs, const DimOption *option, Strings outputs)
 {
     Arena *arena = inputs->importer->arena;
@@ -358,8 +348,7 @@ static Dim size_dim(Graph *g, Size *size, bool is_batch)
 {
     if (!size->has_dim) {
         int64_t step = size->extent.step;
-        Range steps = {size->extent.range.min / step,
-                       dim_ceil_div(dim(size->extent.range.max), dim(step)).constant};
+        Range steps = {size->extent.range.min / step, ceil_div(size->extent.range.max, step)};
         const char *name =
             step > 1 ? arena_format(g->arena, "%s/%" PRId64, size->name, step) : size->name;
         Dim count = (is_batch ? dim_small_symbol : dim_symbol)(g->symbols, name, steps);
@@ -415,78 +404,4 @@ bool import_inputs(Scope *scope, const GraphProto *graph, Strings outputs)
     return !failed(importer->diagnostic) &&
            image_check_names(importer->options->images, g->inputs.items, g->inputs.count, true,
                              importer->diagnostic);
-}
-
-static bool check_tensor_exists(const Scope *scope, const GraphProto *graph, const char *name)
-{
-    Arena *arena = scope->importer->arena;
-    Strings tensors = {0};
-    for (size_t i = 0; i < graph->n_input; i++)
-        LIST_PUSH(arena, &tensors, graph->input[i]->name);
-    for (size_t i = 0; i < graph->n_node; i++)
-        for (size_t j = 0; j < graph->node[i]->n_output; j++)
-            if (*graph->node[i]->output[j])
-                LIST_PUSH(arena, &tensors, graph->node[i]->output[j]);
-    for (int i = 0; i < tensors.count; i++)
-        if (strcmp(tensors.items[i], name) == 0)
-            return true;
-    if (scope_binds(scope, name))
-        return true;
-    Suggestion suggestion = {.arena = arena, .typed = name};
-    for (int i = 0; i < tensors.count; i++)
-        suggestion_offer(&suggestion, tensors.items[i]);
-    return fail(scope->importer->diagnostic, STATUS_USAGE, "the model has no tensor '%s'%s", name,
-                suggestion_hint(&suggestion));
-}
-
-bool select_outputs(const Scope *scope, const GraphProto *graph, Body *body)
-{
-    Importer *importer = scope->importer;
-    *body = graph_body(importer->arena, graph);
-    if (importer->options->outputs.count > 0)
-        body->outputs = (Strings){0};
-    for (int i = 0; i < importer->options->outputs.count; i++) {
-        const char *name = importer->options->outputs.items[i];
-        if (!check_tensor_exists(scope, graph, name))
-            return false;
-        LIST_PUSH(importer->arena, &body->outputs, name);
-    }
-    if (body->outputs.count == 0)
-        return fail(importer->diagnostic, STATUS_REFUSED,
-                    "the model has no outputs; name some with --outputs");
-    return true;
-}
-
-/* The run checks the extent, and the result's shape shows the bound. */
-static Value bound_output(Graph *g, Value value, int axis, const DimOption *option)
-{
-    if (axis >= value->shape.rank) {
-        fail(g->diagnostic, STATUS_USAGE, "--dim names '%s', but that output has rank %d",
-             option->name, value->shape.rank);
-        return value;
-    }
-    const char *what =
-        arena_format(g->arena, "the output axis '%s', which --dim bounds,", option->name);
-    Dim extent = value->shape.dims[axis];
-    Dim min = dim(option->extent.range.min), max = dim(option->extent.range.max);
-    t_require_at_most(g, min, extent, what);
-    t_require_at_most(g, extent, max, what);
-    if (option->extent.step > 1)
-        t_require_equal(g, extent, dim_round_up(extent, option->extent.step), what);
-    return t_slice_axis(g, value, axis, dim(0), dim_equal(min, max) ? max : dim_min(extent, max),
-                        1);
-}
-
-void import_output(Importer *importer, const char *name, Value value)
-{
-    for (int i = 0, axis; i < importer->options->dims.count; i++) {
-        const DimOption *option = &importer->options->dims.items[i];
-        if (names_axis_of(importer->arena, option->name, name, &axis))
-            value = bound_output(importer->g, value, axis, option);
-    }
-    const ImageOption *image = image_option_for(importer->options->image_outputs, name);
-    if (image)
-        image_add_output(importer->g, image, value);
-    else
-        graph_add_output(importer->g, name, value);
 }
