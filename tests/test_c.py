@@ -169,6 +169,15 @@ def test_integers_wrap(cpu, tmp_path):
         run_case(case, Setting(C_TARGET, "fixed"), case.model.parent, ["--cpu", cpu])
 
 
+@pytest.mark.parametrize("cpu", ["generic", "native"])
+def test_weights_at_half_size(cpu, tmp_path):
+    model = save(tmp_path, "y = MatMul(x, w)", {"x": noise(3, 64)}, {"w": noise(64, 64)})
+    options = ["--weights", "f16", "--cpu", cpu]
+    run_onnxcc(model, "-o", tmp_path / "model.c", *options)
+    assert macros(tmp_path / "model.h")["WEIGHT_BYTES"] < 3 * 64 * 64
+    assert "agrees" in run_onnxcc("verify", model, "--on", "c", *options).stdout
+
+
 def test_two_models_link_into_one_program_in_cpp(mixed, tmp_path):
     for name, model in [("first", DIGITS), ("second", mixed)]:
         run_onnxcc(model, "-o", tmp_path / f"{name}.c", "--selftest")

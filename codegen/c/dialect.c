@@ -48,10 +48,25 @@ Dialect dialect_scalar(const ScalarCpu *cpu)
     return (Dialect){cpu->name, FAMILY_PORTABLE, .target = target};
 }
 
+/* Only the listed features carry over: C has no threads, for one, and no loads of f16. */
 Dialect dialect_vector(const char *cpu, int x86_level, Target native)
 {
-    native.has_threads = false;
-    /* C compilers disagree on how one function may ask for NEON's dot products. */
-    native.dot_types &= ~(1U << TYPE_I8);
-    return (Dialect){cpu, x86_level ? FAMILY_X86 : FAMILY_NEON, x86_level, native};
+    Target target = {
+        .index_type = native.index_type,
+        .lanes = native.lanes,
+        .registers = native.registers,
+        .vector_types = native.vector_types,
+        /* C compilers disagree on how one function may ask for NEON's dot products. */
+        .dot_types = native.dot_types & ~(1U << TYPE_I8),
+        .splits_pairs = native.splits_pairs,
+        .has_fma = native.has_fma,
+        .has_sqrt = native.has_sqrt,
+        .has_rounding = native.has_rounding,
+        .has_prefetch = native.has_prefetch,
+        .unroll = native.unroll,
+        .l1_bytes = native.l1_bytes,
+        .l2_bytes = native.l2_bytes,
+        .alignment = native.alignment,
+    };
+    return (Dialect){cpu, x86_level ? FAMILY_X86 : FAMILY_NEON, x86_level, target};
 }

@@ -364,6 +364,7 @@ static Phrase access_vector(Printer *printer, Access access, int lanes, const Ph
 
 static Phrase print_load(Printer *printer, Access access, KType type)
 {
+    ASSERT(access.buffer->element != TYPE_F16);
     if (access.is_words)
         return access_vector(printer, access, type.lanes, NULL);
     Phrase value = type.lanes > 1 ? access_vector(printer, access, type.lanes, NULL)
