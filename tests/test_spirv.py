@@ -154,6 +154,15 @@ def test_names_stay_text(tmp_path):
         assert run_onnxcc(tmp_path / "m.onnx", "--dump", language).stdout.isascii()
 
 
+def test_quantized_tensors_have_their_steps(tmp_path):
+    nodes = """q = QuantizeLinear(x, scale, zero)  d = DequantizeLinear(q, scale, zero)  n = Neg(d)
+               r = QuantizeLinear(n, scale, zero)  y = DequantizeLinear(r, scale, zero)"""
+    steps = {"scale": np.float32(0.25), "zero": np.int8(-3)}
+    plan = compile_plan(make_model(nodes, {"x": noise(4)}, steps), tmp_path, "--io", "quantized")
+    for tensor in plan["inputs"] + plan["outputs"]:
+        assert (tensor["type"], tensor["scale"], tensor["zero_point"]) == ("i8", 0.25, -3)
+
+
 def test_dynamic_sizes_are_refused(tmp_path):
     model = make_model("(float[N, 3] x) => (float[N, 3] y) { y = Relu(x) }")
     assert "--dim x:0=SIZE" in compile_plan(model, tmp_path, status=3)

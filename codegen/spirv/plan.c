@@ -113,6 +113,9 @@ static void print_tensors(Plan *plan, const char *name, const ProgramTensor *ten
                     plan->first_buffers[region] + i);
         if (tensor->image)
             text_printf(row, ", \"image\": \"%s\"", pixel_format_name(tensor->image));
+        if (tensor->quantization.scale)
+            text_printf(row, ", \"scale\": %.9g, \"zero_point\": %d", tensor->quantization.scale,
+                        tensor->quantization.zero);
         text_put(row, "}");
     }
     close_list(plan);
