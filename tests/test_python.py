@@ -18,6 +18,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import onnxcc
+from onnxcc import backend
 from tests.harness import CLOSE, COMPILER, ROOT, assert_matches, make_model, noise, run_onnxcc
 from tests.harness.oracles import onnxruntime_session
 
@@ -286,6 +287,17 @@ def test_compile_errors_carry_the_message():
         onnxcc.compile(make_model(PAIR), "pair.a")
 
 
+def test_the_backend_keeps_a_general_model_after_a_special_one(monkeypatch):
+    prepared = backend.prepare(
+        make_model("(float[N] x, float[M] y) => (float[] z) {z = Add(x, y)}")
+    )
+    prepared.run([noise(4), noise(1)])
+    prepared.run([noise(3), noise(3)])
+    monkeypatch.delattr(backend, "compile")
+    x = noise(5)
+    assert_array_equal(prepared.run([x, x])[0], x + x)
+
+
 def test_finding_the_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("ONNXCC", str(tmp_path / "absent"))
     with pytest.raises(onnxcc.MissingError, match="ONNXCC"):
@@ -329,10 +341,11 @@ def test_load_errors(library, tmp_path):
     with pytest.raises(ValueError, match="threads"):
         onnxcc.load(library, threads=10**6)
 
-    path.write_bytes(library.read_bytes()[:3000])
-    with pytest.raises(onnxcc.LoadError, match="truncated"):
-        onnxcc.load(path)
-    other = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
-    run_onnxcc(model, "-o", path, "--target", f"{other}-linux-gnu")
-    with pytest.raises(onnxcc.LoadError, match="another architecture"):
-        onnxcc.load(path)
+    for length in (10, 3000):
+        path.write_bytes(library.read_bytes()[:length])
+        with pytest.raises(onnxcc.LoadError, match="truncated"):
+            onnxcc.load(path)
+    for other in ("aarch64" if os.uname().machine == "x86_64" else "x86_64", "i686"):
+        run_onnxcc(model, "-o", path, "--target", f"{other}-linux-gnu", "--dim=batch=1")
+        with pytest.raises(onnxcc.LoadError, match="another architecture"):
+            onnxcc.load(path)

@@ -87,22 +87,28 @@ class Model(ctypes.Structure):
     )
 
 
-# The magic number, the machine, and the section headers' offset, size and count.
-ELF_HEADER = struct.Struct("<4s14xH20xQ10xHH2x")
+# The machine, and the section headers' offset, size and count.
+ELF_HEADER = struct.Struct("<18xH20xQ10xHH2x")
+
+
+def own_machine() -> int:
+    with Path("/proc/self/exe").open("rb") as python:
+        return int(ELF_HEADER.unpack(python.read(ELF_HEADER.size))[0])
 
 
 def check_file(file: BinaryIO, path: Path) -> None:
     """The loader dies of SIGBUS on a short file, and calls one for another machine "not found"."""
-    magic, machine, offset, size, count = ELF_HEADER.unpack(
-        file.read(ELF_HEADER.size).ljust(ELF_HEADER.size)
-    )
-    if magic != b"\x7fELF":
+    header = file.read(ELF_HEADER.size)
+    if not header.startswith(b"\x7fELF"):
         raise LoadError(f"'{path}' is not a shared library; onnxcc.compile takes an ONNX file")
-    if offset + size * count > os.fstat(file.fileno()).st_size:
-        raise LoadError(f"'{path}' is truncated; compile or copy it again")
-    with Path("/proc/self/exe").open("rb") as python:
-        if machine != ELF_HEADER.unpack(python.read(ELF_HEADER.size))[1]:
+    if len(header) == ELF_HEADER.size:
+        machine, offset, size, count = ELF_HEADER.unpack(header)
+        # This comes first, since a 32-bit file has the other fields elsewhere.
+        if machine != own_machine():
             raise LoadError(f"'{path}' was compiled for another architecture than this machine's")
+        if offset + size * count <= os.fstat(file.fileno()).st_size:
+            return
+    raise LoadError(f"'{path}' is truncated; compile or copy it again")
 
 
 def spell_uniquely(path: Path, inode: int) -> str:

@@ -65,9 +65,11 @@ class Model(base.BackendRep):
 
     def _compile(self, feeds: Feeds) -> Session:
         try:
-            return compile(self._model, **self._options)
+            session = compile(self._model, **self._options)
         except CompileError as error:
             return self._specialize(feeds, error)
+        self._shapes, self.bound = {}, {}
+        return session
 
     def _specialize(self, feeds: Feeds, refusal: Exception) -> Session:
         for bound in attribute_candidates(feeds):
