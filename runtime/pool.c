@@ -3,6 +3,12 @@
  * same part of each tensor in kernel after kernel. It takes its share piece by piece from the
  * front. Whoever is free takes pieces from the back of another share, so a launch never waits for a
  * worker that is asleep or has no CPU, nor long for a slow one.
+ *
+ * Two variables order all memory. The launching thread releases the job through each share's
+ * `unclaimed`, and a claim acquires it. A thread releases its results through `unfinished`, which
+ * the launching thread acquires. `state` only wakes a worker, which may so come late, even in the
+ * next launch: it then finds nothing to claim, or claims a piece of that launch like any other
+ * thread.
  */
 #include "runtime/pool.h"
 
@@ -15,7 +21,7 @@ enum { CACHE_LINE = 128 }; /* Two lines on x86, which fetches them in pairs */
 /* A spin is some tens of nanoseconds. */
 enum { SPINS_IN_A_RUN = 1 << 15, SPINS_AFTER_A_RUN = 1 << 10, SPINS_PER_YIELD = 1 << 9 };
 
-/* In cycles, a piece is worth the atomic operation that claims it from so much work on. */
+/* Of a share. A piece of fewer cycles would not repay the atomic operation that claims it. */
 enum { MOST_PIECES = 16, LEAST_PIECE_WORK = 50000 };
 
 /* Only a share's own worker sets ASLEEP, and only the launching thread sets OFFERED or STOP. */
@@ -30,7 +36,8 @@ typedef struct Pieces {
 typedef struct Share {
     _Alignas(CACHE_LINE) _Atomic int32_t state;
     _Atomic Pieces unclaimed;
-    int32_t status, failed_piece; /* The lowest at which its thread has failed in this launch */
+    /* Of the lowest piece, in any share, at which this share's thread has failed in this launch */
+    int32_t status, failed_piece;
     Pool *pool;
     Thread worker;
 } Share;
@@ -40,7 +47,8 @@ typedef struct Job {
     const void *closure;
     int64_t tasks;
     char *scratch;
-    int32_t share_count, pieces; /* The second is of one share. */
+    int32_t share_count;
+    int32_t pieces; /* In each share */
 } Job;
 
 struct Pool {
@@ -124,9 +132,13 @@ static void run_unclaimed(Pool *pool, int32_t thread, int32_t share_count)
 {
     for (int32_t step = 0; step < share_count; step++) {
         int32_t share = (thread + step) % share_count, done = 0;
-        for (Pieces pieces; claim(&pool->shares[share], !step, &pieces);
-             done += pieces.end - pieces.first)
-            run_pieces(pool, thread, share, pieces, !step && pieces.first);
+        bool is_owner = step == 0;
+        Pieces pieces;
+        while (claim(&pool->shares[share], is_owner, &pieces)) {
+            /* Only an owner takes from the front, and it does nothing else until none is left. */
+            run_pieces(pool, thread, share, pieces, is_owner && pieces.first > 0);
+            done += pieces.end - pieces.first;
+        }
         if (done)
             atomic_fetch_sub_explicit(&pool->unfinished, done, memory_order_release);
     }
@@ -184,7 +196,7 @@ static int64_t least(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-/* Clears them all. */
+/* Also clears every thread's status for the next launch. */
 static int32_t lowest_failure(Pool *pool)
 {
     int32_t status = 0, lowest = INT32_MAX;
