@@ -41,12 +41,7 @@ subdir('ir')
 subdir('frontend')
 subdir('passes')
 subdir('runtime')
-subdir('codegen/schedule')
-subdir('codegen/llvm')
-subdir('codegen/c')
-subdir('codegen/wasm')
-subdir('codegen/shader')
-subdir('codegen/spirv')
+subdir('codegen')
 
 compiler_library = static_library(
   'compiler',

@@ -1,3 +1,4 @@
+/* The text of the header, and the identifiers in it. */
 #include "codegen/header.h"
 
 #include "runtime/embedded.h"
@@ -7,125 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LINE_WIDTH = 100, MAX_IDENTIFIER = 48 };
-
-typedef struct CType {
-    enum onnxcc_type code;
-    const char *name;        /* As the session API has it */
-    const char *declaration; /* Types that C lacks are passed as their bits */
-} CType;
-
-static const CType C_TYPES[TYPE_COUNT] = {
-    [TYPE_BOOL] = {ONNXCC_BOOL, "bool", "uint8_t"},
-    [TYPE_I8] = {ONNXCC_INT8, "int8", "int8_t"},
-    [TYPE_U8] = {ONNXCC_UINT8, "uint8", "uint8_t"},
-    [TYPE_I16] = {ONNXCC_INT16, "int16", "int16_t"},
-    [TYPE_U16] = {ONNXCC_UINT16, "uint16", "uint16_t"},
-    [TYPE_I32] = {ONNXCC_INT32, "int32", "int32_t"},
-    [TYPE_U32] = {ONNXCC_UINT32, "uint32", "uint32_t"},
-    [TYPE_I64] = {ONNXCC_INT64, "int64", "int64_t"},
-    [TYPE_U64] = {ONNXCC_UINT64, "uint64", "uint64_t"},
-    [TYPE_F16] = {ONNXCC_FLOAT16, "float16", "uint16_t"},
-    [TYPE_BF16] = {ONNXCC_BFLOAT16, "bfloat16", "uint16_t"},
-    [TYPE_F32] = {ONNXCC_FLOAT32, "float32", "float"},
-    [TYPE_F64] = {ONNXCC_FLOAT64, "float64", "double"},
-    [TYPE_I2] = {ONNXCC_INT2, "int2", "uint8_t"},
-    [TYPE_U2] = {ONNXCC_UINT2, "uint2", "uint8_t"},
-    [TYPE_I4] = {ONNXCC_INT4, "int4", "uint8_t"},
-    [TYPE_U4] = {ONNXCC_UINT4, "uint4", "uint8_t"},
-    [TYPE_F4E2M1] = {ONNXCC_FLOAT4E2M1, "float4e2m1", "uint8_t"},
-    [TYPE_F6E2M3] = {ONNXCC_FLOAT6E2M3, "float6e2m3", "uint8_t"},
-    [TYPE_F6E3M2] = {ONNXCC_FLOAT6E3M2, "float6e3m2", "uint8_t"},
-    [TYPE_F8E4M3FN] = {ONNXCC_FLOAT8E4M3FN, "float8e4m3fn", "uint8_t"},
-    [TYPE_F8E4M3FNUZ] = {ONNXCC_FLOAT8E4M3FNUZ, "float8e4m3fnuz", "uint8_t"},
-    [TYPE_F8E5M2] = {ONNXCC_FLOAT8E5M2, "float8e5m2", "uint8_t"},
-    [TYPE_F8E5M2FNUZ] = {ONNXCC_FLOAT8E5M2FNUZ, "float8e5m2fnuz", "uint8_t"},
-    [TYPE_F8E8M0] = {ONNXCC_FLOAT8E8M0, "float8e8m0", "uint8_t"},
-};
-
-const char *header_c_type(Type type)
-{
-    return C_TYPES[type].declaration;
-}
-
-const char *header_type_name(Type type)
-{
-    return C_TYPES[type].name;
-}
-
-enum onnxcc_type header_type_code(Type type)
-{
-    return C_TYPES[type].code;
-}
-
-enum onnxcc_status header_error_code(ErrorKind kind)
-{
-    switch (kind) {
-    case ERROR_SHAPE:
-        return ONNXCC_ERROR_SHAPE;
-    case ERROR_DEVICE:
-        return ONNXCC_ERROR_DEVICE;
-    case ERROR_INDEX:
-        break;
-    }
-    return ONNXCC_ERROR_INDEX;
-}
-
-int64_t header_workspace_bytes(const Program *program)
-{
-    int64_t bytes;
-    if (program->max_workspace_bytes < 0 || program->max_scratch_bytes < 0 ||
-        __builtin_add_overflow(program->max_workspace_bytes, program->max_scratch_bytes, &bytes))
-        return -1;
-    return bytes;
-}
-
-static bool is_bounded(Range range)
-{
-    return range.max < DIM_LIMIT || range.min == range.max;
-}
-
-/* The first tensor with an axis that has no bound, or NULL. */
-static const ProgramTensor *find_unbounded(const ProgramTensor *tensors, int count, int *axis)
-{
-    for (int i = 0; i < count; i++)
-        for (*axis = 0; *axis < tensors[i].rank; ++*axis)
-            if (!is_bounded(tensors[i].axes[*axis].range))
-                return &tensors[i];
-    return NULL;
-}
-
-bool header_has_run(const Program *program)
-{
-    int axis;
-    for (int i = 0; i < program->outputs.count; i++)
-        if (program->outputs.items[i].max_bytes < 0)
-            return false;
-    return !program->target.device && !program->kept_slots &&
-           header_workspace_bytes(program) >= 0 &&
-           !find_unbounded(program->inputs.items, program->inputs.count, &axis);
-}
-
-const char *header_missing_bound(Arena *arena, const Program *program)
-{
-    if (program->kept_slots)
-        return "the model has states, which a session keeps";
-    int axis;
-    const ProgramTensor *tensor =
-        find_unbounded(program->inputs.items, program->inputs.count, &axis);
-    if (!tensor && program->unbounded)
-        return arena_format(arena,
-                            "the size '%s', which the model works out as it runs, has no bound; "
-                            "give it one with --dim '%s=0..MAX'",
-                            program->unbounded, program->unbounded);
-    if (!tensor)
-        tensor = find_unbounded(program->outputs.items, program->outputs.count, &axis);
-    if (!tensor)
-        return "a size inside the model has no bound; give the inputs that decide it with --bind";
-    return arena_format(
-        arena, "axis %d (%s) of \"%s\" has no bound; give it one with --dim %s:%d=MIN..MAX", axis,
-        tensor->axes[axis].label, tensor->name, tensor->name, axis);
-}
+enum { MAX_IDENTIFIER = 48 };
 
 const char *header_escape_comment(Arena *arena, const char *string)
 {
@@ -191,7 +74,7 @@ static void print_shape(Text *text, const ProgramTensor *tensor)
         Range range = tensor->axes[axis].range;
         text_printf(text, "%s%s", axis ? ", " : "",
                     header_escape_comment(text->arena, tensor->axes[axis].label));
-        if (range.min != range.max && is_bounded(range))
+        if (range.min != range.max && header_is_bounded(range))
             text_printf(text, " = %" PRId64 "..%" PRId64, range.min, range.max);
     }
     text_put(text, "]");
@@ -217,7 +100,7 @@ static void print_summary(const Header *header)
         const Parameter *parameter = &header->parameters.items[i];
         text_printf(text, " *   %-6s \"%s\": %s ", parameter->is_input ? "input" : "output",
                     header_escape_comment(text->arena, parameter->tensor->name),
-                    C_TYPES[parameter->tensor->type].name);
+                    header_type_name(parameter->tensor->type));
         print_shape(text, parameter->tensor);
         text_put(text, "\n");
         if (type_bits(parameter->tensor->type) < 8)
@@ -333,7 +216,7 @@ static void print_state_struct(const Header *header)
 void header_print_prototype(Text *text, const Header *header)
 {
     Arena *arena = text->arena;
-    LIST(const char *) parts = {0};
+    Strings parts = {0};
     if (!header->program->is_fixed)
         LIST_PUSH(arena, &parts, arena_format(arena, "%s_shapes *shapes,", header->prefix));
     if (has_state(header))
@@ -344,8 +227,7 @@ void header_print_prototype(Text *text, const Header *header)
             continue;
         LIST_PUSH(arena, &parts,
                   arena_format(arena, "%s%s *%s,", parameter->is_input ? "const " : "",
-                               C_TYPES[parameter->tensor->type].declaration,
-                               parameter->identifier));
+                               header_c_type(parameter->tensor->type), parameter->identifier));
     }
     if (header->takes_weights)
         LIST_PUSH(arena, &parts, "const void *weights,");
@@ -355,7 +237,7 @@ void header_print_prototype(Text *text, const Header *header)
     text_printf(text, "int %s_run(", header->prefix);
     int indent = (int)(text->length - line_start);
     for (int i = 0; i < parts.count; i++) {
-        if (i && text->length - line_start + 1 + strlen(parts.items[i]) > LINE_WIDTH) {
+        if (i && text->length - line_start + 1 + strlen(parts.items[i]) > CODE_WIDTH) {
             line_start = text->length + 1;
             text_printf(text, "\n%*s", indent, "");
         } else if (i) {

@@ -4,7 +4,10 @@
 #include "ir/program.h"
 #include "runtime/onnxcc.h"
 
-/* Whether PREFIX_run exists: every size has a bound. */
+/* header_facts.c */
+
+bool header_is_bounded(Range range);
+/* Whether PREFIX_run exists: the model is for a CPU, keeps no state, and every size has a bound. */
 bool header_has_run(const Program *program);
 /* If it does not, the reason and the way out, as the end of a sentence. */
 const char *header_missing_bound(Arena *arena, const Program *program);
@@ -13,6 +16,11 @@ int64_t header_workspace_bytes(const Program *program);
 
 enum onnxcc_status header_error_code(ErrorKind kind);
 enum onnxcc_type header_type_code(Type type);
+/* Of a tensor's elements. */
+const char *header_c_type(Type type);
+const char *header_type_name(Type type); /* "float32", as in every language's interface */
+
+/* header.c */
 
 /* An input or an output. */
 typedef struct Parameter {
@@ -41,9 +49,6 @@ void header_print(Text *text, Header header, bool has_sessions);
 /* Of PREFIX_run, up to its closing parenthesis. */
 void header_print_prototype(Text *text, const Header *header);
 
-/* Of a tensor's elements. */
-const char *header_c_type(Type type);
-const char *header_type_name(Type type); /* "float32", as in every language's interface */
 /* The words of a name in lower case, each after an underscore. */
 const char *header_words(Arena *arena, const char *name);
 /* Nothing in the result can end a comment, open one, join two lines or form a trigraph. */

@@ -1,23 +1,46 @@
 #include "codegen/weight_file.h"
 
+#include "support/integers.h"
+#include "support/table.h"
+
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
+
+static void put_zeros(FILE *file, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        putc(0, file);
+}
+
+void weight_file_put(FILE *file, const Program *program, int64_t begin, int64_t end, uint64_t *hash)
+{
+    int64_t position = begin;
+    for (int i = 0; i < program->weights.count; i++) {
+        const Weights *weights = &program->weights.items[i];
+        int64_t from = larger(weights->offset, begin);
+        int64_t to = smaller(weights->offset + weights->byte_count, end);
+        if (!weights->bytes || from >= to)
+            continue;
+        ASSERT(from >= position);
+        put_zeros(file, from - position);
+        const char *bytes = (const char *)weights->bytes + (from - weights->offset);
+        fwrite(bytes, 1, (size_t)(to - from), file);
+        if (hash)
+            *hash = hash_bytes(*hash, bytes, (size_t)(to - from));
+        position = to;
+    }
+    put_zeros(file, end - position);
+}
 
 bool weight_file_write(const char *path, const Program *program, int64_t size,
                        Diagnostic *diagnostic)
 {
     FILE *file = fopen(path, "wbe");
-    bool is_whole = file && ftruncate(fileno(file), size) == 0;
-    for (int i = 0; is_whole && i < program->weights.count; i++) {
-        const Weights *weights = &program->weights.items[i];
-        size_t count = (size_t)weights->byte_count;
-        is_whole = !count || (fseeko(file, weights->offset, SEEK_SET) == 0 &&
-                              fwrite(weights->bytes, 1, count, file) == count);
+    if (file) {
+        weight_file_put(file, program, 0, size, NULL);
+        bool is_whole = !ferror(file);
+        if (fclose(file) == 0 && is_whole)
+            return true;
     }
-    if (file && fclose(file) != 0)
-        is_whole = false;
-    return is_whole ||
-           fail(diagnostic, STATUS_MISSING, "cannot write '%s': %s", path, strerror(errno));
+    return fail(diagnostic, STATUS_MISSING, "cannot write '%s': %s", path, strerror(errno));
 }

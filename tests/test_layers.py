@@ -8,7 +8,8 @@ from tests.harness import ROOT
 
 BASE = ["support/", "ir/"]
 KERNEL_IR = [f"ir/{name}.h" for name in ["kernel", "program", "scalar", "state", "target", "type"]]
-PRINTER = ["support/", *KERNEL_IR, "codegen/header.h", "codegen/weight_file.h", "runtime/"]
+SHARED = [f"codegen/{name}.h" for name in ["header", "query", "weight_file"]]
+PRINTER = ["support/", *KERNEL_IR, *SHARED, "runtime/"]
 MAY_INCLUDE = {
     "support": [],
     "ir": ["support/"],

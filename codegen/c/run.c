@@ -4,9 +4,12 @@
  */
 #include "codegen/c/printer.h"
 
+#include "codegen/query.h"
+#include "support/integers.h"
+
 #include <inttypes.h>
 
-static bool c_is_state_output(const Source *source, int output)
+static bool is_state_output(const Source *source, int output)
 {
     for (int i = 0; i < source->states.count; i++)
         if (source->states.items[i].output == output)
@@ -19,10 +22,8 @@ int64_t c_held_output_offset(const Source *source, int output)
     const Program *program = source->program;
     int64_t offset = header_workspace_bytes(program);
     for (int i = 0; i < output; i++)
-        if (source->samples || c_is_state_output(source, i))
-            offset +=
-                dim_round_up(dim(program->outputs.items[i].max_bytes), program->target.alignment)
-                    .constant;
+        if (source->samples || is_state_output(source, i))
+            offset += round_up(program->outputs.items[i].max_bytes, program->target.alignment);
     return offset;
 }
 
@@ -143,22 +144,17 @@ static void print_input_shape(Printer *printer, const Parameter *input)
     }
 }
 
-static bool returns(const Block *block, int64_t status)
+static bool goes_to(const Statement *s, const void *segment_number)
 {
-    for (int i = 0; block && i < block->count; i++) {
-        const Statement *s = &block->items[i];
-        if ((s->kind == S_RETURN && s->value->constant.integer == status) ||
-            returns(s->body, status))
-            return true;
-    }
-    return false;
+    return s->kind == S_RETURN && s->value->constant.integer == -*(const int *)segment_number;
 }
 
 /* From any segment but the one before it, which falls through. */
 static bool is_jumped_to(const Program *program, int number)
 {
     for (int i = 0; number && i < program->segments.count; i++)
-        if (i != number - 1 && returns(&program->segments.items[i]->body, -number))
+        if (i != number - 1 &&
+            query_any_statement(&program->segments.items[i]->body, goes_to, &number))
             return true;
     return false;
 }

@@ -1,6 +1,8 @@
 /* PREFIX_selftest: runs a built-in case, with the outputs in the workspace, and compares them. */
 #include "codegen/c/printer.h"
 
+#include "support/integers.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -145,7 +147,6 @@ int64_t source_sample_bytes(const Source *source)
     int64_t bytes = 0;
     int count = source->program->inputs.count + source->program->outputs.count;
     for (int i = 0; source->samples && i < count; i++)
-        bytes += dim_round_up(dim(source->samples[i].byte_count), source->program->target.alignment)
-                     .constant;
+        bytes += round_up(source->samples[i].byte_count, source->program->target.alignment);
     return bytes;
 }

@@ -1,6 +1,8 @@
 /* The files as a whole: what comes before the kernels, and what the header adds for C. */
 #include "codegen/c/printer.h"
 
+#include "support/integers.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -150,7 +152,7 @@ static int64_t state_bytes(const Source *source)
     int64_t bytes = 0;
     for (int i = 0; i < source->states.count; i++) {
         const ProgramTensor *input = &program->inputs.items[source->states.items[i].input];
-        bytes += dim_round_up(dim(input->max_bytes), program->target.alignment).constant;
+        bytes += round_up(input->max_bytes, program->target.alignment);
     }
     return bytes;
 }
@@ -177,11 +179,10 @@ Header source_header(const Source *source, Arena *arena)
 static int64_t largest_buffer(const Source *source, Arena *arena)
 {
     Header header = source_header(source, arena);
-    int64_t largest = header.workspace_bytes;
+    int64_t largest = larger(header.workspace_bytes, source->program->weight_bytes);
     for (int i = 0; i < header.parameters.count; i++)
-        if (header.parameters.items[i].tensor->max_bytes > largest)
-            largest = header.parameters.items[i].tensor->max_bytes;
-    return source->program->weight_bytes > largest ? source->program->weight_bytes : largest;
+        largest = larger(largest, header.parameters.items[i].tensor->max_bytes);
+    return largest;
 }
 
 bool source_check(const Source *source, Diagnostic *diagnostic)

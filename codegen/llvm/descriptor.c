@@ -17,8 +17,7 @@ static LLVMValueRef print_tensor_info(const Module *module, const ProgramTensor 
         Range range = tensor->axes[axis].range;
         dims[axis] = constant_index(module, range.min == range.max ? range.min : -1);
         minima[axis] = constant_index(module, range.min < 0 ? 0 : range.min);
-        bool is_bounded = range.max < DIM_LIMIT || range.min == range.max;
-        maxima[axis] = constant_index(module, is_bounded ? range.max : -1);
+        maxima[axis] = constant_index(module, header_is_bounded(range) ? range.max : -1);
         labels[axis] = constant_string(module, tensor->axes[axis].label);
     }
     /* One statement for each global, since the order in which they are made reaches the output. */

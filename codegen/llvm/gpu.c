@@ -1,7 +1,9 @@
 /* A model for a GPU: its segments call the runtime, which finds the rest in a GpuPlan. */
 #include "codegen/llvm/printer.h"
+#include "codegen/query.h"
 #include "codegen/shader/shader.h"
 #include "runtime/plan.h"
+#include "support/integers.h"
 
 _Static_assert(MOST_BINDINGS == GPU_BUFFERS + 1 && (int)MOST_GROUPS == GPU_GROUPS,
                "the runtime must know the limits of kernels");
@@ -32,11 +34,9 @@ static LLVMValueRef arguments_of(Printer *printer)
     const Module *module = printer->module;
     if (printer->closure)
         return printer->closure;
-    int most = 1;
-    for (int i = 0; i < module->program->kernels.count; i++) {
-        int count = module->program->kernels.items[i]->parameters.count;
-        most = count > most ? count : most;
-    }
+    int64_t most = 1;
+    for (int i = 0; i < module->program->kernels.count; i++)
+        most = larger(most, module->program->kernels.items[i]->parameters.count);
     printer->closure = emit_local(module, LLVMArrayType2(module->i32, most), "arguments");
     return printer->closure;
 }
@@ -100,8 +100,7 @@ static LLVMValueRef print_shader(const Module *module, const Function *kernel, S
     return constant_struct(module, sizeof(Shader), fields, COUNT_OF(fields));
 }
 
-static LLVMValueRef print_launch_row(const Module *module, const LaunchRecord *launch,
-                                     LLVMValueRef shader_number)
+static LLVMValueRef print_launch_row(const Module *module, const LaunchRecord *launch)
 {
     const Program *program = module->program;
     LLVMValueRef regions[MOST_BINDINGS];
@@ -112,21 +111,17 @@ static LLVMValueRef print_launch_row(const Module *module, const LaunchRecord *l
     while (count < MOST_BINDINGS)
         regions[count++] =
             constant_i32(module, first_weights_region(program) + program->weights.count);
-    LLVMValueRef fields[] = {shader_number, LLVMConstArray2(module->i32, regions, count)};
+    LLVMValueRef fields[] = {constant_i32(module, query_kernel_number(program, launch->kernel)),
+                             LLVMConstArray2(module->i32, regions, count)};
     return constant_struct(module, sizeof(GpuLaunch), fields, COUNT_OF(fields));
 }
 
 static LLVMValueRef print_launch_rows(const Module *module)
 {
     const Program *program = module->program;
-    Table numbers = {.arena = module->arena};
-    for (int i = 0; i < program->kernels.count; i++)
-        map_put(&numbers, program->kernels.items[i], constant_i32(module, i));
     LLVMValueRef *rows = ARENA_ARRAY(module->arena, LLVMValueRef, program->launches.count);
-    for (int i = 0; i < program->launches.count; i++) {
-        const LaunchRecord *launch = &program->launches.items[i];
-        rows[i] = print_launch_row(module, launch, map_get(&numbers, launch->kernel));
-    }
+    for (int i = 0; i < program->launches.count; i++)
+        rows[i] = print_launch_row(module, &program->launches.items[i]);
     return constant_array(module, rows, program->launches.count);
 }
 

@@ -1,6 +1,8 @@
 /* Launches: a plain call of the kernel, or a closure of its arguments handed to the pool. */
 #include "codegen/llvm/printer.h"
+#include "codegen/query.h"
 #include "runtime/plan.h"
+#include "support/integers.h"
 
 static LLVMValueRef segment_parameter(const Printer *printer, SegmentParameter parameter)
 {
@@ -104,11 +106,9 @@ static LLVMValueRef closure_of(Printer *printer)
     const Module *module = printer->module;
     if (printer->closure)
         return printer->closure;
-    int words = 0;
-    for (int i = 0; i < module->program->kernels.count; i++) {
-        int count = kernel_argument_count(module->program->kernels.items[i]);
-        words = count > words ? count : words;
-    }
+    int64_t words = 0;
+    for (int i = 0; i < module->program->kernels.count; i++)
+        words = larger(words, kernel_argument_count(module->program->kernels.items[i]));
     printer->closure = emit_local(module, LLVMArrayType2(module->i64, words), "closure");
     return printer->closure;
 }
@@ -145,17 +145,6 @@ static bool may_be_shared(const Module *module, const Launch *launch)
            !is_below(launch->work, POOL_MIN_WORK) && !is_below(launch->tasks, 2);
 }
 
-static bool may_return(const Block *block)
-{
-    for (int i = 0; block && i < block->count; i++) {
-        const Statement *statement = &block->items[i];
-        if (statement->kind == S_RETURN || may_return(statement->body) ||
-            may_return(statement->otherwise))
-            return true;
-    }
-    return false;
-}
-
 static void print_call(Printer *printer, const Launch *launch, LLVMValueRef tasks)
 {
     const Module *module = printer->module;
@@ -174,7 +163,7 @@ static void print_call(Printer *printer, const Launch *launch, LLVMValueRef task
     LLVMValueRef status = may_be_shared(module, launch)
                               ? emit_pool_launch(printer, launch, arguments, tasks)
                               : emit_call(module, map_get(&module->kernels, kernel), arguments);
-    if (may_return(&kernel->body))
+    if (query_may_fail(kernel))
         emit_return_if(module, LLVMBuildIsNotNull(module->builder, status, ""), status);
 }
 

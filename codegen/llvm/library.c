@@ -4,6 +4,7 @@
  */
 #include "codegen/llvm/library.h"
 
+#include "codegen/weight_file.h"
 #include "support/folder.h"
 #include "support/integers.h"
 #include "support/process.h"
@@ -85,36 +86,20 @@ static int64_t object_size(const Library *library)
     return round_up(weights_offset(library, library->variants.count), 2);
 }
 
-static void put_zeros(FILE *file, int64_t count)
-{
-    for (int64_t i = 0; i < count; i++)
-        putc(0, file);
-}
-
-static void put_weights(FILE *file, const Program *program, int64_t offset, int64_t *position)
-{
-    for (int i = 0; i < program->weights.count; i++) {
-        const Weights *weights = &program->weights.items[i];
-        int64_t start = offset + weights->offset;
-        ASSERT(start >= *position);
-        put_zeros(file, start - *position);
-        if (weights->byte_count)
-            fwrite(weights->bytes, 1, weights->byte_count, file);
-        *position = start + weights->byte_count;
-    }
-}
-
 static void put_object(FILE *file, const Library *library, Arena *arena)
 {
     Variants variants = library->variants;
     unsigned char *elf = ARENA_COPY(arena, unsigned char, library->code.data, library->code.size);
     place_weights(elf, weights_offset(library, 0), library_weights_start(variants, variants.count));
     fwrite(elf, 1, library->code.size, file);
+    for (int64_t i = (int64_t)library->code.size; i < weights_offset(library, 0); i++)
+        putc(0, file);
 
-    int64_t position = (int64_t)library->code.size;
-    for (int i = 0; i < variants.count; i++)
-        put_weights(file, variants.items[i].program, weights_offset(library, i), &position);
-    put_zeros(file, object_size(library) - position);
+    for (int i = 0; i < variants.count; i++) {
+        int64_t end =
+            i + 1 < variants.count ? weights_offset(library, i + 1) : object_size(library);
+        weight_file_put(file, variants.items[i].program, 0, end - weights_offset(library, i), NULL);
+    }
 }
 
 enum { MEMBER_HEADER_BYTES = 60 };

@@ -8,7 +8,6 @@ compiler_dependencies += declare_dependency(
   ).stdout().split(),
 )
 compiler_sources += files(
-  '../header.c',
   'access.c',
   'descriptor.c',
   'dot.c',

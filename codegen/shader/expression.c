@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+static Phrase print_expression(Shader *shader, Expr x);
+
 static bool is_pair(Type type)
 {
     return type == TYPE_I64 || type == TYPE_U64;
@@ -39,7 +41,7 @@ Phrase shader_variable(const Shader *shader, const Variable *variable)
 /* `precise` covers all that is ever assigned to a variable, except under a swizzle or an index. */
 void shader_declare(Shader *shader, const Variable *variable, Expr value)
 {
-    const char *initial = shader_expression(shader, value).text;
+    const char *initial = print_expression(shader, value).text;
     const char *type = shader_type(shader, variable->type);
     const char *name = shader_variable(shader, variable).text;
     bool is_precise = shader->dialect->has_precise && rounds(value);
@@ -60,13 +62,13 @@ static Phrase declare_temporary(Shader *shader, Expr x)
 Phrase shader_named(Shader *shader, Expr x)
 {
     bool is_leaf = x->op == K_VARIABLE || (x->op == K_CONSTANT && x->type.lanes == 1);
-    return is_leaf ? shader_expression(shader, x) : declare_temporary(shader, x);
+    return is_leaf ? print_expression(shader, x) : declare_temporary(shader, x);
 }
 
 Phrase shader_precise_expression(Shader *shader, Expr x)
 {
     return shader->dialect->has_precise && rounds(x) ? declare_temporary(shader, x)
-                                                     : shader_expression(shader, x);
+                                                     : print_expression(shader, x);
 }
 
 static Phrase construct(const Shader *shader, KType type, Phrase operand)
@@ -287,10 +289,10 @@ static Phrase print_operand(Shader *shader, Expr x, int number)
     /* A compiler would fold x in a wider type, and WGSL refuses a result that does not fit. */
     if (number == 0 && !is_literal(x) && has_literal_operands(x))
         return declare_temporary(shader, operand);
-    return shader_expression(shader, operand);
+    return print_expression(shader, operand);
 }
 
-Phrase shader_expression(Shader *shader, Expr x)
+static Phrase print_expression(Shader *shader, Expr x)
 {
     if (x->op == K_CONSTANT)
         return phrase_constant(shader, x->type, x->constant);

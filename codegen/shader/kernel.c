@@ -1,30 +1,14 @@
 /* Statements, and the shader around them. */
 #include "codegen/shader/printer.h"
 
+#include "codegen/query.h"
 #include "support/diagnostic.h"
 
 #include <inttypes.h>
 
-typedef bool (*StatementTest)(const Statement *statement);
-
-static bool any_statement(const Block *block, StatementTest test)
-{
-    for (int i = 0; block && i < block->count; i++) {
-        const Statement *s = &block->items[i];
-        if (test(s) || any_statement(s->body, test) || any_statement(s->otherwise, test))
-            return true;
-    }
-    return false;
-}
-
-static bool is_failure(const Statement *s)
-{
-    return s->kind == S_RETURN && s->value->constant.integer != 0;
-}
-
 bool shader_has_status(const Function *kernel)
 {
-    return any_statement(&kernel->body, is_failure);
+    return query_may_fail(kernel);
 }
 
 static bool holds_f64(Expr x)
@@ -35,8 +19,9 @@ static bool holds_f64(Expr x)
     return x && x->type.element == TYPE_F64;
 }
 
-static bool computes_f64(const Statement *s)
+static bool computes_f64(const Statement *s, const void *unused)
 {
+    (void)unused;
     return holds_f64(s->value) || holds_f64(s->access.index) || holds_f64(s->limit);
 }
 
@@ -45,7 +30,7 @@ bool shader_uses_f64(const Function *kernel)
     for (int i = 0; i < kernel->buffers.count; i++)
         if (kernel->buffers.items[i]->element == TYPE_F64)
             return true;
-    return any_statement(&kernel->body, computes_f64);
+    return query_any_statement(&kernel->body, computes_f64, NULL);
 }
 
 void shader_line(Shader *shader, const char *format, ...)
@@ -108,7 +93,7 @@ static void print_statement(Shader *shader, const Statement *s)
         break;
     case S_RETURN:
         ASSERT(s->value->op == K_CONSTANT);
-        if (is_failure(s))
+        if (s->value->constant.integer)
             shader_print_failure(shader, s->value->constant.integer);
         shader_line(shader, "return;");
         break;

@@ -82,7 +82,6 @@ Phrase phrase_constant(Shader *shader, KType type, Scalar value);
 /* expression.c. These may first print declarations that the phrase needs. */
 
 Phrase shader_variable(const Shader *shader, const Variable *variable);
-Phrase shader_expression(Shader *shader, Expr x);
 /* For where no variable receives x: if it must be `precise`, that takes a declaration. */
 Phrase shader_precise_expression(Shader *shader, Expr x);
 /* A variable or a constant that holds x, and so may be repeated. */

@@ -4,4 +4,4 @@ compiler_dependencies += [
   cc.find_library('glslang-default-resource-limits'),
   dependency('SPIRV-Tools', include_type: 'system'),
 ]
-compiler_sources += files('../weight_file.c', 'plan.c', 'spirv.c', 'tools.cpp', 'unroll.c')
+compiler_sources += files('plan.c', 'spirv.c', 'tools.cpp', 'unroll.c')

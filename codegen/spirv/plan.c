@@ -1,11 +1,13 @@
 #include "codegen/spirv/plan.h"
 
+#include "codegen/query.h"
 #include "codegen/shader/shader.h"
 #include "codegen/spirv/spirv.h"
 #include "codegen/spirv/unroll.h"
 #include "codegen/weight_file.h"
 #include "support/escape.h"
 #include "support/file.h"
+#include "support/integers.h"
 
 #include <inttypes.h>
 
@@ -23,7 +25,7 @@ typedef struct Plan {
 
 static int64_t buffer_bytes(int64_t bytes)
 {
-    return bytes ? (bytes + BUFFER_UNIT - 1) / BUFFER_UNIT * BUFFER_UNIT : BUFFER_UNIT;
+    return round_up(larger(bytes, 1), BUFFER_UNIT);
 }
 
 static int64_t weight_file_bytes(const Program *program)
@@ -31,8 +33,7 @@ static int64_t weight_file_bytes(const Program *program)
     int64_t size = 0;
     for (int i = 0; i < program->weights.count; i++) {
         const Weights *weights = &program->weights.items[i];
-        int64_t end = weights->offset + buffer_bytes(weights->byte_count);
-        size = end > size ? end : size;
+        size = larger(size, weights->offset + buffer_bytes(weights->byte_count));
     }
     return size;
 }
@@ -141,14 +142,6 @@ static void print_kernels(Plan *plan)
     close_list(plan);
 }
 
-static int kernel_number(const Program *program, const Function *kernel)
-{
-    int number = 0;
-    while (program->kernels.items[number] != kernel)
-        number++;
-    return number;
-}
-
 static void print_launches(Plan *plan)
 {
     open_list(plan, "launches");
@@ -156,7 +149,8 @@ static void print_launches(Plan *plan)
         const LaunchRecord *launch = &plan->program->launches.items[i];
         const Function *kernel = launch->kernel;
         Text *row = next_row(plan);
-        text_printf(row, "{\"kernel\": %d, \"buffers\": [", kernel_number(plan->program, kernel));
+        text_printf(row, "{\"kernel\": %d, \"buffers\": [",
+                    query_kernel_number(plan->program, kernel));
         for (int j = 0; j < kernel->buffers.count; j++)
             if (!kernel->buffers.items[j]->is_scratch)
                 text_printf(row, "%s%d", comma(row),
@@ -180,8 +174,8 @@ static void print_dispatches(Plan *plan, Dispatches dispatches)
         const Function *kernel = plan->program->launches.items[dispatch.launch].kernel;
         Text *row = next_row(plan);
         text_printf(row, "{\"launch\": %d, \"groups\": [%" PRId64 ", %" PRId64 ", 1], ",
-                    dispatch.launch, dispatch.groups < GPU_GROUPS ? dispatch.groups : GPU_GROUPS,
-                    (dispatch.groups + GPU_GROUPS - 1) / GPU_GROUPS);
+                    dispatch.launch, smaller(dispatch.groups, GPU_GROUPS),
+                    ceil_div(dispatch.groups, GPU_GROUPS));
         text_put(row, "\"push_constants\": [");
         for (int j = 0; j < kernel->parameters.count; j++)
             text_printf(row, "%s%" PRId64, comma(row), dispatch.arguments[j]);

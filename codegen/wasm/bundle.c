@@ -1,10 +1,11 @@
 /* The files of a bundle: the code, the weights in one or more parts, the loader and its types. */
 #include "codegen/wasm/printer.h"
+#include "codegen/weight_file.h"
 #include "support/file.h"
+#include "support/integers.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 typedef struct Writer {
@@ -89,35 +90,15 @@ static bool write_code(const Writer *writer)
     return true;
 }
 
-/* Writes bytes begin .. end - 1 of the block of weights, and returns their hash. */
-static uint64_t put_weights(FILE *file, const Program *program, int64_t begin, int64_t end)
-{
-    uint64_t hash = hash_integer(0, (uint64_t)begin);
-    for (int i = 0; i < program->weights.count; i++) {
-        const Weights *weights = &program->weights.items[i];
-        if (!weights->bytes)
-            continue;
-        int64_t last = weights->offset + weights->byte_count;
-        last = last < end ? last : end;
-        for (; begin < weights->offset && begin < end; begin++)
-            fputc(0, file);
-        if (begin >= last)
-            continue;
-        const char *bytes = (const char *)weights->bytes + (begin - weights->offset);
-        fwrite(bytes, 1, (size_t)(last - begin), file);
-        hash = hash_bytes(hash, bytes, (size_t)(last - begin));
-        begin = last;
-    }
-    return hash;
-}
-
 static bool write_part(const Writer *writer, Build *build, const char *path, int64_t begin,
                        int64_t end)
 {
     const char *staged = staging_add(writer->staging, path, writer->diagnostic);
     FILE *file = staged ? fopen(staged, "wbe") : NULL;
     if (file) {
-        const char *stamp = stamp_of(writer->arena, put_weights(file, build->program, begin, end));
+        uint64_t hash = hash_integer(0, (uint64_t)begin);
+        weight_file_put(file, build->program, begin, end, &hash);
+        const char *stamp = stamp_of(writer->arena, hash);
         fputs(stamp, file);
         LIST_PUSH(writer->arena, &build->weights,
                   (BundleFile){path_name(path), end - begin + STAMP_BYTES, stamp});
@@ -137,7 +118,7 @@ static bool write_weights(const Writer *writer, Build *build, const char *kind,
         const char *number =
             total > room ? arena_format(writer->arena, ".%" PRId64, begin / room) : "";
         const char *path = arena_format(writer->arena, "%s.%s%s.bin", writer->stem, kind, number);
-        if (!write_part(writer, build, path, begin, total - begin > room ? begin + room : total))
+        if (!write_part(writer, build, path, begin, begin + smaller(room, total - begin)))
             return false;
     }
     return true;

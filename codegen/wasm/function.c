@@ -1,4 +1,5 @@
 /* Kernels and segments, and their statements. */
+#include "codegen/query.h"
 #include "codegen/wasm/printer.h"
 
 enum { KERNEL_BEGIN, KERNEL_END, KERNEL_SCRATCH, KERNEL_PARAMETER_COUNT };
@@ -87,8 +88,8 @@ static Code print_call(WasmPrinter *printer, const Launch *launch, Code tasks)
                             BinaryenTypeInt32());
     }
     module->uses_threads = true;
-    const int *number = map_get(&module->kernel_numbers, launch->kernel);
-    Code arguments[] = {wasm_i32(printer, *number), tasks, wasm_expression(printer, launch->work)};
+    int number = query_kernel_number(module->program, launch->kernel);
+    Code arguments[] = {wasm_i32(printer, number), tasks, wasm_expression(printer, launch->work)};
     return BinaryenCall(printer->binaryen, "launch", arguments, COUNT_OF(arguments),
                         BinaryenTypeInt32());
 }

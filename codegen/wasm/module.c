@@ -1,5 +1,6 @@
 /* A whole module: its functions, memory and constants, optimized by binaryen. */
 #include "codegen/wasm/printer.h"
+#include "support/integers.h"
 
 #include <stdlib.h>
 
@@ -56,21 +57,20 @@ int wasm_constant_address(WasmModule *module, uint32_t bits)
 
 static int argument_bytes(const Program *program)
 {
-    int most = 0;
+    int64_t most = 0;
     for (int i = 0; i < program->kernels.count; i++) {
         const Function *kernel = program->kernels.items[i];
-        int count = kernel->buffers.count + kernel->parameters.count;
-        most = count > most ? count : most;
+        most = larger(most, kernel->buffers.count + kernel->parameters.count);
     }
     /* The constants stay off the cache lines that each launch writes. */
     const int line = 128;
-    return (most * (int)sizeof(int32_t) + line) / line * line;
+    return (int)round_up(most * (int64_t)sizeof(int32_t) + 1, line);
 }
 
 static int reserved_pages(const WasmModule *module)
 {
     int bytes = module->constants_address + (int)module->constants.length;
-    return ((bytes > FLAT_MEMORY_START ? bytes : FLAT_MEMORY_START) + PAGE_BYTES - 1) / PAGE_BYTES;
+    return (int)ceil_div(larger(bytes, FLAT_MEMORY_START), PAGE_BYTES);
 }
 
 static void export_function(const WasmModule *module, const Function *function, const char *kind,
@@ -99,7 +99,6 @@ static void print_functions(WasmModule *module)
     }
     for (int i = 0; i < program->kernels.count && !program->target.device; i++) {
         const Function *kernel = program->kernels.items[i];
-        map_put(&module->kernel_numbers, kernel, ARENA_COPY(module->arena, int, &i, 1));
         wasm_print_kernel(module, kernel);
         export_function(module, kernel, "kernel", i);
     }
@@ -139,7 +138,6 @@ static WasmModule build_module(const Program *program, Arena *arena)
     WasmModule module = {arena,
                          program,
                          BinaryenModuleCreate(),
-                         .kernel_numbers = {arena},
                          .constants_address = argument_bytes(program),
                          .constants = {arena},
                          .constant_addresses = {arena}};
@@ -153,6 +151,16 @@ static WasmModule build_module(const Program *program, Arena *arena)
         BUG("binaryen rejects the module");
     optimize(module.binaryen);
     return module;
+}
+
+Text wasm_write(const WasmModule *module)
+{
+    Text binary = {module->arena};
+    BinaryenModuleAllocateAndWriteResult written =
+        BinaryenModuleAllocateAndWrite(module->binaryen, NULL);
+    text_append(&binary, written.binary, written.binaryBytes);
+    free(written.binary);
+    return binary;
 }
 
 WasmCode wasm_compile(const Program *program, Arena *arena)

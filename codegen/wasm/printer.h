@@ -37,7 +37,6 @@ typedef struct WasmModule {
     Arena *arena;
     const Program *program;
     BinaryenModuleRef binaryen;
-    Table kernel_numbers; /* From a Function to its place in the program's list */
     int constants_address;
     Text constants;
     Table constant_addresses;
@@ -63,13 +62,13 @@ typedef struct WasmCode {
 } WasmCode;
 
 WasmCode wasm_compile(const Program *program, Arena *arena);
+Text wasm_write(const WasmModule *module);
 /* Where the module keeps these 32 bits. */
 int wasm_constant_address(WasmModule *module, uint32_t bits);
 
 /* relaxed.c */
 Code wasm_multiply_add(WasmModule *module, Code a, Code b, Code c);
-Text wasm_write(const WasmModule *module);
-/* It spoils the module. */
+/* `binary` is the module as written. The module is of no further use. */
 Offsets wasm_find_multiply_adds(const WasmModule *module, const Text *binary);
 
 /* opcodes.c. Both give NULL where WebAssembly has no such instruction. */

@@ -8,8 +8,6 @@
  */
 #include "codegen/wasm/printer.h"
 
-#include <stdlib.h>
-
 Code wasm_multiply_add(WasmModule *module, Code a, Code b, Code c)
 {
     Code product = BinaryenBinary(module->binaryen, BinaryenMulVecF32x4(), a, b);
@@ -18,17 +16,11 @@ Code wasm_multiply_add(WasmModule *module, Code a, Code b, Code c)
     return sum;
 }
 
-Text wasm_write(const WasmModule *module)
-{
-    Text binary = {module->arena};
-    BinaryenModuleAllocateAndWriteResult written =
-        BinaryenModuleAllocateAndWrite(module->binaryen, NULL);
-    text_append(&binary, written.binary, written.binaryBytes);
-    free(written.binary);
-    return binary;
-}
-
-/* binaryen does not tell where it writes what, but other opcodes there show in the bytes. */
+/*
+ * binaryen does not tell where it writes an instruction. So each pair gets other opcodes, the
+ * module is written again, and the bytes that differ are the places. A SIMD opcode's prefix
+ * precedes each.
+ */
 Offsets wasm_find_multiply_adds(const WasmModule *module, const Text *binary)
 {
     for (int i = 0; i < module->multiply_adds.count; i++) {

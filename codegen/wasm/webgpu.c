@@ -1,4 +1,5 @@
 /* What the loader needs to run a program on WebGPU: Dispatches of runtime/js/plan.d.ts. */
+#include "codegen/query.h"
 #include "codegen/shader/shader.h"
 #include "codegen/wasm/printer.h"
 #include "support/escape.h"
@@ -33,10 +34,10 @@ static void print_shader(Text *json, const Function *kernel)
                 kernel->parameters.count);
 }
 
-static void print_launch(Text *json, const LaunchRecord *launch, const int *shader)
+static void print_launch(Text *json, const Program *program, const LaunchRecord *launch)
 {
     separate(json);
-    text_printf(json, "{\"shader\":%d,\"regions\":[", *shader);
+    text_printf(json, "{\"shader\":%d,\"regions\":[", query_kernel_number(program, launch->kernel));
     for (int i = 0; i < launch->kernel->buffers.count; i++) {
         if (launch->kernel->buffers.items[i]->is_scratch)
             continue;
@@ -50,8 +51,7 @@ static void print_weights(Text *json, const Weights *weights)
 {
     separate(json);
     text_printf(json, "{\"name\":%s,\"offset\":%" PRId64 ",\"bytes\":%" PRId64 "}",
-                escape_json(json->arena, weights->name ? weights->name : ""), weights->offset,
-                weights->byte_count);
+                escape_json(json->arena, weights->name), weights->offset, weights->byte_count);
 }
 
 static bool check_types(const Program *program, Diagnostic *diagnostic)
@@ -71,17 +71,12 @@ bool webgpu_print_dispatches(Text *json, const Program *program, Diagnostic *dia
 {
     if (!check_types(program, diagnostic))
         return false;
-    Table numbers = {json->arena};
     text_put(json, "{\"shaders\":[");
-    for (int i = 0; i < program->kernels.count; i++) {
-        map_put(&numbers, program->kernels.items[i], ARENA_COPY(json->arena, int, &i, 1));
+    for (int i = 0; i < program->kernels.count; i++)
         print_shader(json, program->kernels.items[i]);
-    }
     text_put(json, "],\"launches\":[");
-    for (int i = 0; i < program->launches.count; i++) {
-        const LaunchRecord *launch = &program->launches.items[i];
-        print_launch(json, launch, map_get(&numbers, launch->kernel));
-    }
+    for (int i = 0; i < program->launches.count; i++)
+        print_launch(json, program, &program->launches.items[i]);
     text_put(json, "],\"weights\":[");
     for (int i = 0; i < program->weights.count; i++)
         print_weights(json, &program->weights.items[i]);

@@ -1,0 +1,8 @@
+compiler_sources += files('header.c', 'header_facts.c', 'query.c', 'weight_file.c')
+
+subdir('schedule')
+subdir('llvm')
+subdir('c')
+subdir('wasm')
+subdir('shader')
+subdir('spirv')
