@@ -11,9 +11,9 @@ import pytest
 from bench.zoo import zoo
 from tests.fuzz.draft import SPECIALS
 from tests.harness import ROOT, make_model, noise, read_tensors, run_onnxcc, write_tensors
+from tests.harness.programs import ARM, PROGRAMS, X86, build, execute
 from tests.harness.targets import NODE_ENVIRONMENT
 from tests.harness.vulkan import VULKAN_ENVIRONMENT
-from tests.test_library import ARM, PROGRAMS, X86, build, execute
 from tests.test_zoo import zoo_model
 
 IS_X86 = platform.machine() == "x86_64"

@@ -21,8 +21,8 @@ from tests.harness import (
     write_case,
 )
 from tests.harness.integers import centered, convolve, quantize
+from tests.harness.programs import ARM, X86, build, execute
 from tests.test_firmware import make_run
-from tests.test_library import ARM, X86, build, execute
 from tests.test_schedules import EDGES, Many
 
 f32 = np.float32

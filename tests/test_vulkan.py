@@ -27,8 +27,8 @@ from tests.harness import (
     run_onnxcc,
     run_onnxruntime,
 )
+from tests.harness.programs import ARM, PROGRAMS, STRICT, build, compile_model, execute
 from tests.harness.vulkan import VULKAN_ENVIRONMENT
-from tests.test_library import ARM, PROGRAMS, STRICT, build, compile_model, execute
 from tests.test_zoo import TOLERANCE, zoo_model
 
 OUT_OF_HOST_MEMORY, OUT_OF_DEVICE_MEMORY, DEVICE_LOST = -1, -2, -4

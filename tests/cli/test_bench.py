@@ -1,0 +1,24 @@
+"""`onnxcc bench`"""
+
+import pytest
+
+from tests.cli.helpers import INPUTS, report, save, shapes
+from tests.harness import noise, run_onnxcc
+
+
+@pytest.mark.parametrize(
+    ("options", "batch"),
+    [([], 1), (["--dim", "batch=9"], 9), (["--shape", "x=4x3"], 4), (INPUTS[:2], 2)],
+)
+def test_bench(pair, options, batch):
+    timed = report("bench", *pair, "--runs", "7", "--threads", "1", *options)
+    assert shapes(timed["inputs"]) == {"x": [batch, 3], "bias": [3]}
+    assert (timed["runs"], timed["threads"]) == (7, 1)
+    assert 0 <= timed["min_ms"] <= timed["median_ms"] <= timed["p90_ms"]
+
+
+def test_bench_reports_the_threads_that_ran():
+    model = save("y = MatMul(x, w)", {"x": noise(256, 256)}, {"w": noise(256, 256)})
+    printed = run_onnxcc("bench", model, "--threads", "3", "--runs", "2").stdout
+    assert "2 runs on native with 3 threads" in printed
+    assert report("bench", "pair.onnx", "--on", "ref")["runs"] >= 3
