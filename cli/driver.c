@@ -141,9 +141,6 @@ static bool write_files(const Model *model, const char *folder, Job job)
     Header header = source_header(&model->source, model->arena);
     for (int i = 0; i < model->program->inputs.count; i++) {
         const ProgramTensor *input = &model->program->inputs.items[i];
-        if (job.inputs[i].type != input->type)
-            return fail(model->diagnostic, STATUS_REFUSED, "input '%s' must be %s, but is %s",
-                        input->name, type_name(input->type), type_name(job.inputs[i].type));
         if (!check_input(input, job.inputs[i].shape, model->diagnostic))
             return false;
         if (tensor_bytes(&job.inputs[i]))
@@ -176,8 +173,11 @@ static bool call(const Model *model, const char *const *arguments, const char *w
     ProcessResult result;
     if (!process_run(&result, arguments, model->arena, model->diagnostic))
         return false;
-    return !result.status || fail(model->diagnostic, STATUS_MISSING, "%s failed: %s\n%s", what,
-                                  result.signal ? strsignal(result.signal) : "", result.output);
+    if (result.signal)
+        return fail(model->diagnostic, STATUS_MISSING, "%s was stopped by a signal: %s\n%s", what,
+                    strsignal(result.signal), result.output);
+    return !result.status || fail(model->diagnostic, STATUS_MISSING, "%s failed with status %d\n%s",
+                                  what, result.status, result.output);
 }
 
 static bool build(const Model *model, const char *folder)
@@ -185,7 +185,7 @@ static bool build(const Model *model, const char *folder)
     Arena *arena = model->arena;
     Strings words = {0};
     add_words(&words, arena, "CC", "cc");
-    if (!words.count || !process_find(arena, words.items[0]))
+    if (!process_find(arena, words.items[0]))
         return fail(model->diagnostic, STATUS_MISSING,
                     "--on c needs a C compiler; install one as 'cc', or name it in CC");
     add_words(&words, arena, "CFLAGS", "-O2");
@@ -193,7 +193,7 @@ static bool build(const Model *model, const char *folder)
                           NULL};
     for (int i = 0; i < COUNT_OF(rest); i++)
         LIST_PUSH(arena, &words, rest[i]);
-    return call(model, words.items, "the C compiler");
+    return call(model, words.items, arena_format(arena, "the C compiler '%s'", words.items[0]));
 }
 
 /* The code does not tell which check failed, so this names each that has it. */

@@ -52,6 +52,8 @@ int main(int argc, char **argv)
 {
     /* A limit on the size of files should fail a write, as a full disk does. */
     signal(SIGXFSZ, SIG_IGN);
+    /* If whoever started us ignores this signal, a child that fails would seem to succeed. */
+    signal(SIGCHLD, SIG_DFL);
 
     Arena *arena = arena_create();
     Diagnostic diagnostic = {.arena = arena};

@@ -19,12 +19,17 @@ bool npy_recognize(Bytes bytes)
     return bytes.size >= MAGIC_BYTES && memcmp(bytes.data, MAGIC, MAGIC_BYTES) == 0;
 }
 
+bool npy_has_type(Type type)
+{
+    return storage_type(type) == type || type == TYPE_BOOL || type == TYPE_F16;
+}
+
 /* "f4", say, or NULL for a type that NumPy lacks. */
 static const char *type_code(Arena *arena, Type type)
 {
     static const char letters[] = {
         [CLASS_BOOL] = 'b', [CLASS_SIGNED] = 'i', [CLASS_UNSIGNED] = 'u', [CLASS_FLOAT] = 'f'};
-    if (storage_type(type) != type && type != TYPE_BOOL && type != TYPE_F16)
+    if (!npy_has_type(type))
         return NULL;
     return arena_format(arena, "%c%d", letters[type_class(type)], type_bytes(type));
 }

@@ -5,6 +5,7 @@
 #include "support/file.h"
 
 bool npy_recognize(Bytes bytes);
+bool npy_has_type(Type type);
 /* Takes either byte order, and C or Fortran order. */
 bool npy_decode(Tensor *tensor, Bytes bytes, Arena *arena, Diagnostic *diagnostic);
 bool npy_encode(Text *bytes, const Tensor *tensor, Diagnostic *diagnostic);

@@ -6,9 +6,6 @@
 #include "cli/wire.h"
 #include "runtime/plan.h"
 
-#include <signal.h>
-#include <sys/prctl.h>
-
 enum { SAMPLES_KEPT = 255 };
 
 static bool put_status(FILE *reply, int status, const char *message)
@@ -154,9 +151,6 @@ int main(int argc, char **argv)
         fputs("onnxcc-runner is a part of onnxcc; use 'onnxcc run' instead.\n", stderr);
         return STATUS_USAGE;
     }
-    /* A long run must not go on after the command has been killed. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-
     Diagnostic diagnostic = {.arena = arena_create()};
     FILE *reply = wire_create(argv[2], &diagnostic);
     if (reply) {

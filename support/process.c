@@ -5,9 +5,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <spawn.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,16 +42,50 @@ const char *process_own_folder(Arena *arena)
     return realpath("/proc/self/exe", path) ? path_folder(arena, path) : NULL;
 }
 
-/* Returns 0 or an errno. */
+/*
+ * The child's side of the fork. If the program cannot start, its errno goes to `failure`.
+ * SIGTERM comes however the parent ends, and lets a C compiler remove its own temporary files.
+ */
+static _Noreturn void become(const char *const *arguments, pid_t parent, int output, int failure)
+{
+    signal(SIGTERM, SIG_DFL);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() != parent)
+        _exit(1);
+    if (dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
+        execvp(arguments[0], (char *const *)arguments);
+    int error = errno;
+    while (write(failure, &error, sizeof error) < 0 && errno == EINTR) {
+    }
+    _exit(1);
+}
+
+static int wait_for(pid_t child)
+{
+    int status = 0;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    return status;
+}
+
+/* Returns 0 or an errno. Not posix_spawn, which cannot tie the child's life to ours. */
 static int spawn(pid_t *child, const char *const *arguments, int output)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    int error =
-        posix_spawnp(child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    int failure[2];
+    if (pipe2(failure, O_CLOEXEC))
+        return errno;
+    pid_t parent = getpid();
+    *child = fork();
+    if (*child == 0)
+        become(arguments, parent, output, failure[1]);
+    int error = *child < 0 ? errno : 0;
+    close(failure[1]);
+    /* A program that starts closes the pipe without a word. */
+    while (read(failure[0], &error, sizeof error) < 0 && errno == EINTR) {
+    }
+    close(failure[0]);
+    if (error && *child > 0)
+        wait_for(*child);
     return error;
 }
 
@@ -60,7 +95,7 @@ bool process_run(ProcessResult *result, const char *const *arguments, Arena *are
     int ends[2];
     if (pipe2(ends, O_CLOEXEC))
         return fail(diagnostic, STATUS_MISSING, "cannot run %s: %s", arguments[0], strerror(errno));
-    pid_t child;
+    pid_t child = 0;
     int error = spawn(&child, arguments, ends[1]);
     close(ends[1]);
     Text output = {.arena = arena};
@@ -70,9 +105,7 @@ bool process_run(ProcessResult *result, const char *const *arguments, Arena *are
     if (error)
         return fail(diagnostic, STATUS_MISSING, "cannot run %s: %s", arguments[0], strerror(error));
 
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-    }
+    int status = wait_for(child);
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     result->status = result->signal ? 128 + result->signal : WEXITSTATUS(status);
     return true;

@@ -16,7 +16,7 @@ typedef struct ProcessResult {
 
 /*
  * Runs arguments[0], without a shell, and waits for it. The list ends with NULL. Fails only if the
- * program cannot start: the caller judges the status.
+ * program cannot start: the caller judges the status. The program ends if this process does.
  */
 bool process_run(ProcessResult *result, const char *const *arguments, Arena *arena,
                  Diagnostic *diagnostic);
