@@ -65,23 +65,27 @@ static void print_json(Text *report, const Profile *profile, const char *on, Ten
 bool command_bench(Model *model, Text *report)
 {
     Arena *arena = model->arena;
-    const Engine *engine = engine_choose(model);
+    const Options *options = model->options;
+    Staging staging = {.arena = arena};
+    const char *trace =
+        options->trace ? staging_add(&staging, options->trace, model->diagnostic) : NULL;
+    const Engine *engine = failed(model->diagnostic) ? NULL : engine_choose(model);
     const Tensor *inputs = engine ? open_with_inputs(model, ABSENT_MAKE_UP) : NULL;
     if (!inputs)
         return false;
-    Job job = {inputs, model->options->runs ? model->options->runs : RUNS_FOR_A_SECOND};
+    Job job = {inputs, options->runs ? options->runs : RUNS_FOR_A_SECOND};
     Outcome outcome = {.outputs = ARENA_ARRAY(arena, Tensor, model->signature.outputs.count)};
     if (!engine->run(model, job, &outcome))
         return false;
 
     Profile profile = {model, outcome.launches};
-    const char *trace = model->options->trace;
-    if ((profile.times && !peak_measure(&profile.peak, model, engine, outcome.threads)) ||
-        (trace && !profile_write_trace(&profile, trace)))
+    if (profile.times && !peak_measure(&profile.peak, model, engine, outcome.threads))
+        return false;
+    if (trace && !(profile_write_trace(&profile, trace) && model_commit(model, &staging)))
         return false;
 
     TensorInfos timed = signature_of_tensors(model->signature.inputs, inputs, arena);
     const char *on = model->device ? model->device : engine->name;
-    (model->options->wants_json ? print_json : print_text)(report, &profile, on, timed, outcome);
+    (options->wants_json ? print_json : print_text)(report, &profile, on, timed, outcome);
     return true;
 }

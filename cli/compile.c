@@ -10,24 +10,6 @@
 
 #include <string.h>
 
-static const char *const extensions[] = {
-    [NATIVE_SHARED] = ".so",
-    [NATIVE_ARCHIVE] = ".a",
-    [NATIVE_OBJECT] = ".o",
-};
-
-static bool choose_format(NativeFormat *format, const char *output, Diagnostic *diagnostic)
-{
-    for (int i = 0; i < COUNT_OF(extensions); i++) {
-        if (strcmp(path_extension(output), extensions[i]) == 0) {
-            *format = (NativeFormat)i;
-            return true;
-        }
-    }
-    return fail(diagnostic, STATUS_USAGE,
-                "-o %s: the name must end with .so, .a, .o, .c, .wasm or .spv", output);
-}
-
 static bool put_make_word(Text *rule, const char *path, Diagnostic *diagnostic)
 {
     const char *word = escape_make(rule->arena, path);
@@ -38,22 +20,14 @@ static bool put_make_word(Text *rule, const char *path, Diagnostic *diagnostic)
     return true;
 }
 
-static bool write_depfile(const Model *model, const char *path)
+static bool stage_depfile(const Model *model, Staging *staging)
 {
     const Options *options = model->options;
-    LIST(const char *) sources = {0};
-    for (int i = 0; i < model->imported.files.count; i++)
-        LIST_PUSH(model->arena, &sources, model->imported.files.items[i]);
-    for (int i = 0; i < options->bindings.count; i++)
-        LIST_PUSH(model->arena, &sources, options->bindings.items[i].path);
-
+    Strings sources = model_sources(model);
     Text rule = {.arena = model->arena};
     put_make_word(&rule, options->output, model->diagnostic);
     text_put(&rule, ":");
     for (int i = 0; i < sources.count; i++) {
-        if (file_is_same(sources.items[i], options->depfile))
-            return fail(model->diagnostic, STATUS_USAGE,
-                        "--depfile would overwrite '%s', which the model needs", sources.items[i]);
         text_put(&rule, " ");
         put_make_word(&rule, sources.items[i], model->diagnostic);
     }
@@ -63,17 +37,9 @@ static bool write_depfile(const Model *model, const char *path)
         put_make_word(&rule, sources.items[i], model->diagnostic);
         text_put(&rule, ":\n");
     }
+    const char *staged = staging_add(staging, options->depfile, model->diagnostic);
     return !failed(model->diagnostic) &&
-           file_write(path, rule.bytes, rule.length, model->diagnostic);
-}
-
-static bool write_header(const Model *model, const char *path)
-{
-    Text text = {.arena = model->arena};
-    Header header = header_describe(model->program, model_prefix(model), model->arena);
-    header.workspace_bytes = model->workspace_bytes;
-    header_print(&text, header, model->machine.has_sessions);
-    return file_write(path, text.bytes, text.length, model->diagnostic);
+           file_write(staged, rule.bytes, rule.length, model->diagnostic);
 }
 
 static const char *cpus_string(const Model *model)
@@ -94,13 +60,13 @@ const char *quantity_string(Arena *arena, double quantity, const char *unit)
                         unit);
 }
 
-static void summarize(Text *report, const Model *model, const char *header)
+static void summarize(Text *report, const Model *model, const char *side_files)
 {
     Arena *arena = model->arena;
     int kernels = model->program->kernels.count;
     text_printf(report, "%s, %s: %d kernel%s for %s, %s of weights, ",
-                escape_terminal(arena, model->options->output),
-                escape_terminal(arena, path_name(header)), kernels, kernels == 1 ? "" : "s",
+                escape_terminal(arena, model->options->output), escape_terminal(arena, side_files),
+                kernels, kernels == 1 ? "" : "s",
                 model->device ? model->device : cpus_string(model),
                 quantity_string(arena, (double)model->weight_bytes, "B"));
     if (model->workspace_bytes < 0)
@@ -115,79 +81,98 @@ static bool compile(Model *model)
     return model_open(model, (NamedTensors){0}) && model_lower(model);
 }
 
-static bool compile_to_source(Model *model, Text *report)
+static bool write_native(Model *model, NativeFormat format, Staging *staging,
+                         const char **side_files)
 {
-    const Options *options = model->options;
-    Staging staging = {.arena = model->arena};
-    const char *staged_depfile =
-        options->depfile ? staging_add(&staging, options->depfile, model->diagnostic) : NULL;
-    bool done = !failed(model->diagnostic) && compile(model) &&
-                (!staged_depfile || write_depfile(model, staged_depfile)) &&
-                source_write(model, options->output, &staging) &&
-                staging_commit(&staging, model->diagnostic);
-    if (!done || options->dump)
-        return done;
-    const char *stem = model->source.stem;
-    summarize(report, model,
-              source_has_weights_file(&model->source)
-                  ? arena_format(model->arena, "%s.h, %s.bin", stem, stem)
-                  : arena_format(model->arena, "%s.h", stem));
-    return true;
+    Arena *arena = model->arena;
+    Diagnostic *diagnostic = model->diagnostic;
+    const char *output = model->options->output;
+    const char *header_path = arena_format(arena, "%s.h", path_without_extension(arena, output));
+    const char *staged_header = staging_add(staging, header_path, diagnostic);
+    const char *staged_library = staging_add(staging, output, diagnostic);
+    *side_files = path_name(header_path);
+
+    Text text = {.arena = arena};
+    Header header = header_describe(model->program, model_prefix(model), arena);
+    header.workspace_bytes = model->workspace_bytes;
+    header_print(&text, header, model->machine.has_sessions);
+    return !failed(diagnostic) && file_write(staged_header, text.bytes, text.length, diagnostic) &&
+           model_write(model, staged_library, format);
 }
 
-/* `write` stages the output and files of its own choosing, and lists the latter. */
-static bool compile_bundle(Model *model, Text *report, bool (*prepare)(Model *),
-                           bool (*write)(Model *, Staging *, const char **side_files))
+static bool write_shared(Model *model, Staging *staging, const char **side_files)
+{
+    return write_native(model, NATIVE_SHARED, staging, side_files);
+}
+
+static bool write_archive(Model *model, Staging *staging, const char **side_files)
+{
+    return write_native(model, NATIVE_ARCHIVE, staging, side_files);
+}
+
+static bool write_object(Model *model, Staging *staging, const char **side_files)
+{
+    return write_native(model, NATIVE_OBJECT, staging, side_files);
+}
+
+static bool write_source(Model *model, Staging *staging, const char **side_files)
+{
+    const char *stem = model->source.stem;
+    *side_files = source_has_weights_file(&model->source)
+                      ? arena_format(model->arena, "%s.h, %s.bin", stem, stem)
+                      : arena_format(model->arena, "%s.h", stem);
+    return source_write(model, model->options->output, staging);
+}
+
+typedef struct Format {
+    const char *extension;
+    bool (*compile)(Model *model);
+    /* Stages the output and the files that go with it, and lists the latter for the summary. */
+    bool (*write)(Model *model, Staging *staging, const char **side_files);
+} Format;
+
+static const Format formats[] = {
+    {".so", compile, write_shared}, {".a", compile, write_archive},
+    {".o", compile, write_object},  {".c", compile, write_source},
+    {".wasm", compile, web_write},  {".spv", shaders_compile, shaders_write},
+};
+
+static const Format *find_format(const char *output, Diagnostic *diagnostic)
+{
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        if (strcmp(path_extension(output), formats[i].extension) == 0)
+            return &formats[i];
+    fail(diagnostic, STATUS_USAGE, "-o %s: the name must end with .so, .a, .o, .c, .wasm or .spv",
+         output);
+    return NULL;
+}
+
+/* A trial, so that a wrong path is found before a long compilation. */
+static bool check_paths(const Model *model)
 {
     const Options *options = model->options;
-    Staging staging = {.arena = model->arena};
-    const char *side_files = NULL;
-    const char *depfile =
-        options->depfile ? staging_add(&staging, options->depfile, model->diagnostic) : NULL;
-    /* A trial, so that a wrong path is found before a long compilation. */
-    staging_add(&(Staging){.arena = model->arena}, options->output, model->diagnostic);
-
-    bool done = !failed(model->diagnostic) && prepare(model) &&
-                (!depfile || write_depfile(model, depfile)) &&
-                write(model, &staging, &side_files) && staging_commit(&staging, model->diagnostic);
-    if (done && !options->dump)
-        summarize(report, model, side_files);
-    return done;
+    Staging trial = {.arena = model->arena};
+    return staging_add(&trial, options->output, model->diagnostic) &&
+           (!options->depfile || staging_add(&trial, options->depfile, model->diagnostic));
 }
 
 bool command_compile(Model *model, Text *report)
 {
     const Options *options = model->options;
-    Arena *arena = model->arena;
-    Diagnostic *diagnostic = model->diagnostic;
     if (!options->output && options->dump && !options->depfile)
         return compile(model);
     if (!options->output)
-        return fail(diagnostic, STATUS_USAGE, "no output given; add, for example, -o %s.so",
-                    path_without_extension(arena, path_name(options->model)));
-    if (source_is_wanted(options))
-        return compile_to_source(model, report);
-    if (web_is_wanted(options))
-        return compile_bundle(model, report, compile, web_write);
-    if (shaders_are_output(options))
-        return compile_bundle(model, report, shaders_compile, shaders_write);
-    NativeFormat format = NATIVE_SHARED;
-    if (!choose_format(&format, options->output, diagnostic))
-        return false;
+        return fail(model->diagnostic, STATUS_USAGE, "no output given; add, for example, -o %s.so",
+                    path_without_extension(model->arena, path_name(options->model)));
 
-    /* Staging comes first, so that a wrong path is found before a long compilation. */
-    const char *header =
-        arena_format(arena, "%s.h", path_without_extension(arena, options->output));
-    Staging staging = {.arena = arena};
-    const char *staged_header = staging_add(&staging, header, diagnostic);
-    const char *staged_depfile =
-        options->depfile ? staging_add(&staging, options->depfile, diagnostic) : NULL;
-    const char *staged_library = staging_add(&staging, options->output, diagnostic);
-
-    bool done = !failed(diagnostic) && compile(model) && write_header(model, staged_header) &&
-                (!staged_depfile || write_depfile(model, staged_depfile)) &&
-                model_write(model, staged_library, format) && staging_commit(&staging, diagnostic);
+    const Format *format = find_format(options->output, model->diagnostic);
+    Staging staging = {.arena = model->arena};
+    const char *side_files = NULL;
+    bool done = format && check_paths(model) && format->compile(model) &&
+                format->write(model, &staging, &side_files) &&
+                (!options->depfile || stage_depfile(model, &staging)) &&
+                model_commit(model, &staging);
     if (done && !options->dump)
-        summarize(report, model, header);
+        summarize(report, model, side_files);
     return done;
 }

@@ -343,6 +343,31 @@ bool model_write(Model *model, const char *path, NativeFormat format)
     return written;
 }
 
+Strings model_sources(const Model *model)
+{
+    Strings sources = {0};
+    for (int i = 0; i < model->imported.files.count; i++)
+        LIST_PUSH(model->arena, &sources, model->imported.files.items[i]);
+    for (int i = 0; i < model->options->bindings.count; i++)
+        LIST_PUSH(model->arena, &sources, model->options->bindings.items[i].path);
+    return sources;
+}
+
+bool model_commit(const Model *model, const Staging *staging)
+{
+    Strings sources = model_sources(model);
+    for (int i = 0; i < staging->files.count; i++) {
+        const char *path = staging->files.items[i].destination;
+        for (int j = 0; j < sources.count; j++)
+            if (file_is_same(path, sources.items[j]))
+                return fail(model->diagnostic, STATUS_USAGE,
+                            "this would overwrite '%s', which the model needs; choose another name "
+                            "for the output",
+                            path);
+    }
+    return staging_commit(staging, model->diagnostic);
+}
+
 const char *model_prefix(const Model *model)
 {
     const Options *options = model->options;

@@ -7,6 +7,7 @@
 #include "codegen/llvm/native.h"
 #include "codegen/schedule/probe.h"
 #include "passes/passes.h"
+#include "support/folder.h"
 
 typedef LIST(NamedTensor) NamedTensors;
 
@@ -56,5 +57,9 @@ void model_dump_graph(const Model *model, const char *stage);
  */
 bool model_lower(Model *model);
 bool model_write(Model *model, const char *path, NativeFormat format);
+/* The files that an open ONNX model was read from: its own, its external data, those of --bind. */
+Strings model_sources(const Model *model);
+/* As staging_commit, but refuses to replace one of those files. */
+bool model_commit(const Model *model, const Staging *staging);
 /* The prefix of its C symbols. */
 const char *model_prefix(const Model *model);

@@ -28,7 +28,7 @@ static const Language *dumped_language(const Options *options)
     return NULL;
 }
 
-bool shaders_are_output(const Options *options)
+static bool is_spirv_output(const Options *options)
 {
     return options->output && strcmp(path_extension(options->output), ".spv") == 0;
 }
@@ -36,7 +36,7 @@ bool shaders_are_output(const Options *options)
 const Target *shaders_implied_device(const Options *options)
 {
     if (options->output || options->command != COMMAND_COMPILE)
-        return shaders_are_output(options) ? &vulkan_target : NULL;
+        return is_spirv_output(options) ? &vulkan_target : NULL;
     const Language *dumped = dumped_language(options);
     return dumped ? dumped->target : NULL;
 }
@@ -49,7 +49,7 @@ bool shaders_prepare(Model *model)
     if (dumped && dumped->target != (device ? device->target : shaders_implied_device(options)))
         return fail(model->diagnostic, STATUS_USAGE, "--dump %s stands alone, or goes with %s",
                     dumped->stage, dumped->ways);
-    if (!shaders_are_output(options))
+    if (!is_spirv_output(options))
         return true;
     /* The entry runs at compile time, so the host is no real machine. */
     model->machine = (Machine){
@@ -83,16 +83,6 @@ static const char *side_file(const Model *model, const char *extension)
 {
     return arena_format(model->arena, "%s%s",
                         path_without_extension(model->arena, model->options->output), extension);
-}
-
-static bool check_unused(const Model *model, const char *path)
-{
-    for (int i = 0; i < model->imported.files.count; i++)
-        if (file_is_same(model->imported.files.items[i], path))
-            return fail(model->diagnostic, STATUS_USAGE,
-                        "-o %s would overwrite '%s', which the model needs; choose another name",
-                        model->options->output, path);
-    return true;
 }
 
 static bool check_inputs(const Model *model)
@@ -133,9 +123,7 @@ bool shaders_compile(Model *model)
         return fail(model->diagnostic, STATUS_USAGE,
                     "a .spv has no states; copy the output to the input in your engine, or "
                     "compile with --device vulkan -o MODEL.so");
-    if (!model_open(model, (NamedTensors){0}) || !check_inputs(model) ||
-        !check_unused(model, side_file(model, ".bin")) ||
-        !check_unused(model, side_file(model, ".json")))
+    if (!model_open(model, (NamedTensors){0}) || !check_inputs(model))
         return false;
     const char *unknown = first_unknown(model->imported.graph, model->arena);
     if (!model_lower(model))

@@ -4,7 +4,6 @@
 #include "cli/model.h"
 #include "support/folder.h"
 
-bool shaders_are_output(const Options *options);
 /* The GPU that those options imply where no --device names one, or NULL. */
 const Target *shaders_implied_device(const Options *options);
 /* Checks the options, and for a .spv chooses the machine. */

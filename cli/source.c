@@ -135,12 +135,6 @@ bool source_write(const Model *model, const char *path, Staging *staging)
     const char *stem = path_without_extension(model->arena, path);
     if (source_has_weights_file(&model->source)) {
         const char *weights = arena_format(model->arena, "%s.bin", stem);
-        for (int i = 0; i < model->imported.files.count; i++)
-            if (file_is_same(model->imported.files.items[i], weights))
-                return fail(model->diagnostic, STATUS_USAGE,
-                            "the weights would overwrite '%s', which the model needs; choose "
-                            "another name for -o",
-                            weights);
         const char *staged = staging_add(staging, weights, model->diagnostic);
         if (!staged || !weight_file_write(staged, model->program, model->program->weight_bytes,
                                           model->diagnostic))

@@ -254,7 +254,7 @@ static bool write_repro(const Search *search, const Excerpt *excerpt, const char
                          arena_format(arena, "%s/input", data)) &&
            stage_tensors(search, &staging, excerpt->outputs,
                          arena_format(arena, "%s/output", data)) &&
-           staging_commit(&staging, diagnostic);
+           model_commit(search->subject->model, &staging);
 }
 
 bool narrow_down(Subject *subject, Result *result, const Engine *twin, const char *folder)

@@ -37,6 +37,18 @@ static bool choose_engines(const Model *model, Engines *chosen)
     return true;
 }
 
+static bool check_repro_folder(const Model *model, const char *folder)
+{
+    if (access(arena_format(model->arena, "%s/test_data_set_0", folder), F_OK) == 0)
+        return fail(model->diagnostic, STATUS_USAGE,
+                    "--repro: '%s' holds a test already; name another folder, or remove it",
+                    folder);
+    if (access(arena_format(model->arena, "%s/model.onnx", folder), F_OK) == 0)
+        return fail(model->diagnostic, STATUS_USAGE,
+                    "--repro would overwrite '%s/model.onnx'; name another folder", folder);
+    return true;
+}
+
 static bool check_options(const Model *model)
 {
     const Options *options = model->options;
@@ -50,12 +62,7 @@ static bool check_options(const Model *model)
         return fail(model->diagnostic, STATUS_USAGE,
                     "--against runs the model as its file has it, so it does not go with --bind, "
                     "--outputs, --image, --image-output or --io");
-    if (options->repro_folder &&
-        access(arena_format(model->arena, "%s/test_data_set_0", options->repro_folder), F_OK) == 0)
-        return fail(model->diagnostic, STATUS_USAGE,
-                    "--repro: '%s' holds a test already; name another folder, or remove it",
-                    options->repro_folder);
-    return true;
+    return !options->repro_folder || check_repro_folder(model, options->repro_folder);
 }
 
 static bool gives_nan(const Subject *subject)
@@ -273,7 +280,7 @@ bool command_verify(Model *model, Text *report)
                     "--on ref has nothing to be compared with; add a target, --against, or --data "
                     "with output_0.pb");
     if (!try_all(&subject, &verification) ||
-        (page && !(write_page(&verification, page) && staging_commit(&staging, model->diagnostic))))
+        (page && !(write_page(&verification, page) && model_commit(model, &staging))))
         return false;
 
     (options->wants_json ? verification_print_json : verification_print)(report, &verification);

@@ -1,8 +1,10 @@
 """`onnxcc bench`"""
 
+import os
+
 import pytest
 
-from tests.cli.helpers import INPUTS, report, save, shapes
+from tests.cli.helpers import INPUTS, error, report, save, shapes
 from tests.harness import noise, run_onnxcc
 
 
@@ -22,3 +24,9 @@ def test_bench_reports_the_threads_that_ran():
     printed = run_onnxcc("bench", model, "--threads", "3", "--runs", "2").stdout
     assert "2 runs on native with 3 threads" in printed
     assert report("bench", "pair.onnx", "--on", "ref")["runs"] >= 3
+
+
+def test_a_trace_replaces_only_a_regular_file(folder):
+    os.mkfifo("pipe")
+    assert "not a regular file" in error("bench", "pair.onnx", "--trace", "pipe", status=2)
+    assert (folder / "pipe").is_fifo()

@@ -146,6 +146,25 @@ def test_output_paths_that_cannot_be_written(folder):
     assert not (folder / "m.so").exists()
 
 
+@pytest.mark.parametrize(
+    ("data", "line"),
+    [
+        ("m.h", "model.onnx -o m.a"),
+        ("m.h", "model.onnx -o m.c"),
+        ("m.weights.bin", "model.onnx -o m.wasm"),
+        ("w.bin", "bench model.onnx --runs 1 --trace w.bin"),
+        ("w.bin", "verify model.onnx --on native --report model.onnx"),
+        ("w.bin", "verify model.onnx --on native --repro ."),
+    ],
+)
+def test_no_output_replaces_a_file_of_the_model(data, line, folder):
+    model = make_model("y = MatMul(x, w)", {"x": noise(2, 64)}, {"w": noise(64, 64)})
+    onnx.save(model, "model.onnx", save_as_external_data=True, location=data)
+    before = contents(folder)
+    assert "would overwrite" in error(*line.split(), status=2)
+    assert contents(folder) == before
+
+
 def test_depfile_drives_ninja(folder):
     model = make_model("y = Add(x, w)  z = Mul(y, bias)", {"x": X, "bias": BIAS}, {"w": BIAS})
     onnx.save(model, "a $b#.onnx", save_as_external_data=True, location="w 1.bin", size_threshold=0)
