@@ -52,6 +52,9 @@ static Strings fixing_flags(TensorInfos inputs, Arena *arena)
             if (axis_is_bounded(input->axes[axis]) || names_get(&seen, label))
                 continue;
             names_put(&seen, label, label);
+            /* With a step, the label is a product, which --dim does not take. */
+            if (input->steps[axis])
+                label = arena_format(arena, "%s:%d", input->name, axis);
             LIST_PUSH(arena, &flags, "--dim");
             LIST_PUSH(arena, &flags,
                       arena_format(arena, "%s=%" PRId64, label, made_up_size(input, axis)));

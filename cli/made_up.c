@@ -1,5 +1,6 @@
 #include "cli/made_up.h"
 
+#include "support/integers.h"
 #include "support/suggest.h"
 
 #include <string.h>
@@ -13,8 +14,9 @@ int64_t made_up_size(const TensorInfo *input, int axis)
     if (axis_is_bounded(input->axes[axis]))
         return range.max;
     int64_t usual = axis ? 128 : 1;
-    /* A range with a step starts at a multiple of it, and so do the multiples of its start. */
-    return range.min > 1 ? dim_round_up(dim(usual), range.min).constant : usual;
+    /* A library tells no step, but a range with one starts at a multiple of it. */
+    int64_t multiple = range.min > 1 ? range.min : larger(input->steps[axis], 1);
+    return round_up(usual, multiple);
 }
 
 static void choose(Sizes *sizes, const char *label, int64_t size)

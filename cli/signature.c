@@ -15,6 +15,8 @@ static TensorInfo tensor_info(const char *name, Type type, Shape shape, Arena *a
         const char *label = symbol ? arena_string(arena, symbol->name) : dim_string(arena, size);
         Range range = dim_range(size);
         info.axes[i] = (ProgramAxis){label, {range.min < 0 ? 0 : range.min, range.max}};
+        if (!symbol && dim_stepped_symbol(size))
+            info.steps[i] = size.sum->terms->coefficient;
     }
     return info;
 }

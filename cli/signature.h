@@ -9,7 +9,10 @@ typedef struct TensorInfo {
     Type type;
     int rank;
     ProgramAxis axes[MAX_RANK];
-    PixelFormat image; /* A library tells neither of these. */
+
+    /* A library tells none of these. */
+    int64_t steps[MAX_RANK]; /* As in --dim h=32../32; 0 where there is none */
+    PixelFormat image;
     Quantization quantization;
 } TensorInfo;
 

@@ -30,3 +30,11 @@ def test_a_trace_replaces_only_a_regular_file(folder):
     os.mkfifo("pipe")
     assert "not a regular file" in error("bench", "pair.onnx", "--trace", "pipe", status=2)
     assert (folder / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("sizes", ["0../48", "48../48"])
+def test_sizes_that_are_made_up_keep_their_step(sizes):
+    stepped = ["pair.onnx", "--dim", f"batch={sizes}"]
+    assert shapes(report("bench", *stepped, "--runs", "1")["inputs"])["x"] == [48, 3]
+    flags = report("inspect", *stepped)["flags"]
+    assert shapes(report("inspect", *stepped, *flags)["inputs"])["x"] == [48, 3]
