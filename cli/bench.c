@@ -3,6 +3,7 @@
 #include "cli/engine.h"
 #include "cli/inputs.h"
 #include "cli/profile.h"
+#include "cli/report.h"
 #include "support/escape.h"
 
 #include <inttypes.h>
@@ -10,14 +11,6 @@
 static double milliseconds(int64_t nanoseconds)
 {
     return (double)nanoseconds / 1e6;
-}
-
-const char *duration_string(Arena *arena, int64_t nanoseconds)
-{
-    double time = (double)nanoseconds;
-    if (time < 1e6)
-        return arena_format(arena, "%.1f us", time / 1e3);
-    return arena_format(arena, time < 1e8 ? "%.2f ms" : "%.0f ms", time / 1e6);
 }
 
 static void print_text(Text *report, const Profile *profile, const char *on, TensorInfos inputs,

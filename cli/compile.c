@@ -1,5 +1,6 @@
 /* onnxcc MODEL.onnx -o OUT */
 #include "cli/commands.h"
+#include "cli/report.h"
 #include "cli/shaders.h"
 #include "cli/source.h"
 #include "cli/web.h"
@@ -48,16 +49,6 @@ static const char *cpus_string(const Model *model)
     for (int i = 0; i < model->variants.count; i++)
         text_printf(&text, "%s%s", i ? " or " : "", model->variants.items[i].machine.cpu);
     return text_string(&text);
-}
-
-const char *quantity_string(Arena *arena, double quantity, const char *unit)
-{
-    static const char *const prefixes[] = {"", "k", "M", "G", "T"};
-    int scale = 0;
-    for (; quantity >= 999.5 && scale < COUNT_OF(prefixes) - 1; scale++)
-        quantity /= 1000;
-    return arena_format(arena, "%.*f %s%s", scale && quantity < 99.95, quantity, prefixes[scale],
-                        unit);
 }
 
 static void summarize(Text *report, const Model *model, const char *side_files)

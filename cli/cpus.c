@@ -1,6 +1,7 @@
 #include "cli/cpus.h"
 
 #include "cli/device.h"
+#include "cli/dump.h"
 #include "cli/source.h"
 
 #include <string.h>
@@ -16,6 +17,15 @@ bool cpus_check_options(const Options *options, Diagnostic *diagnostic)
            fail(diagnostic, STATUS_USAGE, "--cpu %s: %s takes one CPU", options->cpu, single);
 }
 
+const char *cpus_native_option(const Options *options)
+{
+    return options->triple            ? "--target"
+           : options->cpu             ? "--cpu"
+           : dump_is(options, "llvm") ? "--dump llvm"
+           : dump_is(options, "asm")  ? "--dump asm"
+                                      : NULL;
+}
+
 static bool add_cpu(Model *model, const char *name)
 {
     const Options *options = model->options;
@@ -28,6 +38,7 @@ static bool add_cpu(Model *model, const char *name)
                     "--cpu %s: only Linux on x86-64 or AArch64 can choose among CPUs",
                     options->cpu);
     LIST_PUSH(model->arena, variants, added);
+    /* It moves forward past each CPU that is less capable. */
     for (int i = variants->count - 1; i > 0; i--) {
         Variant before = variants->items[i - 1];
         int order = machine_compare(&added.machine, &before.machine);

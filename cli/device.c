@@ -10,7 +10,7 @@ static const Device devices[] = {
     {"webgpu", &webgpu_target, ".wasm"},
 };
 
-static const Device *find_device(const char *name)
+const Device *device_named(const char *name)
 {
     for (int i = 0; name && i < COUNT_OF(devices); i++)
         if (strcmp(devices[i].name, name) == 0)
@@ -20,7 +20,7 @@ static const Device *find_device(const char *name)
 
 bool parse_device(void *device, const char *value, Diagnostic *diagnostic)
 {
-    const Device *found = *(const Device **)device = find_device(value);
+    const Device *found = *(const Device **)device = device_named(value);
     Suggestion suggestion = {.arena = diagnostic->arena, .typed = value};
     for (int i = 0; i < COUNT_OF(devices); i++)
         suggestion_offer(&suggestion, devices[i].name);
@@ -30,7 +30,7 @@ bool parse_device(void *device, const char *value, Diagnostic *diagnostic)
 
 const Device *device_wanted(const Options *options)
 {
-    return options->device ? options->device : find_device(options->engine);
+    return options->device ? options->device : device_named(options->engine);
 }
 
 static bool has_extension(const Device *device, const char *output)

@@ -12,6 +12,8 @@ typedef struct Device {
 
 bool parse_device(void *device, const char *value, Diagnostic *diagnostic); /* const Device * */
 
+/* NULL if that name, which may be NULL itself, is no GPU's. */
+const Device *device_named(const char *name);
 /* The one that --device or --on names, or NULL if the model is for a CPU. */
 const Device *device_wanted(const Options *options);
 /* Refuses a device with an output or an engine that it does not fit. */

@@ -2,6 +2,7 @@
 
 #include "cli/device.h"
 #include "cli/driver.h"
+#include "cli/dump.h"
 #include "cli/library.h"
 #include "cli/web.h"
 #include "support/escape.h"
@@ -61,7 +62,7 @@ static bool run_reference(Model *model, Job job, Outcome *outcome)
     if (stage && strcmp(stage, "import") != 0)
         return fail(model->diagnostic, STATUS_USAGE,
                     "--dump %s: the only stage of --on ref is 'import'", stage);
-    model_dump_graph(model, "import");
+    dump_graph(model, "import");
     if (model->options->halves_weights)
         fputs("onnxcc: note: --on ref keeps the model's own weights, so it gives the answer that "
               "--weights f16 approximates\n",

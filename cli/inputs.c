@@ -178,7 +178,7 @@ static bool take_given(Tensor *tensor, const Given *given, const TensorInfo *inp
     return !failed(diagnostic);
 }
 
-/* A library checks for itself, but generated C cannot. */
+/* A library checks for itself. */
 static void check_type(const Model *model, const Tensor *tensor, const TensorInfo *input)
 {
     if (!model->library && tensor->type != input->type)

@@ -5,6 +5,7 @@
 #include "cli/inputs.h"
 #include "cli/kept.h"
 #include "cli/made_up.h"
+#include "cli/report.h"
 #include "support/escape.h"
 
 #include <inttypes.h>
@@ -104,20 +105,9 @@ static void print_operators(Text *report, Tallies tallies)
     text_put(report, "\n");
 }
 
-/* -1 if sizes vary, since the program then counts its work at sizes that mean nothing to a user. */
-static int64_t known_work(const Model *model, int64_t multiply_adds)
-{
-    return signature_is_fixed(model->signature) ? multiply_adds : -1;
-}
-
 static const char *cost_string(Arena *arena, int64_t cost, const char *unit)
 {
     return cost < 0 ? "depends on the sizes" : quantity_string(arena, (double)cost, unit);
-}
-
-static const char *cost_json(Arena *arena, int64_t cost)
-{
-    return cost < 0 ? "null" : arena_format(arena, "%" PRId64, cost);
 }
 
 static void print_bytes(Text *report, const char *label, int64_t bytes, const char *note)
@@ -161,14 +151,7 @@ static void print_arenas(Text *report, const Program *program)
                     cost_string(report->arena, program->arenas.items[i].max_bytes, "B"));
 }
 
-void print_nodes(Text *report, const LaunchRecord *launch)
-{
-    for (int node = 0; node < launch->nodes.count; node++)
-        text_printf(report, "%s %s", node ? "," : "",
-                    escape_terminal(report->arena, launch->nodes.items[node]));
-    text_put(report, "\n");
-}
-
+/* Segments alternate, and every second one launches kernels. */
 static int submission_count(const Program *program)
 {
     return program->segments.count / 2;
@@ -218,22 +201,6 @@ static void print_text(Text *report, const Model *model)
     print_arenas(report, model->program);
     print_float_nodes(report, model->float_nodes);
     print_launches(report, model);
-}
-
-static void print_json_strings(Text *report, const char *const *strings, int count)
-{
-    text_put(report, "[");
-    for (int i = 0; i < count; i++)
-        text_printf(report, "%s%s", i ? ", " : "", escape_json(report->arena, strings[i]));
-    text_put(report, "]");
-}
-
-void print_launch_json(Text *report, const Model *model, const LaunchRecord *launch)
-{
-    text_printf(report, "\"kernel\": \"%s\", \"schedule\": %s, \"multiply_adds\": %s, \"nodes\": ",
-                launch->kernel->name, escape_json(model->arena, launch->schedule),
-                cost_json(model->arena, known_work(model, launch->multiply_adds)));
-    print_json_strings(report, launch->nodes.items, launch->nodes.count);
 }
 
 static void print_json_device(Text *report, const Program *program)

@@ -1,6 +1,6 @@
 #include "cli/kept.h"
 
-#include "cli/commands.h"
+#include "cli/report.h"
 #include "support/escape.h"
 
 #include <inttypes.h>

@@ -53,7 +53,7 @@ static bool ask_runner(WireReader *reply, const Model *model, const char *runner
     const char *path = arena_format(arena, "%s/reply", folder);
     const char *arguments[] = {runner, library, path, request, NULL};
     ProcessResult result;
-    if (!arguments[0] || !process_run(&result, arguments, arena, diagnostic))
+    if (!process_run(&result, arguments, arena, diagnostic))
         return false;
     *has_crashed = result.signal != 0;
     /* Not STATUS_REFUSED, which would blame the model or its inputs. */
@@ -130,7 +130,7 @@ bool library_describe(Model *model)
         return false;
     WireReader reply = {0};
     const char *runner = find_runner(model->arena, model->diagnostic);
-    if (!ask_runner(&reply, model, runner, model->library, NULL, &(bool){false}))
+    if (!runner || !ask_runner(&reply, model, runner, model->library, NULL, &(bool){false}))
         return false;
     model->machine.triple = wire_take_string(&reply);
     model->machine.cpu = wire_take_string(&reply);

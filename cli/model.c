@@ -3,6 +3,7 @@
 #include "cli/budget.h"
 #include "cli/cpus.h"
 #include "cli/device.h"
+#include "cli/dump.h"
 #include "cli/inputs.h"
 #include "cli/kept.h"
 #include "cli/library.h"
@@ -13,70 +14,13 @@
 #include "cli/web.h"
 #include "codegen/header.h"
 #include "codegen/schedule/lower.h"
-#include "codegen/wasm/wasm.h"
-#include "ir/graph_text.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
-#include "support/escape.h"
 #include "support/file.h"
-#include "support/suggest.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-/* A pass may run more than once; its name stands for the last time. */
-static bool is_last_of_its_name(const Pass *pass)
-{
-    for (const Pass *later = pass + 1; later->name; later++)
-        if (strcmp(later->name, pass->name) == 0)
-            return false;
-    return true;
-}
-
-Strings model_stages(Arena *arena)
-{
-    Strings stages = {0};
-    LIST_PUSH(arena, &stages, "import");
-    for (const Pass *pass = passes; pass->name; pass++)
-        if (is_last_of_its_name(pass))
-            LIST_PUSH(arena, &stages, pass->name);
-    LIST_PUSH(arena, &stages, "kernels");
-    LIST_PUSH(arena, &stages, "llvm");
-    LIST_PUSH(arena, &stages, "asm");
-    LIST_PUSH(arena, &stages, "wat");
-    LIST_PUSH(arena, &stages, "glsl");
-    LIST_PUSH(arena, &stages, "wgsl");
-    return stages;
-}
-
-static bool dumps(const Model *model, const char *stage)
-{
-    return model->options->dump && strcmp(model->options->dump, stage) == 0;
-}
-
-static bool ends_at(const Model *model, const char *stage)
-{
-    const Options *options = model->options;
-    return dumps(model, stage) && options->command == COMMAND_COMPILE && !options->output;
-}
-
-static bool check_stage(const Model *model)
-{
-    const char *stage = model->options->dump;
-    if (source_is_wanted(model->options) && (dumps(model, "llvm") || dumps(model, "asm")))
-        return fail(model->diagnostic, STATUS_USAGE, "--dump %s: generated C has no such stage",
-                    stage);
-    Strings stages = model_stages(model->arena);
-    Suggestion suggestion = {.arena = model->arena, .typed = stage};
-    for (int i = 0; i < stages.count; i++) {
-        if (dumps(model, stages.items[i]))
-            return true;
-        suggestion_offer(&suggestion, stages.items[i]);
-    }
-    return fail(model->diagnostic, STATUS_USAGE, "--dump: unknown stage '%s'%s", stage,
-                suggestion_hint(&suggestion));
-}
 
 static bool describe_machine(Model *model)
 {
@@ -128,7 +72,8 @@ bool model_check_options(Model *model)
     }
     if (!device_check_options(options, model->diagnostic) ||
         !cpus_check_options(options, model->diagnostic) || !source_check_options(model) ||
-        (options->dump && !check_stage(model)) || !shaders_prepare(model) || !web_prepare(model))
+        !dump_check_options(options, model->diagnostic) || !shaders_prepare(model) ||
+        !web_prepare(model))
         return false;
     return !(options->triple || options->cpu) || model_choose_machine(model);
 }
@@ -157,6 +102,7 @@ static const char **copy_strings(Arena *arena, const char *const *strings, int c
     return copies;
 }
 
+/* Copies what must outlast the graph's arena. */
 static void move_facts(Imported *imported, Arena *arena)
 {
     imported->producer = arena_string(arena, imported->producer ? imported->producer : "");
@@ -196,8 +142,10 @@ bool model_open(Model *model, NamedTensors samples)
 
     model_show_progress(model, "reading");
     bool imported = import(model, samples);
-    if (imported && model->options->import.has_quantized_io)
-        imported = (model->imported.graph = quantize_ports(model->imported.graph)) != NULL;
+    if (imported && model->options->import.has_quantized_io) {
+        model->imported.graph = quantize_ports(model->imported.graph);
+        imported = model->imported.graph != NULL;
+    }
     model_show_progress(model, NULL);
     if (!imported)
         return false;
@@ -207,37 +155,22 @@ bool model_open(Model *model, NamedTensors samples)
     return true;
 }
 
-static void print_dump(const Text *text)
-{
-    fputs(escape_terminal_lines(text->arena, text_string(text)), stdout);
-    fflush(stdout);
-}
-
-void model_dump_graph(const Model *model, const char *stage)
-{
-    if (!dumps(model, stage))
-        return;
-    Text text = {.arena = model->graph_arena};
-    graph_print(&text, model->imported.graph);
-    print_dump(&text);
-}
-
 /* Returns whether there is more to do. */
 static bool run_passes(Model *model)
 {
-    model_dump_graph(model, "import");
-    if (ends_at(model, "import"))
+    dump_graph(model, "import");
+    if (dump_ends_at(model->options, "import"))
         return false;
     for (const Pass *pass = passes; pass->name; pass++) {
         Graph *g = pass->run(model->imported.graph);
         if (!g)
             return false;
         model->imported.graph = g;
-        bool is_stage = is_last_of_its_name(pass);
+        bool is_stage = pass_is_stage(pass);
         if (is_stage)
-            model_dump_graph(model, pass->name);
+            dump_graph(model, pass->name);
         graph_verify(g);
-        if (is_stage && ends_at(model, pass->name))
+        if (is_stage && dump_ends_at(model->options, pass->name))
             return false;
     }
     return true;
@@ -271,21 +204,6 @@ static void lower_variants(Model *model)
     }
 }
 
-static void dump_program(const Model *model)
-{
-    Text text = {.arena = model->arena};
-    if (dumps(model, "kernels"))
-        program_print(&text, model->program);
-    else if (dumps(model, "wat"))
-        wasm_dump(&text, model->program, model->arena);
-    else if (dumps(model, "llvm") || dumps(model, "asm"))
-        native_dump(&text, dumps(model, "llvm") ? NATIVE_LLVM_IR : NATIVE_ASSEMBLY, model->variants,
-                    model_prefix(model), model->arena, model->diagnostic);
-    else
-        shaders_dump(&text, model, model->program);
-    print_dump(&text);
-}
-
 static void measure_program(Model *model)
 {
     const Program *program = model->program;
@@ -301,36 +219,44 @@ static void measure_program(Model *model)
         model->multiply_adds += program->launches.items[i].multiply_adds;
 }
 
+/* From the graph as imported. It leaves no program after a failure, or if --dump ends early. */
+static void optimize_and_lower(Model *model)
+{
+    const Options *options = model->options;
+    if (!state_prepare(model) || !source_prepare(model) || !run_passes(model) ||
+        !model_choose_machine(model))
+        return;
+    model->float_nodes = find_float_nodes(model->imported.graph, model->arena);
+    model_show_progress(model, "scheduling");
+    model->program = lower(model);
+    if (model->program && model->device && options->output && web_is_wanted(options))
+        model->cpu_program = lower_for_cpu(model);
+}
+
 bool model_lower(Model *model)
 {
     if (model->program)
         return true;
     model_show_progress(model, "optimizing");
-    if (model->optimized) {
+    if (model->optimized)
         model->program =
             lower_graph(model->optimized, &model->machine.target, model->probes, model->arena);
-    } else if (state_prepare(model) && source_prepare(model) && run_passes(model) &&
-               model_choose_machine(model)) {
-        model->float_nodes = find_float_nodes(model->imported.graph, model->arena);
-        model_show_progress(model, "scheduling");
-        model->program = lower(model);
-        const Options *options = model->options;
-        if (model->program && model->device && options->output && web_is_wanted(options))
-            model->cpu_program = lower_for_cpu(model);
-    }
+    else
+        optimize_and_lower(model);
     if (model->program)
         lower_variants(model);
     model_show_progress(model, NULL);
     /* LLVM is about to hold several copies of the weights, so the model's own must go first. */
     free_graph(model);
-    if (model->program && !failed(model->diagnostic)) {
-        measure_program(model);
-        if (!model->optimized)
-            kept_warn(model->program, model->arena);
-        dump_program(model);
-        if (!source_is_wanted(model->options) || source_finish(model))
-            budget_check(model);
-    }
+    if (!model->program || failed(model->diagnostic))
+        return !failed(model->diagnostic);
+
+    measure_program(model);
+    if (!model->optimized)
+        kept_warn(model->program, model->arena);
+    dump_program(model);
+    if (!source_is_wanted(model->options) || source_finish(model))
+        budget_check(model);
     return !failed(model->diagnostic);
 }
 

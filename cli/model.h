@@ -38,9 +38,6 @@ typedef struct Model {
     int64_t weight_bytes, workspace_bytes, multiply_adds;
 } Model;
 
-/* What --dump takes, in order. */
-Strings model_stages(Arena *arena);
-
 /* Checks the options that need no model, so that a typo does not cost a compilation. */
 bool model_check_options(Model *model);
 /* Imports an ONNX file, specialized on the samples, or describes a library. It may be repeated. */
@@ -49,8 +46,6 @@ bool model_open(Model *model, NamedTensors samples);
 bool model_choose_machine(Model *model);
 /* Names the work under way on a terminal, or with NULL clears the line. */
 void model_show_progress(const Model *model, const char *work);
-/* Prints the graph if --dump names this stage. */
-void model_dump_graph(const Model *model, const char *stage);
 /*
  * Runs the passes and the schedules, and frees the graph. If --dump is all that was asked for, it
  * stops after that stage, so there may be no program. A model that has one stays as it is.

@@ -2,9 +2,9 @@
 
 #include "cli/budget.h"
 #include "cli/device.h"
+#include "cli/dump.h"
 #include "cli/engine.h"
 #include "cli/image_option.h"
-#include "cli/model.h"
 #include "cli/state.h"
 #include "cli/values.h"
 #include "support/escape.h"
@@ -277,7 +277,7 @@ static void print_choices(Text *text, Command command)
     text_put(text, "\n");
     if (command != COMMAND_VERIFY) {
         text_put(text, "STAGE is one of:");
-        Strings stages = model_stages(text->arena);
+        Strings stages = dump_stages(text->arena);
         for (int i = 0; i < stages.count; i++)
             text_printf(text, " %s", stages.items[i]);
         text_put(text, "\n");

@@ -1,6 +1,6 @@
 #include "cli/profile.h"
 
-#include "cli/commands.h"
+#include "cli/report.h"
 #include "support/escape.h"
 #include "support/file.h"
 

@@ -1,6 +1,8 @@
 #include "cli/shaders.h"
 
+#include "cli/cpus.h"
 #include "cli/device.h"
+#include "cli/dump.h"
 #include "codegen/shader/shader.h"
 #include "codegen/spirv/plan.h"
 #include "support/escape.h"
@@ -22,8 +24,8 @@ static const Language languages[] = {
 
 static const Language *dumped_language(const Options *options)
 {
-    for (int i = 0; options->dump && i < COUNT_OF(languages); i++)
-        if (strcmp(options->dump, languages[i].stage) == 0)
+    for (int i = 0; i < COUNT_OF(languages); i++)
+        if (dump_is(options, languages[i].stage))
             return &languages[i];
     return NULL;
 }
@@ -54,18 +56,13 @@ bool shaders_prepare(Model *model)
     /* The entry runs at compile time, so the host is no real machine. */
     model->machine = (Machine){
         .triple = "spirv", .cpu = "Vulkan", .target = {.index_type = TYPE_I64, .lanes = 1}};
-    const char *dump = options->dump ? options->dump : "";
-    const char *stray = options->triple             ? "--target"
-                        : options->cpu              ? "--cpu"
-                        : options->max_ram          ? "--max-ram"
-                        : strcmp(dump, "llvm") == 0 ? "--dump llvm"
-                        : strcmp(dump, "asm") == 0  ? "--dump asm"
-                                                    : NULL;
+    const char *stray = options->max_ram ? "--max-ram" : cpus_native_option(options);
     return !stray || fail(model->diagnostic, STATUS_USAGE, "%s is not for SPIR-V", stray);
 }
 
-void shaders_dump(Text *text, const Model *model, const Program *program)
+void shaders_dump(Text *text, const Model *model)
 {
+    const Program *program = model->program;
     const Language *dumped = dumped_language(model->options);
     for (int i = 0; dumped && i < program->kernels.count; i++) {
         const Function *kernel = program->kernels.items[i];

@@ -8,8 +8,8 @@
 const Target *shaders_implied_device(const Options *options);
 /* Checks the options, and for a .spv chooses the machine. */
 bool shaders_prepare(Model *model);
-/* If --dump names a language, prints each of the program's kernels in it. */
-void shaders_dump(Text *text, const Model *model, const Program *program);
+/* If --dump names a language, prints each of the model's kernels in it. */
+void shaders_dump(Text *text, const Model *model);
 
 /* For -o NAME.spv: opens and lowers the model, and refuses one whose dispatches may vary. */
 bool shaders_compile(Model *model);

@@ -4,5 +4,5 @@
 #include "cli/model.h"
 
 bool parse_state(void *options, const char *value, Diagnostic *diagnostic); /* Options */
-/* Finds the pairs while the graph is as imported. But for generated C, they leave its signature. */
+/* Finds the pairs in the graph as imported. They leave the signature, except in generated C. */
 bool state_prepare(Model *model);

@@ -1,6 +1,8 @@
 #include "cli/web.h"
 
+#include "cli/cpus.h"
 #include "cli/device.h"
+#include "cli/dump.h"
 #include "cli/library.h"
 #include "codegen/wasm/wasm.h"
 #include "runtime/embedded.h"
@@ -11,20 +13,16 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool is(const char *option, const char *value)
-{
-    return option && strcmp(option, value) == 0;
-}
-
 bool web_is_wanted(const Options *options)
 {
     const Device *device = device_wanted(options);
     if (options->output)
-        return is(path_extension(options->output), ".wasm");
+        return strcmp(path_extension(options->output), ".wasm") == 0;
     if (device)
         return device->target == &webgpu_target;
-    return options->command == COMMAND_COMPILE ? is(options->dump, "wat")
-                                               : is(options->engine, "wasm");
+    if (options->engine)
+        return strcmp(options->engine, "wasm") == 0;
+    return options->command == COMMAND_COMPILE && dump_is(options, "wat");
 }
 
 bool web_prepare(Model *model)
@@ -33,7 +31,7 @@ bool web_prepare(Model *model)
     if (!web_is_wanted(options)) {
         const char *stray = options->has_demo          ? "--demo"
                             : options->most_file_bytes ? "--split-weights"
-                            : is(options->dump, "wat") ? "--dump wat"
+                            : dump_is(options, "wat")  ? "--dump wat"
                                                        : NULL;
         return !stray || fail(model->diagnostic, STATUS_USAGE,
                               "%s is only for WebAssembly, as with -o NAME.wasm", stray);
@@ -41,11 +39,7 @@ bool web_prepare(Model *model)
     if (options->most_file_bytes && options->most_file_bytes < LEAST_FILE_BYTES)
         return fail(model->diagnostic, STATUS_USAGE,
                     "--split-weights: expected at least 1K; for mebibytes, write 25M");
-    const char *stray = options->triple             ? "--target"
-                        : options->cpu              ? "--cpu"
-                        : is(options->dump, "llvm") ? "--dump llvm"
-                        : is(options->dump, "asm")  ? "--dump asm"
-                                                    : NULL;
+    const char *stray = cpus_native_option(options);
     model->machine = (Machine){.triple = "wasm32", .cpu = "WebAssembly", .target = wasm_target()};
     return !stray || fail(model->diagnostic, STATUS_USAGE, "%s is not for WebAssembly", stray);
 }
@@ -85,8 +79,7 @@ bool web_write(Model *model, Staging *staging, const char **side_files)
     hint_at_pictures(model);
     if (model->device && options->is_exact)
         fputs("onnxcc: note: WebGPU cannot promise the bits of floats; for those of --exact, load "
-              "the "
-              "bundle with device: \"wasm\"\n",
+              "the bundle with device: \"wasm\"\n",
               stderr);
 
     Text names = {model->arena};

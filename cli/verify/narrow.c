@@ -118,7 +118,7 @@ static bool part_shows_fault(const Search *search, Subject *part, Difference *di
     return difference->count > 0;
 }
 
-/* One that cannot run, for whatever reason of its own, does not. */
+/* An excerpt that cannot run, for some reason of its own, counts as showing no fault. */
 static bool shows_fault(Search *search, const Excerpt *excerpt)
 {
     Arena *arena = arena_create();
@@ -142,7 +142,10 @@ static int bisect(Search *search)
     while (differing - agreeing > 1) {
         int middle = (agreeing + differing) / 2;
         Excerpt excerpt = excerpt_before(search->listing, middle, search->arena);
-        *(shows_fault(search, &excerpt) ? &differing : &agreeing) = middle;
+        if (shows_fault(search, &excerpt))
+            differing = middle;
+        else
+            agreeing = middle;
     }
     return differing - 1;
 }
@@ -172,27 +175,33 @@ static Numbers number_suspects(Search *search)
     return numbers;
 }
 
-/*
- * Ever more nodes, that end with each suspect in turn. Those after a wrong pass's suspect may be
- * what makes the pass act, so the last resort is the whole model.
- */
-static bool find_excerpt(Search *search, Numbers suspects, Excerpt *excerpt, int *culprit)
+/* One run of the evaluator keeps the inputs of the small excerpts, which saves a run for each. */
+static void evaluate_near(const Search *search, int node)
 {
-    static const int sizes[] = {1, 2, 3, 4, 6, 8, 16, 32, INT_MAX};
-    enum { EVALUATED_TOGETHER = 32, MOST_FOR_EACH = 8 };
-    int last = suspects.items[suspects.count - 1];
+    enum { LARGEST = 32 };
     Ports near = {0};
-    for (int size = 1; size <= EVALUATED_TOGETHER; size++) {
-        Ports inputs = excerpt_ending_with(search->listing, last, size, search->arena).inputs;
+    for (int size = 1; size <= LARGEST; size++) {
+        Ports inputs = excerpt_ending_with(search->listing, node, size, search->arena).inputs;
         for (int i = 0; i < inputs.count; i++)
             LIST_PUSH(search->arena, &near, inputs.items[i]);
     }
     tensors_of(search, near);
+}
 
+/*
+ * Tries ever larger excerpts. The small ones end with each suspect in turn, and the large ones with
+ * the last. The nodes after a wrong pass's suspect may be what makes the pass act, so the last
+ * resort is the whole model.
+ */
+static bool find_excerpt(Search *search, Numbers suspects, Excerpt *excerpt, int *culprit)
+{
+    static const int sizes[] = {1, 2, 3, 4, 6, 8, 16, 32, INT_MAX};
+    enum { MOST_FOR_EACH = 8 };
+    int last = suspects.count - 1;
+    evaluate_near(search, suspects.items[last]);
     int *tried = ARENA_ARRAY(search->arena, int, suspects.count);
     for (int size = 0; size < COUNT_OF(sizes); size++) {
-        for (int i = sizes[size] > MOST_FOR_EACH ? suspects.count - 1 : 0; i < suspects.count;
-             i++) {
+        for (int i = sizes[size] > MOST_FOR_EACH ? last : 0; i <= last; i++) {
             *culprit = suspects.items[i];
             *excerpt = excerpt_ending_with(search->listing, *culprit, sizes[size], search->arena);
             if (excerpt->nodes.count > tried[i] && shows_fault(search, excerpt))

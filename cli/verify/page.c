@@ -63,7 +63,7 @@ static void print_axes(Text *text, const Result *result, double tolerance)
                     y_of(pow(10, power)) + 4, label);
     }
     print_rule(text, "limit", tolerance);
-    int step = 1;
+    int step = 1; /* 1, 2, 5, 10, 20, 50, ... */
     for (int turn = 0; result->points.count > step * MOST_TICKS; turn++)
         step = turn % 3 == 1 ? step * 5 / 2 : step * 2;
     for (int i = 0; i < result->points.count; i += step)

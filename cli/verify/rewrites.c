@@ -28,7 +28,7 @@ static const void *compare(void *context, Value v, const Tensor *tensor)
     return difference_is_of_shapes(&difference) ? NULL : wanted->elements;
 }
 
-/* The others would take much memory, and show in their users. */
+/* Views, constants and the like would take much memory, and a fault there shows in their users. */
 static bool is_worth_keeping(const Graph *g, Value v)
 {
     for (int i = 0; i < g->outputs.count; i++)

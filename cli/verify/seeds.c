@@ -1,44 +1,49 @@
 #include "cli/verify/seeds.h"
 
 #include "cli/made_up.h"
+#include "support/integers.h"
 
 /* The values of the inputs' symbols, and the model's checks on them. */
 typedef struct Sizes {
-    int64_t *values; /* By symbol id */
-    LIST(const Atom *) free;
+    int64_t *values;         /* By symbol id */
+    LIST(const Atom *) free; /* Those that no given tensor sets */
     LIST(Effect) checks;
 } Sizes;
 
+/* Sets the symbol of an axis so that the axis is as near to `extent` as its step and bounds allow.
+ */
+static void choose_symbol(Sizes *sizes, Dim axis, int64_t extent, bool is_free, Table *chosen)
+{
+    const Atom *symbol = dim_stepped_symbol(axis);
+    if (!symbol || map_get(chosen, symbol))
+        return;
+    int64_t steps = ceil_div(extent, axis.sum->terms->coefficient);
+    sizes->values[symbol->id] = larger(smaller(steps, symbol->range.max), symbol->range.min);
+    map_put(chosen, symbol, symbol);
+    if (is_free)
+        LIST_PUSH(chosen->arena, &sizes->free, symbol);
+}
+
+/* The given tensors set their symbols first. Of the rest, a batch is 1 and any other is `usual`. */
 static void choose_symbols(Sizes *sizes, const Graph *g, const Tensor *tensors, int64_t usual,
                            Arena *arena)
 {
     Table chosen = {.arena = arena};
-    for (int is_free = 0; is_free < 2; is_free++) {
-        for (int i = 0; i < g->inputs.count; i++) {
-            Shape shape = g->inputs.items[i].value->shape;
-            for (int axis = 0; axis < shape.rank && (tensors[i].elements == NULL) == is_free;
-                 axis++) {
-                const Atom *symbol = dim_stepped_symbol(shape.dims[axis]);
-                if (!symbol || map_get(&chosen, symbol) ||
-                    (!is_free && axis >= tensors[i].shape.rank))
-                    continue;
-                int64_t extent = !is_free                  ? tensors[i].shape.dims[axis].constant
-                                 : !axis && shape.rank > 1 ? 1
-                                                           : usual;
-                Dim steps =
-                    dim_ceil_div(dim(extent), dim(shape.dims[axis].sum->terms->coefficient));
-                sizes->values[symbol->id] =
-                    dim_max(dim_min(steps, dim(symbol->range.max)), dim(symbol->range.min))
-                        .constant;
-                map_put(&chosen, symbol, symbol);
-                if (is_free)
-                    LIST_PUSH(arena, &sizes->free, symbol);
-            }
+    for (int i = 0; i < g->inputs.count; i++) {
+        Shape shape = g->inputs.items[i].value->shape, given = tensors[i].shape;
+        for (int axis = 0; tensors[i].elements && axis < shape.rank && axis < given.rank; axis++)
+            choose_symbol(sizes, shape.dims[axis], given.dims[axis].constant, false, &chosen);
+    }
+    for (int i = 0; i < g->inputs.count; i++) {
+        Shape shape = g->inputs.items[i].value->shape;
+        for (int axis = 0; !tensors[i].elements && axis < shape.rank; axis++) {
+            bool is_batch = axis == 0 && shape.rank > 1;
+            choose_symbol(sizes, shape.dims[axis], is_batch ? 1 : usual, true, &chosen);
         }
     }
 }
 
-/* Those that mention no size that follows from data. */
+/* The model's checks that mention no size that follows from data. */
 static void list_checks(Sizes *sizes, const Graph *g, Arena *arena)
 {
     LIST(const Atom *) defined = {0};
@@ -75,6 +80,7 @@ static bool pass_one_more(Sizes *sizes, int passed)
 {
     enum { FARTHEST = 4096 };
     const Effect *check = &sizes->checks.items[passed];
+    /* By +1, -1, +2, -2 and so on */
     for (int turn = 2; turn < 2 * FARTHEST; turn++) {
         for (int i = sizes->free.count - 1; i >= 0; i--) {
             const Atom *symbol = sizes->free.items[i];
@@ -92,8 +98,9 @@ static bool pass_one_more(Sizes *sizes, int passed)
 
 static Sizes choose_sizes(const Graph *g, const Tensor *tensors, int attempt, Arena *arena)
 {
+    static const int64_t usual_sizes[SEED_ATTEMPTS] = {64, 64, 8, 1};
     Sizes sizes = {ARENA_ARRAY(arena, int64_t, symbols_count(g->symbols) + 1)};
-    choose_symbols(&sizes, g, tensors, attempt < 2 ? 64 : attempt == 2 ? 8 : 1, arena);
+    choose_symbols(&sizes, g, tensors, usual_sizes[attempt], arena);
     list_checks(&sizes, g, arena);
     for (int passed; (passed = count_passed(&sizes)) < sizes.checks.count;)
         if (!pass_one_more(&sizes, passed))

@@ -41,7 +41,7 @@ int subject_last_stage(Subject *subject, const Engine *engine)
     for (const Pass *pass = passes; pass->name; pass++)
         if (++last == subject->stages.count && !add_stage(subject, *pass))
             return -1;
-    if (!device_wanted(&(Options){.engine = engine->name}))
+    if (!device_named(engine->name))
         return last;
     if (++last == subject->stages.count && !add_stage(subject, (Pass){"gpu", prepare_for_gpu}))
         return -1;

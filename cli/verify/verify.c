@@ -200,7 +200,7 @@ static bool has_other_side(const Model *model)
 /* WebGPU cannot promise bits. Returns the result that the others must match, so far. */
 static const Result *compare_bits(const Subject *subject, Result *result, const Result *first)
 {
-    const Device *device = device_wanted(&(Options){.engine = result->name});
+    const Device *device = device_named(result->name);
     if (!subject->model->options->is_exact || !result->engine || !result->outputs ||
         verdict_is_fault(result->verdict) || (device && device->target->reorders_floats))
         return first;
