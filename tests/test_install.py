@@ -185,6 +185,23 @@ def test_cmake_for_another_machine(prefix, tmp_path):
     assert "This is a 7" in call(tmp_path / "build/read_digit", SAMPLE)
 
 
+def test_cmake_in_a_project_without_c(prefix, tmp_path):
+    def configure(arguments):
+        lists = (EXAMPLE / "CMakeLists.txt").read_text()
+        lists = lists.replace("digits C)", "digits CXX)").replace("main.c", "main.cpp")
+        lists = lists.replace("model.onnx", f'"{MODEL}" {arguments}')
+        (tmp_path / "CMakeLists.txt").write_text(lists)
+        return subprocess.run(["cmake", "-B", "build"], capture_output=True, text=True, **settings)
+
+    settings = {"cwd": tmp_path, "env": environment_with(prefix)}
+    (tmp_path / "main.cpp").write_text("""#include "digits.h"
+        int main() { return digits_describe()->input_count != 1; }""")
+    assert "add C to the languages" in " ".join(configure("SOURCE").stderr.split())
+    assert configure("").returncode == 0
+    call("cmake", "--build", "build", **settings)
+    call(tmp_path / "build/read_digit")
+
+
 @pytest.mark.full
 def test_ray_scores_a_table_on_a_local_cluster(tmp_path_factory):
     import pyarrow as pa
