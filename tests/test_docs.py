@@ -87,6 +87,34 @@ def test_the_commands_run(page, tmp_path):
         assert result.returncode == 0, f"{line[-1]}\n{result.stdout}{result.stderr}"
 
 
+@pytest.mark.no_sanitizer
+def test_the_c_of_the_native_page_builds_and_runs(tmp_path):
+    page = ROOT / "docs/native.md"
+    fixed = "(float[1,4] image) => (float[1,4] scores) { scores = Relu(image) }"
+    text = """(int64[1,seq] ids, int64[1,seq] mask) => (int64[1,seq] logits) {
+        logits = Mul(ids, mask) }"""
+    tensors = "static int64_t ids[37], mask[37];\n"
+    memory = "static _Alignas(64) char workspace[MODEL_WORKSPACE_BYTES + 1]; int64_t logits[37];\n"
+    use = "int status = 1;\n#define use(data, dims, rank) (status = (dims)[(rank) - 1] != 37)\n"
+    cases = [
+        (fixed, [], "", "status"),
+        (text, ["--dim", "seq=1..512"], tensors + memory, "status || length != 37"),
+        (text, [], tensors + use, "status"),
+    ]
+    links = re.findall(r"(?m)^cc .*", page.read_text())
+    for code, (model, options, given, failed) in zip(blocks(page, "c"), cases, strict=True):
+        onnx.save(make_model(model), tmp_path / "model.onnx")
+        (tmp_path / "main.c").write_text(
+            '#include <stdio.h>\n#include "model.h"\n'
+            f"int main(void) {{\n{given}{code}return {failed};\n}}\n"
+        )
+        for library, link in zip(["model.so", "model.a"], links, strict=True):
+            run_onnxcc(tmp_path / "model.onnx", "-o", tmp_path / library, *options)
+            strict = link.replace("cc ", "cc -Wall -Wextra -Werror ", 1)
+            subprocess.run(strict, shell=True, cwd=tmp_path, check=True)
+            subprocess.run([tmp_path / "a.out"], check=True)
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
