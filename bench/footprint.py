@@ -16,7 +16,7 @@ from bench import engines
 from bench.__main__ import add_model_options, print_table, read_tensors
 from bench.zoo import zoo
 
-SAMPLES = 3
+SAMPLES = 7
 
 
 def mebibytes(field: str) -> float:

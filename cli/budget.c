@@ -150,7 +150,8 @@ bool budget_check(const Model *model)
             model, "--max-ram", most_ram, ram, ram_uses(model),
             "These are in use at once. Raise the limit, or give smaller inputs (--shape).");
     if (most_flash && flash > most_flash)
-        return refuse(model, "--max-flash", most_flash, flash, flash_uses(model),
-                      "Raise the limit, or shrink the model.");
+        return refuse(
+            model, "--max-flash", most_flash, flash, flash_uses(model),
+            "Raise the limit, halve the weights with --weights f16, or quantize the model.");
     return true;
 }

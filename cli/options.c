@@ -185,6 +185,8 @@ static const Option *find_option(const Options *options, const char *name, Diagn
         if (takes(options->command, option))
             suggestion_offer(&suggestion, option->name);
     }
+    if (options->command == COMMAND_COMPILE && strcmp(name, "--output") == 0)
+        fail(diagnostic, STATUS_USAGE, "unknown option '%s'; did you mean '-o'?", name);
     if (elsewhere.use)
         fail(diagnostic, STATUS_USAGE, "%s is only for %s", name,
              commands_taking(&elsewhere, options->arena));
@@ -232,8 +234,10 @@ static bool set_model(Options *options, const char *word, Diagnostic *diagnostic
         return true;
     }
     if (options->command != COMMAND_COMPILE || strpbrk(options->model, "./"))
-        return fail(diagnostic, STATUS_USAGE, "expected one model, but got '%s' and '%s'",
-                    options->model, word);
+        return fail(diagnostic, STATUS_USAGE, "expected one model, but got '%s' and '%s'; %s",
+                    options->model, word,
+                    options->command == COMMAND_COMPILE ? "the output follows -o"
+                                                        : "an input follows --input");
     Suggestion suggestion = {.arena = options->arena, .typed = options->model};
     for (int i = COMMAND_INSPECT; i < COUNT_OF(commands); i++)
         suggestion_offer(&suggestion, commands[i].name);

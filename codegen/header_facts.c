@@ -1,5 +1,6 @@
 /* What every interface of a model says alike: its types, its error codes and its bounds. */
 #include "codegen/header.h"
+#include "support/table.h"
 
 typedef struct CType {
     enum onnxcc_type code;
@@ -98,6 +99,25 @@ bool header_has_run(const Program *program)
            !find_unbounded(program->inputs.items, program->inputs.count, &axis);
 }
 
+/* The flags for the inputs' other unbounded axes, one for each label. */
+static const char *further_bounds(Arena *arena, const Program *program, const char *label)
+{
+    Text text = {.arena = arena};
+    Table seen = {.arena = arena};
+    names_put(&seen, label, label);
+    for (int i = 0; i < program->inputs.count; i++) {
+        const ProgramTensor *input = &program->inputs.items[i];
+        for (int axis = 0; axis < input->rank; axis++) {
+            label = input->axes[axis].label;
+            if (header_is_bounded(input->axes[axis].range) || names_get(&seen, label))
+                continue;
+            names_put(&seen, label, label);
+            text_printf(&text, ", and %s with --dim %s:%d=MIN..MAX", label, input->name, axis);
+        }
+    }
+    return text_string(&text);
+}
+
 const char *header_missing_bound(Arena *arena, const Program *program)
 {
     if (program->kept_slots)
@@ -115,6 +135,7 @@ const char *header_missing_bound(Arena *arena, const Program *program)
     if (!tensor)
         return "a size inside the model has no bound; give the inputs that decide it with --bind";
     return arena_format(
-        arena, "axis %d (%s) of \"%s\" has no bound; give it one with --dim %s:%d=MIN..MAX", axis,
-        tensor->axes[axis].label, tensor->name, tensor->name, axis);
+        arena, "axis %d (%s) of \"%s\" has no bound; give it one with --dim %s:%d=MIN..MAX%s", axis,
+        tensor->axes[axis].label, tensor->name, tensor->name, axis,
+        further_bounds(arena, program, tensor->axes[axis].label));
 }

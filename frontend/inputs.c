@@ -318,8 +318,10 @@ static bool attach_tensor(Inputs *inputs, const NamedTensor *named, bool is_boun
     *(is_bound ? &input->bound : &input->sample) = &named->tensor;
     if (input->image && !is_bound)
         return true;
-    return settle_rank(inputs, input, named->tensor.shape.rank, "the tensor for it has",
-                       STATUS_REFUSED);
+    Arena *arena = inputs->importer->diagnostic->arena;
+    const char *source =
+        arena_format(arena, "the tensor for it has %s,", shape_string(arena, named->tensor.shape));
+    return settle_rank(inputs, input, named->tensor.shape.rank, source, STATUS_REFUSED);
 }
 
 /* Ranks come first, and tensors last, so that a conflict is blamed on the right one. */

@@ -3,6 +3,13 @@
 
 #include <math.h>
 
+/* An integer that rises with |x|. GPUs may flush the subnormal that is the least power. */
+static Value magnitude(Graph *g, Value x)
+{
+    Type bits = x->type == TYPE_F64 ? TYPE_I64 : TYPE_I32;
+    return t_binary(g, OP_AND, t_bitcast(g, x, bits), t_scalar(g, bits, scalar_highest(bits)));
+}
+
 /* The rounding starts from the nearest power of two, which is what t_cast gives. */
 static Value to_power_of_two(Graph *g, const OnnxNode *node, Value x)
 {
@@ -10,15 +17,21 @@ static Value to_power_of_two(Graph *g, const OnnxNode *node, Value x)
     static const char *const modes[] = {"up", "down", "nearest", NULL};
     int mode = onnx_choice(node, "round_mode", modes);
     double largest = type_largest(TYPE_F8E8M0);
-    Value size = t_unary(g, OP_ABS, as_real(g, x)), inside = clamped(g, size, 1 / largest, largest);
-    Value power = t_cast(g, t_cast(g, inside, TYPE_F8E8M0), size->type);
+    x = as_real(g, x);
+    Value size = magnitude(g, x);
+    Value inside = t_binary(g, OP_MAX, size, magnitude(g, number_like(g, x, 1 / largest)));
+    inside = t_binary(g, OP_MIN, inside, magnitude(g, number_like(g, x, largest)));
+    Value nearest = t_cast(g, t_bitcast(g, inside, x->type), TYPE_F8E8M0);
+    Value power = magnitude(g, t_cast(g, nearest, x->type)), code = t_bitcast(g, nearest, TYPE_U8);
     if (mode == UP)
-        power = t_select(g, t_binary(g, OP_LESS, power, inside), scaled(g, power, 2), power);
+        code = t_add(g, code, t_cast(g, t_binary(g, OP_LESS, power, inside), TYPE_U8));
     if (mode == DOWN)
-        power = t_select(g, t_binary(g, OP_LESS, inside, power), scaled(g, power, 0.5), power);
-    if (!onnx_flag(node, "saturate", true))
-        power = t_select(g, t_binary(g, OP_EQUAL, inside, size), power, number_like(g, size, NAN));
-    return t_cast(g, power, TYPE_F8E8M0);
+        code = t_sub(g, code, t_cast(g, t_binary(g, OP_LESS, inside, power), TYPE_U8));
+    Value is_kept =
+        onnx_flag(node, "saturate", true)
+            ? t_binary(g, OP_LESS_EQUAL, size, magnitude(g, number_like(g, x, INFINITY)))
+            : t_binary(g, OP_EQUAL, inside, size);
+    return t_bitcast(g, t_select(g, is_kept, code, number_like(g, code, UINT8_MAX)), TYPE_F8E8M0);
 }
 
 /* The standard leaves a float that is out of range undefined, but its tests expect 0. */

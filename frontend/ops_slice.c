@@ -30,11 +30,16 @@ static Value slice_axis(Graph *g, Value x, int axis, Dim start, Dim end, int64_t
     Dim extent = x->shape.dims[axis], span;
     if (step > 0) {
         Dim first = slice_bound(start, extent, 0, extent);
-        end = slice_bound(end, extent, 0, extent);
+        /* Unless the span is empty, plain bounds need no clamps, which would double the formula. */
+        bool is_head = dim_is_constant(start) && start.constant >= 0 && start.constant < DIM_LIMIT;
+        bool trims =
+            is_head && dim_is_constant(end) && end.constant < 0 && end.constant > -DIM_LIMIT;
+        end = trims ? dim_add(extent, end) : slice_bound(end, extent, 0, extent);
         /* x[-k:] is as long as x[:k], and saying so spares a check where the two meet. */
         bool is_tail = dim_equal(end, extent) && dim_is_constant(start) && start.constant < 0 &&
                        start.constant > -DIM_LIMIT;
-        span = is_tail ? dim_min(extent, dim(-start.constant)) : dim_sub(end, first);
+        span =
+            is_tail ? dim_min(extent, dim(-start.constant)) : dim_sub(end, is_head ? start : first);
         start = first;
     } else {
         Dim last = dim_offset(extent, -1);

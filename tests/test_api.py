@@ -109,6 +109,11 @@ def json_keys(folder):
     plan = json.loads((folder / "m.json").read_text())
     yield f"plan is {plan['format']} {plan['version']}"
     yield from keys_of(plan, "plan")
+    nodes = "q = QuantizeLinear(x, s)  d = DequantizeLinear(q, s)  n = Neg(d)"
+    nodes += " r = QuantizeLinear(n, s)  y = DequantizeLinear(r, s)"
+    onnx.save(make_model(nodes, {"x": noise(4)}, {"s": 0.5}), folder / "q.onnx")
+    run_onnxcc("q.onnx", "-o", "q.spv", "--io=quantized", cwd=folder)
+    yield from keys_of(json.loads((folder / "q.json").read_text()), "plan")
     for tool, *options in [
         ["inspect"],
         ["bench", "--runs=1", "--profile"],

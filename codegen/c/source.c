@@ -47,9 +47,9 @@ static const char FLOAT_RULES[] =
     "#endif\n\n";
 
 /* The file may be included in one of the caller's. */
-static const char FLOAT_RULES_END[] = "\n#if defined(__GNUC__) && !defined(__clang__)\n"
-                                      "#pragma GCC pop_options\n"
-                                      "#endif\n";
+static const char END_OF_RULES[] = "\n#if defined(__GNUC__) && !defined(__clang__)\n"
+                                   "#pragma GCC pop_options\n"
+                                   "#endif\n";
 
 /* Fast math also links code that flushes subnormals, which no pragma can undo. */
 static const char EXACT_RULES[] =
@@ -124,8 +124,14 @@ static const char *const X86_FEATURES[] = {
 
 /* gcc would regroup the sums of a tile and load their terms early, and so run out of registers. */
 static const char DSP_RULES[] = "#if defined(__GNUC__) && !defined(__clang__)\n"
+                                "#pragma GCC push_options\n"
                                 "#pragma GCC optimize(\"no-schedule-insns\", \"no-tree-reassoc\")\n"
                                 "#endif\n";
+
+static bool uses_dsp(const Unit *unit)
+{
+    return unit->program->uses_dots && unit->source->dialect.family == FAMILY_PORTABLE;
+}
 
 static void print_template(Text *text, const Header *header, const char *template,
                            const char *argument)
@@ -236,7 +242,7 @@ static void print_prelude(const Unit *unit, Text *text)
                     dialect->family == FAMILY_X86 ? "immintrin" : "arm_neon");
     if (unit->uses_intrinsics && dialect->x86_level == 4)
         text_put(text, AVX512_RULES);
-    if (unit->program->uses_dots && dialect->family == FAMILY_PORTABLE)
+    if (uses_dsp(unit))
         text_put(text, DSP_RULES);
     text_put(text, "\n");
 
@@ -276,5 +282,7 @@ void source_print(Text *text, const Source *source)
     print_prelude(&unit, text);
     text_append(text, body.bytes, body.length);
     if (unit.uses_floats)
-        text_put(text, FLOAT_RULES_END);
+        text_put(text, END_OF_RULES);
+    if (uses_dsp(&unit))
+        text_put(text, END_OF_RULES);
 }

@@ -161,8 +161,8 @@ static bool choose_triple(Machine *machine, const char *typed, Arena *arena, Dia
         }
         suggestion_offer(&suggestion, TRIPLES[i]);
     }
-    return fail(diagnostic, STATUS_USAGE, "unknown target '%s'%s", typed ? typed : triple,
-                suggestion_hint(&suggestion));
+    return fail(diagnostic, STATUS_USAGE, "unknown target '%s'%s\nOther systems take C: -o NAME.c",
+                typed ? typed : triple, suggestion_hint(&suggestion));
 }
 
 static Cpu baseline_cpu(const Architecture *architecture)
@@ -246,8 +246,9 @@ static bool choose_cpu(Cpu *cpu, const Machine *machine, const char *name, Arena
         const Architecture *other = architecture_of(TRIPLES[i]);
         if (found ? !strcmp(found->architecture, other->name) : !strcmp(name, other->baseline_cpu))
             return fail(diagnostic, STATUS_USAGE,
-                        "the CPU '%s' is not one of %s; give a target such as --target %s", name,
-                        architecture->name, TRIPLES[i]);
+                        "the CPU '%s' is not one of %s; write C with -o NAME.c, or give a target "
+                        "such as --target %s",
+                        name, architecture->name, TRIPLES[i]);
     }
     Suggestion suggestion = {.arena = arena, .typed = name};
     suggestion_offer(&suggestion, cpu->name);

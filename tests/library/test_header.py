@@ -96,6 +96,11 @@ def test_the_header_says_why_run_is_absent(tmp_path):
     assert symbols(library, "--defined-only") == {"m_describe", "m_run"}
 
 
+def test_the_header_names_every_missing_bound(tmp_path):
+    compile_model(scale(2, "[batch, 3, seq, batch]"), tmp_path / "m.a")
+    assert re.findall(r"--dim (\S+)=MIN..MAX", (tmp_path / "m.h").read_text()) == ["x:0", "x:2"]
+
+
 def test_a_bad_index_is_an_error_code(tmp_path):
     source = """
         #include "m.h"

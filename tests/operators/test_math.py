@@ -54,7 +54,7 @@ def test_whole_powers_of_integers_are_exact(check, setting):
     y = np.array([0, 1, 2, 3, 5, 8], np.float32)
     nodes = "a = Pow(x, y)  square = Mul(x, x)  b = Pow(square, half)"
     # An f32 has too few digits for them, so a target without f64 must refuse, and not round.
-    refused = pytest.raises(RefusedError, match="Pow.* computes in f64")
+    refused = pytest.raises(RefusedError, match=r"Pow.* computes in f64")
     with refused if setting.target.lacks_f64 else contextlib.nullcontext():
         check(nodes, {"x": x, "y": y}, {"half": 0.5}, want=[x ** y.astype(int), abs(x)])
 

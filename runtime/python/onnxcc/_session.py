@@ -213,6 +213,8 @@ class Session:
 
     def _wrong_names(self, feeds: Mapping[str, ArrayLike]) -> InputError:
         names = [port.name for port in self._inputs]
+        if not isinstance(feeds, Mapping):
+            return InputError(f"the inputs must be a dict with the keys {names}")
         for name in feeds:
             if name not in names:
                 return unknown_name("input", name, names)
@@ -237,7 +239,7 @@ class Session:
             for port in self._inputs:
                 try:
                     array: Any = input_feed[port.name]
-                except KeyError:
+                except (KeyError, IndexError, TypeError):
                     raise self._wrong_names(input_feed) from None
                 if not (
                     type(array) is np.ndarray
@@ -259,6 +261,8 @@ class Session:
                 results[number] = output.copy()
         if not output_names:
             return results
+        if isinstance(output_names, str):
+            raise InputError(f"the outputs must be a list, such as [{output_names!r}], or None")
         try:
             return [results[self._output_numbers[name]] for name in output_names]
         except KeyError as error:
