@@ -173,6 +173,14 @@ def test_winograd_is_chosen_unless_exact(tmp_path):
         assert "winograd F(" not in run_onnxcc("inspect", tmp_path / "m.onnx", flag).stdout
 
 
+def test_a_dynamic_batch_gets_the_method_that_suits_one_image(tmp_path):
+    graph = "(float[n, 512, 7, 7] x) => (float[n, 512, 7, 7] y) { y = Conv<pads=[1,1,1,1]>(x, w) }"
+    onnx.save(make_model(graph, constants={"w": noise(512, 512, 3, 3)}), tmp_path / "m.onnx")
+    for options, side in [([], 2), (["--dim=n=1"], 2), (["--dim=n=16..32"], 4)]:
+        options += ["--target=x86_64-linux-gnu", "--cpu=x86-64-v3"]
+        assert f"winograd F({side}," in run_onnxcc("inspect", tmp_path / "m.onnx", *options).stdout
+
+
 def convolve_in_doubles(x, w):
     windows = np.lib.stride_tricks.sliding_window_view(np.float64(x), (3, 3), (2, 3))
     return np.einsum("nchwij,kcij->nkhw", windows, np.float64(w), optimize=True)

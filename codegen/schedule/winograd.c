@@ -14,6 +14,7 @@
 #include "codegen/schedule/window.h"
 #include "ir/evaluate.h"
 #include "ir/tensor.h"
+#include "support/integers.h"
 
 static Winograd plan(const Kernel *k, int side)
 {
@@ -35,7 +36,8 @@ static Winograd plan(const Kernel *k, int side)
     w.blocks = choose_blocks(k, dim_ceil_div(squares, dim(w.tile.rows)), dim(most / w.tile.rows),
                              dim_ceil_div(w.columns, dim(w.tile.columns)));
 
-    const int64_t instructions_a_point = 8, memory_bytes_a_cycle = 6;
+    /* A cycle is the time of one vector's multiply-add, of which narrower ones take less. */
+    const int64_t instructions_a_point = 8, memory_bytes_a_cycle = k->target->lanes > 8 ? 6 : 3;
     int64_t vectors = (w.channels.constant + w.columns.constant) / w.tile.lanes + 1;
     w.cycles = w.points * (w.tile.cycles + dim_typical(squares) * vectors * instructions_a_point);
     if (transforms_in_tasks(k)) {
@@ -52,8 +54,14 @@ static Winograd plan(const Kernel *k, int side)
 }
 
 /* 0 if direct convolution is faster. */
-static int fastest_side(const Kernel *k, int largest)
+static int fastest_side(const Kernel *whole, int largest)
 {
+    /* A dynamic batch is most often 1, for which large weights take the longest to arrive. */
+    Node anchor = *whole->anchor;
+    anchor.shape.dims[0] = dim(larger(dim_range(anchor.shape.dims[0]).min, 1));
+    Kernel least = *whole, *k = &least;
+    least.anchor = &anchor;
+
     const int64_t most_squares = 1 << 16;
     const Dim *filter = k->anchor->operands[1]->shape.dims;
     Dim pixels = shape_count(shape_part(k->anchor->shape, 0, 3));
