@@ -18,6 +18,7 @@ from tests.harness import (
     write_case,
 )
 from tests.harness.targets import WASM_TARGET, Setting, run_case
+from tests.test_schedules import AVX2
 
 
 class Chain:
@@ -182,8 +183,8 @@ def block(size, folder, outputs=("y",)):
 
 def test_what_a_chain_passes_on_takes_no_workspace(tmp_path):
     path = block(112, tmp_path)
-    assert schedules(path) == ["strips of conv, depthwise, conv  "]
-    kilobytes = re.search(r"workspace +([\d.]+) kB", run_onnxcc("inspect", path).stdout)
+    assert schedules(path, *AVX2) == ["strips of conv, depthwise, conv  "]
+    kilobytes = re.search(r"workspace +([\d.]+) kB", run_onnxcc("inspect", path, *AVX2).stdout)
     assert float(kilobytes[1]) < 112 * 112 * 96 * 4 / 1000 / 16
 
 
@@ -192,7 +193,7 @@ def test_what_fits_the_cache_is_not_cut(tmp_path):
 
 
 def test_a_value_that_others_need_ends_a_chain(tmp_path):
-    assert schedules(block(112, tmp_path, ["y", "d"])) == ["strips of conv, depthwise  "]
+    assert schedules(block(112, tmp_path, ["y", "d"]), *AVX2) == ["strips of conv, depthwise  "]
 
 
 def test_verify_takes_a_chain_as_one_kernel(tmp_path):

@@ -42,4 +42,5 @@ compiler_sources += files(
   'window.c',
   'winograd.c',
   'winograd_filter.c',
+  'winograd_lines.c',
 )

@@ -6,6 +6,9 @@
  * where x is the square of (side + 2)^2 inputs, and * multiplies point by point. So there is one
  * matrix product for each point, with a row for each square. A task does those of one panel.
  *
+ * At stride 2, a line is a filter of two taps on its even inputs, which takes F(2,2) or F(4,2),
+ * plus one tap on its odd inputs. Those are the last `side` of its 2 * side + 1 points.
+ *
  * Integers take F(2,3), all of whose points fit an i16, and come out exact.
  */
 #include "codegen/schedule/winograd.h"
@@ -19,19 +22,20 @@
 static Winograd plan(const Kernel *k, int side)
 {
     Shape shape = k->anchor->shape;
-    Winograd w = {side,
-                  side + 2,
-                  (side + 2) * (side + 2),
-                  k->anchor->operands[1]->shape.dims[2],
-                  shape.dims[3],
-                  SHAPE(shape.dims[0], dim_ceil_div(shape.dims[1], dim(side)),
-                        dim_ceil_div(shape.dims[2], dim(side)))};
+    Winograd w = {(int)k->anchor->attributes.window->stride[0], side,
+                  .channels = k->anchor->operands[1]->shape.dims[2], .columns = shape.dims[3]};
+    w.span = (side - 1) * w.stride + 3;
+    w.points = w.span * w.span;
+    w.filter_span = side + 2;
+    w.filter_points = w.filter_span * w.filter_span;
+    w.squares = SHAPE(shape.dims[0], dim_ceil_div(shape.dims[1], dim(side)),
+                      dim_ceil_div(shape.dims[2], dim(side)));
     Dim squares = shape_count(w.squares);
     w.tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
     w.steps = terms_steps(w.tile.terms, w.channels);
 
     /* Large weights come from memory once a block; otherwise small blocks stay in nearer caches. */
-    int64_t weight_bytes = w.points * w.channels.constant * w.columns.constant * 4;
+    int64_t weight_bytes = w.filter_points * w.channels.constant * w.columns.constant * 4;
     int most = weight_bytes > k->target->l2_bytes / 2 || transforms_in_tasks(k) ? 56 : 16;
     w.blocks = choose_blocks(k, dim_ceil_div(squares, dim(w.tile.rows)), dim(most / w.tile.rows),
                              dim_ceil_div(w.columns, dim(w.tile.columns)));
@@ -44,12 +48,13 @@ static Winograd plan(const Kernel *k, int side)
         int64_t filters = w.channels.constant * w.columns.constant;
         bool is_integer = terms_are_integers(w.tile.terms);
         int64_t instructions_a_row = is_integer ? 8 : k->target->has_f16_loads ? 40 : 64;
-        w.cycles +=
-            dim_typical(w.blocks.count) * filters / w.tile.lanes * w.span * instructions_a_row;
+        w.cycles += dim_typical(w.blocks.count) * filters / w.tile.lanes * w.filter_span *
+                    instructions_a_row;
         weight_bytes = 9 * filters * (is_integer ? 1 : 2);
     }
+    /* At stride 2 most weights serve few points, which hide less of the wait for them. */
     int64_t waiting = weight_bytes / memory_bytes_a_cycle;
-    w.cycles = (w.cycles > waiting ? w.cycles : waiting) + waiting / 4;
+    w.cycles = (w.cycles > waiting ? w.cycles : waiting) + waiting * w.stride / 4;
     return w;
 }
 
@@ -101,71 +106,17 @@ int winograd_side(const Kernel *k)
     const Window *window = k->anchor->attributes.window;
     Value filter = k->anchor->operands[1];
     if (k->target->skips_winograd || k->target->favours_size || window->rank != 2 ||
-        !filter->is_known || k->anchor->attributes.number != 1 ||
+        window->stride[0] > 2 || !filter->is_known || k->anchor->attributes.number != 1 ||
         filter->shape.dims[2].constant < least_channels)
         return 0;
     for (int i = 0; i < 2; i++)
-        if (!dim_is(window->size[i], 3) || window->stride[i] != 1 || window->dilation[i] != 1)
+        if (!dim_is(window->size[i], 3) || window->stride[i] != window->stride[0] ||
+            window->dilation[i] != 1)
             return 0;
     if (is_integer_product(k->anchor))
-        return suits_integers(k) ? fastest_side(k, 2) : 0;
+        return window->stride[0] == 1 && suits_integers(k) ? fastest_side(k, 2) : 0;
     int side = k->target->is_exact ? 0 : fastest_side(k, 4);
     return side && keeps_its_error_bound(k) ? side : 0;
-}
-
-/* factor * x + y */
-static Expr scaled(Builder *b, double factor, Expr x, Expr y)
-{
-    return k_madd(b, k_like(b, x, factor), x, y);
-}
-
-/* Each line transform replaces the vectors at x[0], x[step], x[2 * step] and so on. */
-
-static void replace_line(Builder *b, Expr *x, ptrdiff_t step, const Expr *results, int count)
-{
-    for (int i = 0; i < count; i++)
-        k_let(b, &x[i * step], "point", results[i]);
-}
-
-/* B' x */
-static void transform_input_line(Builder *b, int side, Expr *x, ptrdiff_t step)
-{
-    Expr x0 = x[0], x1 = x[step], x2 = x[2 * step], x3 = x[3 * step];
-    if (side == 2) {
-        replace_line(
-            b, x, step,
-            (Expr[]){k_sub(b, x0, x2), k_add(b, x1, x2), k_sub(b, x2, x1), k_sub(b, x1, x3)}, 4);
-        return;
-    }
-    Expr x4 = x[4 * step], x5 = x[5 * step], even1, odd1, even2, odd2;
-    k_let(b, &even1, "even", scaled(b, -4, x2, x4));
-    k_let(b, &odd1, "odd", scaled(b, -4, x1, x3));
-    k_let(b, &even2, "even", k_sub(b, x4, x2));
-    k_let(b, &odd2, "odd", k_sub(b, x3, x1));
-    Expr results[] = {scaled(b, 4, x0, scaled(b, -5, x2, x4)),
-                      k_add(b, even1, odd1),
-                      k_sub(b, even1, odd1),
-                      scaled(b, 2, odd2, even2),
-                      scaled(b, -2, odd2, even2),
-                      scaled(b, 4, x1, scaled(b, -5, x3, x5))};
-    replace_line(b, x, step, results, COUNT_OF(results));
-}
-
-/* A' x */
-static void transform_output_line(Builder *b, int side, Expr *x, ptrdiff_t step)
-{
-    Expr even1, odd1, even2, odd2;
-    k_let(b, &even1, "even", k_add(b, x[step], x[2 * step]));
-    k_let(b, &odd1, "odd", k_sub(b, x[step], x[2 * step]));
-    if (side == 2) {
-        replace_line(b, x, step, (Expr[]){k_add(b, x[0], even1), k_sub(b, odd1, x[3 * step])}, 2);
-        return;
-    }
-    k_let(b, &even2, "even", k_add(b, x[3 * step], x[4 * step]));
-    k_let(b, &odd2, "odd", k_sub(b, x[3 * step], x[4 * step]));
-    Expr results[] = {k_add(b, k_add(b, x[0], even1), even2), scaled(b, 2, odd2, odd1),
-                      scaled(b, 4, even2, even1), k_add(b, scaled(b, 8, odd2, odd1), x[5 * step])};
-    replace_line(b, x, step, results, COUNT_OF(results));
 }
 
 /* The input positions along one side of a square. Those in the padding read a neighbour instead. */
@@ -202,10 +153,10 @@ static void transform_input(Kernel *k, const Winograd *w, Shape square, Dim to)
                 Expr is_real = k_binary(b, K_AND, down.is_inside[i], across.is_inside[j]);
                 k_let(b, &x[i * MAX_SPAN + j], "x", k_select(b, is_real, loaded, zero));
             }
-            transform_input_line(b, w->side, &x[j], MAX_SPAN);
+            transform_input_line(b, w, &x[j], MAX_SPAN);
         }
         for (ptrdiff_t i = 0; i < w->span; i++) {
-            transform_input_line(b, w->side, &x[i * MAX_SPAN], 1);
+            transform_input_line(b, w, &x[i * MAX_SPAN], 1);
             for (int j = 0; j < w->span; j++)
                 lanes_store(
                     b, k->scratch,
@@ -238,10 +189,10 @@ static void transform_output(Kernel *k, const Winograd *w, Shape square, Dim fro
                                      dim_add(from, lanes_first(lanes)));
                 k_let(b, &x[i * MAX_SPAN + j], "product", scratch_load(k, index, lanes.count));
             }
-            transform_output_line(b, w->side, &x[j], MAX_SPAN);
+            transform_output_line(b, w, &x[j], MAX_SPAN);
         }
         for (ptrdiff_t i = 0; i < w->side; i++) {
-            transform_output_line(b, w->side, &x[i * MAX_SPAN], 1);
+            transform_output_line(b, w, &x[i * MAX_SPAN], 1);
             for (int j = 0; j < w->side; j++)
                 write_output(k,
                              SHAPE(square.dims[0], dim_madd(square.dims[1], dim(w->side), dim(i)),
@@ -252,25 +203,44 @@ static void transform_output(Kernel *k, const Winograd *w, Shape square, Dim fro
     }
 }
 
-static void multiply_points(Kernel *k, const Winograd *w, Dim panel_number, Dim tiles)
+static void multiply_tile(Kernel *k, const Winograd *w, const Panel *panel, Dim point, Dim row)
 {
     Tile tile = w->tile;
-    K_FOR(k->b, point, dim(w->points)) {
+    LeftRows left = {0};
+    for (int i = 0; i < tile.rows; i++)
+        left.start[i] =
+            dim_madd(dim_offset(row, i), w->channels, dim_madd(point, w->input_pitch, w->inputs));
+    Sums sums;
+    sums_begin(k->b, &sums, tile, NULL);
+    sums_multiply(k, &sums, &left, panel, w->steps);
+    sums_spill(k, &sums,
+               dim_madd(row, dim(tile.columns), dim_madd(point, w->product_pitch, w->products)),
+               dim(tile.columns));
+}
+
+/* How many points of a line, from this one on, are multiplied by this one of the filter. */
+static Dim sharers(const Winograd *w, Dim point)
+{
+    Dim is_last = dim_div(point, dim(w->filter_span - 1));
+    return dim_offset(dim_scale(is_last, w->span - w->filter_span), 1);
+}
+
+static void multiply_points(Kernel *k, const Winograd *w, Dim panel_number, Dim tiles)
+{
+    Builder *b = k->b;
+    K_FOR(b, point, dim(w->filter_points)) {
         Panel panel = find_point_panel(k, w, panel_number, point);
-        K_FOR(k->b, t, tiles) {
-            Dim row = dim_scale(t, tile.rows);
-            LeftRows left = {0};
-            for (int i = 0; i < tile.rows; i++)
-                left.start[i] = dim_madd(dim_offset(row, i), w->channels,
-                                         dim_madd(point, w->input_pitch, w->inputs));
-            panel.ahead = prefetch_filter(k, w, &panel, panel_number, point, t);
-            Sums sums;
-            sums_begin(k->b, &sums, tile, NULL);
-            sums_multiply(k, &sums, &left, &panel, w->steps);
-            sums_spill(
-                k, &sums,
-                dim_madd(row, dim(tile.columns), dim_madd(point, w->product_pitch, w->products)),
-                dim(tile.columns));
+        Dim down = dim_div(point, dim(w->filter_span)),
+            across = dim_mod(point, dim(w->filter_span));
+        K_FOR(b, i, sharers(w, down)) {
+            K_FOR(b, j, sharers(w, across)) {
+                K_FOR(b, t, tiles) {
+                    panel.ahead = prefetch_filter(k, w, &panel, panel_number, point, t);
+                    multiply_tile(k, w, &panel,
+                                  dim_madd(dim_add(down, i), dim(w->span), dim_add(across, j)),
+                                  dim_scale(t, w->tile.rows));
+                }
+            }
         }
     }
 }
@@ -304,9 +274,9 @@ void schedule_winograd(Kernel *k, int side)
     w.inputs = scratch_reserve_elements(k, terms, dim_scale(w.input_pitch, w.points));
     w.products = kernel_reserve(k, dim_scale(w.product_pitch, w.points));
     plan_filter(k, &w);
-    k->description = arena_format(k_arena(b), "%swinograd F(%d,3) %dx%d",
-                                  terms_are_integers(terms) ? "integer " : "", side, w.tile.rows,
-                                  w.tile.columns);
+    k->description = arena_format(k_arena(b), "%swinograd F(%d,%d) %dx%d",
+                                  terms_are_integers(terms) ? "integer " : "", side,
+                                  w.stride == 1 ? 3 : 2, w.tile.rows, w.tile.columns);
     k->multiply_adds = conv_multiply_adds(k->anchor);
     k->cycles = dim_div(k->multiply_adds, dim((int64_t)2 * w.tile.lanes * terms.count));
 

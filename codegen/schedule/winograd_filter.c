@@ -16,7 +16,7 @@ bool transforms_in_tasks(const Kernel *k)
 }
 
 /* A row of G. */
-static const double *filter_row(int side, int row)
+static const double *filter_row(const Winograd *w, int row)
 {
     static const double small[][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
     static const double large[][3] = {{1.0 / 4, 0, 0},
@@ -25,20 +25,29 @@ static const double *filter_row(int side, int row)
                                       {1.0 / 24, 1.0 / 12, 1.0 / 6},
                                       {1.0 / 24, -1.0 / 12, 1.0 / 6},
                                       {0, 0, 1}};
-    return side == 2 ? small[row] : large[row];
+    static const double small_strided[][3] = {{1, 0, 0}, {1, 0, 1}, {0, 0, 1}, {0, 1, 0}};
+    static const double large_strided[][3] = {{1.0 / 2, 0, 0},
+                                              {-1.0 / 2, 0, -1.0 / 2},
+                                              {-1.0 / 6, 0, 1.0 / 6},
+                                              {1.0 / 6, 0, 1.0 / 3},
+                                              {0, 0, 1},
+                                              {0, 1, 0}};
+    if (w->stride == 2)
+        return w->side == 2 ? small_strided[row] : large_strided[row];
+    return w->side == 2 ? small[row] : large[row];
 }
 
 /* G w G', as the product of every pair of rows of G with each panel of the filter. */
 static Value transform_filter(Kernel *k, const Winograd *w, Value filter)
 {
     Graph *g = k->group->graph;
-    float *pairs = ARENA_ARRAY(g->arena, float, w->points * 9);
-    for (int point = 0; point < w->points; point++)
+    float *pairs = ARENA_ARRAY(g->arena, float, w->filter_points * 9);
+    for (int point = 0; point < w->filter_points; point++)
         for (int tap = 0; tap < 9; tap++)
-            pairs[point * 9 + tap] = (float)(filter_row(w->side, point / w->span)[tap / 3] *
-                                             filter_row(w->side, point % w->span)[tap % 3]);
+            pairs[point * 9 + tap] = (float)(filter_row(w, point / w->filter_span)[tap / 3] *
+                                             filter_row(w, point % w->filter_span)[tap % 3]);
     g->origin = filter->origin;
-    Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->points), dim(9)), pairs);
+    Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->filter_points), dim(9)), pairs);
     Value panels = pack_panels(
         g, t_reshape(g, filter, SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)), w->tile);
     Dim count = dim_ceil_div(w->columns, dim(w->tile.columns));
@@ -69,7 +78,8 @@ static Value pack_filter(Kernel *k, const Winograd *w, Value filter)
 void plan_filter(Kernel *k, Winograd *w)
 {
     if (transforms_in_tasks(k))
-        w->filter = kernel_reserve(k, dim_scale(w->steps, (int64_t)w->span * w->tile.columns));
+        w->filter =
+            kernel_reserve(k, dim_scale(w->steps, (int64_t)w->filter_span * w->tile.columns));
     w->packed =
         (transforms_in_tasks(k) ? pack_filter : transform_filter)(k, w, k->anchor->operands[1]);
 }
@@ -88,11 +98,11 @@ static void stage_point(Kernel *k, const Winograd *w, int column, Dim step, int 
 }
 
 /* G x, for the three vectors at x[0], x[1] and x[2]. */
-static void transform_filter_line(Builder *b, int side, Expr *x)
+static void transform_filter_line(Builder *b, const Winograd *w, Expr *x)
 {
     Expr results[MAX_SPAN] = {0};
-    for (int i = 0; i < side + 2; i++) {
-        const double *row = filter_row(side, i);
+    for (int i = 0; i < w->filter_span; i++) {
+        const double *row = filter_row(w, i);
         /* The middle comes last, so that rows which differ in its sign share the rest. */
         static const int order[] = {0, 2, 1};
         for (int j = 0; j < 3; j++) {
@@ -101,7 +111,7 @@ static void transform_filter_line(Builder *b, int side, Expr *x)
                 results[i] = add_scaled(b, results[i], row[tap], x[tap]);
         }
     }
-    for (int i = 0; i < side + 2; i++)
+    for (int i = 0; i < w->filter_span; i++)
         k_let(b, &x[i], "point", results[i]);
 }
 
@@ -112,10 +122,10 @@ static void stage_filter(Kernel *k, const Winograd *w, const Panel *taps, Dim ro
     Tile tile = w->tile;
     Expr factors[3];
     for (int i = 0; i < 3; i++) {
-        Expr chosen = k_number(b, TYPE_F32, filter_row(w->side, 0)[i]);
-        for (int later = 1; later < w->span; later++)
+        Expr chosen = k_number(b, TYPE_F32, filter_row(w, 0)[i]);
+        for (int later = 1; later < w->filter_span; later++)
             chosen = k_select(b, k_dim_less(b, row, dim(later)), chosen,
-                              k_number(b, TYPE_F32, filter_row(w->side, later)[i]));
+                              k_number(b, TYPE_F32, filter_row(w, later)[i]));
         k_let(b, &factors[i], "factor", k_splat(b, chosen, tile.lanes));
     }
     K_FOR(b, channel, w->channels) {
@@ -128,8 +138,8 @@ static void stage_filter(Kernel *k, const Winograd *w, const Panel *taps, Dim ro
                 k_let(b, sum, "w",
                       *sum ? k_madd(b, factor, weight, *sum) : k_mul(b, factor, weight));
             }
-            transform_filter_line(b, w->side, x);
-            for (int i = 0; i < w->span; i++)
+            transform_filter_line(b, w, x);
+            for (int i = 0; i < w->filter_span; i++)
                 stage_point(k, w, i, channel, vector, x[i]);
         }
     }
@@ -170,7 +180,7 @@ static void stage_integer_pairs(Kernel *k, const Winograd *w, const Expr *words,
             with_integer(b, K_AND, with_integer(b, K_SHIFT_RIGHT, words[i], shift), even_bytes);
     for (int i = 0; i < 3; i++)
         k_let(b, &line[i], "w", doubled_row(b, row, &taps[i], 3));
-    for (int i = 0; i < w->span; i++)
+    for (int i = 0; i < w->filter_span; i++)
         stage_point(k, w, i, step, vector, finish_pair(k, doubled_row(b, i, line, 1), row, i));
 }
 
@@ -198,12 +208,13 @@ static void stage_integer_filter(Kernel *k, const Winograd *w, const Panel *taps
 Panel find_point_panel(Kernel *k, const Winograd *w, Dim panel_number, Dim point)
 {
     Builder *b = k->b;
-    Dim size = dim_scale(w->channels, w->tile.columns), span = dim(w->span);
+    Dim size = dim_scale(w->channels, w->tile.columns), span = dim(w->filter_span);
     if (!transforms_in_tasks(k))
-        return (Panel){w->packed, dim_mul(dim_madd(panel_number, dim(w->points), point), size)};
+        return (Panel){w->packed,
+                       dim_mul(dim_madd(panel_number, dim(w->filter_points), point), size)};
     Panel taps = {w->packed, dim_mul(dim_scale(panel_number, 9), size)};
     if (terms_are_integers(w->tile.terms)) {
-        for (int row = 0; row < w->span; row++)
+        for (int row = 0; row < w->filter_span; row++)
             K_IF(b, k_binary(b, K_EQUAL, k_dim(b, point), k_dim(b, dim_scale(span, row))))
                 stage_integer_filter(k, w, &taps, row);
     } else {
@@ -225,7 +236,7 @@ Prefetch prefetch_filter(const Kernel *k, const Winograd *w, const Panel *panel,
         return prefetch_next(panel, w->tile, w->steps, tile, tiles);
     /* All the steps of a task share the next task's taps. */
     int64_t taps_a_step = (int64_t)9 * w->tile.columns * w->tile.terms.count;
-    Dim stride = dim(ceil_div(taps_a_step, w->points * tiles));
+    Dim stride = dim(ceil_div(taps_a_step, w->filter_points * tiles));
     Dim next = dim_scale(dim_offset(panel_number, 1), taps_a_step);
     return (Prefetch){w->packed,
                       dim_mul(dim_madd(dim_madd(point, dim(tiles), tile), stride, next), w->steps),
