@@ -12,6 +12,7 @@ FINDINGS = {
         y = AveragePool<auto_pad="SAME_UPPER", kernel_shape=[2147483647, 3]>(x) }""",
         "its window has 6442450941 elements",
     ),
+    "no kernel at all": ("(float[0] x) => (float[0] y) { y = Relu(x) }", None),
     "a long list of sizes": (
         "(float[9] x, int64[1] a, int64[65536] b) => (float[n] y) { y = Slice(x, a, b) }",
         "has 65536 sizes",

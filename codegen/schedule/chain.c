@@ -229,6 +229,8 @@ void find_chains(Lowering *lowering)
     Grouping *grouping = &lowering->grouping;
     Arena *arena = grouping->arena;
     int count = grouping->steps.count;
+    if (!count)
+        return;
     Chainer chainer = {lowering, grouping, ARENA_ARRAY(arena, Link, count), {.arena = arena}};
     survey_steps(&chainer);
 

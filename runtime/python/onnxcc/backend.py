@@ -29,6 +29,10 @@ def attribute_candidates(feeds: Feeds) -> Iterator[Feeds]:
     yield short
 
 
+def without(feeds: Feeds, bound: Feeds) -> Feeds:
+    return {name: value for name, value in feeds.items() if name not in bound}
+
+
 class Model(base.BackendRep):
     """A model that is compiled at its first run, with its dimensions as it declares them.
 
@@ -60,41 +64,35 @@ class Model(base.BackendRep):
             for name, value in self.bound.items()
         )
 
-    def _unbound(self, feeds: Feeds) -> Feeds:
-        return {name: value for name, value in feeds.items() if name not in self.bound}
+    def _run_as_compiled(self, feeds: Feeds) -> list[NDArray[Any]]:
+        if self._session is None or not self._fits(feeds):
+            self._session = compile(self._model, **self._options)
+            self._shapes, self.bound = {}, {}
+        return self._session.run(None, without(feeds, self.bound))
 
-    def _compile(self, feeds: Feeds) -> Session:
-        try:
-            session = compile(self._model, **self._options)
-        except CompileError as error:
-            return self._specialize(feeds, error)
-        self._shapes, self.bound = {}, {}
-        return session
-
-    def _specialize(self, feeds: Feeds, refusal: Exception) -> Session:
+    def _run_specialized(self, feeds: Feeds, refusal: Exception) -> list[NDArray[Any]]:
+        """Keeps the least specialized model that takes the inputs."""
         for bound in attribute_candidates(feeds):
-            shapes = {k: v.shape for k, v in feeds.items() if k not in bound and v.ndim}
+            shapes = {k: v.shape for k, v in without(feeds, bound).items() if v.ndim}
             options: dict[str, Any] = {"shapes": shapes, "bind": bound} | self._options
             try:
                 session = compile(self._model, **options)
-            except CompileError as error:
-                refusal = error
+                outputs = session.run(None, without(feeds, bound))
+            except (CompileError, InputError) as error:
+                refusal = refusal if isinstance(refusal, InputError) else error
                 continue
-            self._shapes = shapes
+            self._session, self._shapes = session, shapes
             self.bound = {name: value.copy() for name, value in bound.items()}
-            return session
+            return outputs
         raise refusal
 
     def run(self, inputs: Inputs, **kwargs: Any) -> tuple[Any, ...]:
         """The outputs in order; they can also be looked up by name."""
         feeds = self._name(inputs)
-        if self._session is None or not self._fits(feeds):
-            self._session = self._compile(feeds)
         try:
-            outputs = self._session.run(None, self._unbound(feeds))
-        except InputError as error:  # Perhaps a dynamic extent has to stretch from 1.
-            self._session = self._specialize(feeds, error)
-            outputs = self._session.run(None, self._unbound(feeds))
+            outputs = self._run_as_compiled(feeds)
+        except (CompileError, InputError) as error:  # A dynamic extent may have to stretch from 1.
+            outputs = self._run_specialized(feeds, error)
         return base.namedtupledict("Outputs", self._outputs)(*outputs)
 
 
