@@ -121,7 +121,7 @@ static bool prove_with_atom(Dim base, Dim stride, bool grows, const Atom *atom, 
 static double magnitude(Dim a)
 {
     double total = fabs((double)a.constant);
-    for (int i = 0; i < dim_term_count(a); i++)
+    for (int i = 0; a.sum && i < a.sum->term_count; i++)
         total += fabs((double)a.sum->terms[i].coefficient);
     return total;
 }
