@@ -235,7 +235,7 @@ def checking_program(case, prefix):
             int wrong = {prefix}_run({", ".join(tensors)}, workspace);
             {" ".join(compare.replace("#", str(i)) for i in numbers)}
             return wrong != 0;
-        }}"""
+        }}\n"""
 
 
 @pytest.mark.no_sanitizer
