@@ -1,6 +1,8 @@
 /* Statements and blocks of kernel IR. */
 #include "ir/kernel_builder.h"
+
 #include "support/integers.h"
+#include <math.h>
 
 void builder_release_draft(void *builder)
 {
@@ -117,6 +119,12 @@ void k_bind(Builder *b, const Atom *symbol, Expr value)
 
 void k_declare(Builder *b, const Variable **variable, const char *hint, Expr initial)
 {
+    /* A driver that sees a sum start from 0 may drop that term, and so keep a -0. */
+    if (b->function->group && b->target->is_exact && initial->op == K_CONSTANT &&
+        type_is_float(initial->type.element) && initial->constant.real == 0 &&
+        !signbit(initial->constant.real))
+        initial =
+            k_splat(b, k_convert(b, k_opaque_zero(b), initial->type.element), initial->type.lanes);
     *variable = declare(b, VARIABLE_MUTABLE, hint, initial);
 }
 

@@ -164,6 +164,11 @@ AWKWARD = {
             "each": np.where(noise(4, 1, 3, 3) > 1.5, np.inf, noise(4, 1, 3, 3)),
         },
     ),
+    "sums of -0": (
+        "a = Conv<pads=[1,1], group=4>(x, each)  b = MatMul(x, w)  c = ReduceSum(x, last)",
+        {"x": np.full((2, 4, 3), -0.0, np.float32)},
+        {"each": abs(noise(12, 1, 3)), "w": abs(noise(3, 5)), "last": [2]},
+    ),
     "attention": (
         """s = MatMul(q, k)  m = Add(s, mask)  p = Softmax(m)  bad = IsNaN(p)
         g = Where(bad, zero, p)  y = MatMul(g, v)""",
