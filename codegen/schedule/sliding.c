@@ -4,6 +4,7 @@
  */
 #include "codegen/schedule/schedule.h"
 #include "codegen/schedule/window.h"
+#include "ir/tensor.h"
 
 enum { MAX_RUN = 14 };
 
@@ -11,6 +12,7 @@ typedef struct Slide {
     const Window *window;
     int axis; /* The window's last, along which the runs lie. */
     int run;
+    Type held;      /* The type of the totals. */
     Shape line;     /* The task's position: the batch and the other axes. */
     Dim first;      /* The run's first output. */
     bool is_inside; /* The run is whole, and reads no padding. */
@@ -21,6 +23,23 @@ typedef struct Slide {
 static bool is_conv(const Kernel *k)
 {
     return k->anchor->primitive == T_CONV;
+}
+
+/*
+ * Vectors multiply and add floats in as little as a third of the time of integers. A sum of
+ * products of bytes is exact in f32 until it passes 2^24.
+ */
+static Type choose_held_type(const Kernel *k, const Window *window)
+{
+    const int64_t most_taps = (1 << 24) / (UINT8_MAX * UINT8_MAX);
+    bool suits_floats = is_integer_product(k->anchor) && kernel_lanes(k) > 1 &&
+                        dim_range(shape_count(window_size(window))).max <= most_taps;
+    return suits_floats ? TYPE_F32 : register_type(k->anchor->type);
+}
+
+static Expr read_factor(Kernel *k, const Slide *slide, int number, Shape position)
+{
+    return k_convert(k->b, kernel_read_factor(k, number, position, slide->lanes), slide->held);
 }
 
 /* The longest run that fits the registers, shortened so that the runs of a line come out even. */
@@ -62,12 +81,12 @@ static void slide_line(Kernel *k, const Slide *slide, Shape source, Shape tap)
     Value input = k->anchor->operands[0];
     int64_t taps = slide->window->size[slide->axis].constant;
     Dim column = slide->lanes.index;
-    Dim channel = dim_div(column, dim_div(shape_last(k->anchor->shape), shape_last(input->shape)));
+    Dim multiplier = dim_div(shape_last(k->anchor->shape), shape_last(input->shape));
+    Dim channel = is_conv(k) ? dim_div(column, multiplier) : column;
     Expr x, *weights = ARENA_ARRAY(k_arena(b), Expr, taps);
     for (int t = 0; is_conv(k) && t < taps; t++)
-        k_let(
-            b, &weights[t], "w",
-            kernel_read_factor(k, 1, shape_join(tap, SHAPE(dim(t), dim(0), column)), slide->lanes));
+        k_let(b, &weights[t], "w",
+              read_factor(k, slide, 1, shape_join(tap, SHAPE(dim(t), dim(0), column))));
 
     Dim start = window_source(slide->window, slide->axis, slide->first, dim(0));
     Dim extent = input->shape.dims[slide->axis + 1];
@@ -75,9 +94,7 @@ static void slide_line(Kernel *k, const Slide *slide, Shape source, Shape tap)
         Dim position = dim_offset(start, at);
         K_IF(b, slide->is_inside ? k_integer(b, TYPE_BOOL, 1) : is_inside(b, position, extent)) {
             k_let(b, &x, "x",
-                  kernel_read_factor(
-                      k, 0, shape_join(source, SHAPE(position, is_conv(k) ? channel : column)),
-                      slide->lanes));
+                  read_factor(k, slide, 0, shape_join(source, SHAPE(position, channel))));
             use_input(k, slide, at, x, weights);
         }
     }
@@ -101,19 +118,20 @@ static void compute_run(Kernel *k, Slide *slide)
 {
     Builder *b = k->b;
     Dim channels = shape_last(k->anchor->shape), width = slide->window->output[slide->axis];
-    Scalar start = scalar_identity(window_operator(k->anchor), k->anchor->type);
+    Type type = register_type(k->anchor->type);
+    Scalar identity = scalar_identity(window_operator(k->anchor), k->anchor->type);
+    Expr start = k_convert(b, k_constant(b, (KType){type, 1}, identity), slide->held);
     int most_lanes = lanes_for(channels, kernel_lanes(k));
     K_FOR_LANES(b, lanes, channels, most_lanes) {
         slide->lanes = lanes;
         for (int i = 0; i < slide->run; i++)
-            k_declare(b, &slide->totals[i], "total",
-                      k_constant(b, (KType){register_type(k->anchor->type), lanes.count}, start));
+            k_declare(b, &slide->totals[i], "total", k_splat(b, start, lanes.count));
         slide_lines(k, slide, slide->line, SCALAR_SHAPE);
         for (int i = 0; i < slide->run; i++) {
             Dim output = dim_offset(slide->first, i);
             K_IF(b, slide->is_inside ? k_integer(b, TYPE_BOOL, 1) : k_dim_less(b, output, width))
                 kernel_write(k, shape_join(slide->line, SHAPE(output, lanes.index)), lanes,
-                             k_get(b, slide->totals[i]));
+                             k_convert(b, k_get(b, slide->totals[i]), type));
         }
     }
 }
@@ -121,7 +139,10 @@ static void compute_run(Kernel *k, Slide *slide)
 void schedule_sliding(Kernel *k)
 {
     const Window *window = k->anchor->attributes.window;
-    Slide slide = {.window = window, .axis = window->rank - 1, .run = choose_run(k, window)};
+    Slide slide = {.window = window,
+                   .axis = window->rank - 1,
+                   .run = choose_run(k, window),
+                   .held = choose_held_type(k, window)};
     int axis = slide.axis;
     Dim terms = dim_mul(shape_count(k->anchor->shape), shape_count(window_size(window)));
     k->description =
