@@ -101,6 +101,8 @@ def rows():
         many.add("y# = LayerNormalization(x#, s#)", x, {"s": noise(length)})
         many.add("y# = ReduceSum(x#, axes#)", x, {"axes": np.array([1])})
         many.add("y# = ReduceSum(x#, axes#)", {"x": noise(length, 19)}, {"axes": np.array([0])})
+    # A row whose maximum were missed, wherever that lies, would overflow.
+    many.add("y# = Softmax(x#)", {"x": 1000 * np.eye(181, dtype=np.float32)})
     return many
 
 
@@ -194,6 +196,17 @@ def test_a_dynamic_batch_gets_the_method_that_suits_one_image(tmp_path):
     for options, side in [([], 2), (["--dim=n=1"], 2), (["--dim=n=16..32"], 4)]:
         options += AVX2
         assert f"winograd F({side}," in run_onnxcc("inspect", tmp_path / "m.onnx", *options).stdout
+
+
+def test_heavy_weights_are_read_once_and_ahead_of_time(tmp_path):
+    """Each panel is one task. Its two tiles each fetch half of every row of the next one."""
+    graph = "(float[1, 512, 7, 7] x) => (float[1, 512, 7, 7] y) { y = Conv<pads=[1,1,1,1]>(x, w) }"
+    onnx.save(make_model(graph, constants={"w": noise(512, 512, 3, 3)}), tmp_path / "m.onnx")
+    avx512 = ["--target=x86_64-linux-gnu", "--cpu=x86-64-v4"]
+    ir = run_onnxcc(tmp_path / "m.onnx", *avx512, "--dump=kernels").stdout
+    columns = int(re.search(r"winograd F\(2,3\) 8x(\d+)", ir)[1])
+    assert int(re.search(r"conv_0\(.* tasks (\d+)", ir)[1]) == np.ceil(512 / columns)
+    assert ir.count(" prefetch ") == np.ceil(columns / 2 / 16)
 
 
 def convolve_in_doubles(x, w, stride):

@@ -3,6 +3,7 @@
 #include "codegen/schedule/math_float.h"
 #include "codegen/schedule/weights.h"
 #include "ir/tensor.h"
+#include "support/integers.h"
 
 /* The four bytes of a word are two steps of pairs, which must be its even and its odd ones. */
 Value pack_panels(Graph *g, Value matrices, Tile tile)
@@ -97,13 +98,29 @@ Panel widen_panel(Kernel *k, const Panel *panel, Tile tile, Dim steps, Dim start
     return (Panel){.start = start};
 }
 
+/* The elements in a line of the cache. */
+static int64_t line_of(Value packed)
+{
+    const int64_t line_bytes = 64;
+    return line_bytes / type_bytes(packed->type);
+}
+
+/* A lone tile reads the panels as one stream, which more than a line a step would only hold up. */
 Prefetch prefetch_next(const Panel *panel, Tile tile, Dim steps, Dim number, int64_t tiles)
 {
-    const int64_t line_bytes = 64, line = line_bytes / type_bytes(panel->packed->type);
-    int64_t share = tiles > 1 ? (packed_row(tile) + tiles - 1) / tiles : packed_row(tile);
-    Dim stride = dim(share < line ? share : line);
+    int64_t row = packed_row(tile);
+    Dim stride = dim(tiles > 1 ? ceil_div(row, tiles) : smaller(row, line_of(panel->packed)));
     Dim start = dim_madd(steps, dim_madd(number, stride, dim(packed_row(tile))), panel->start);
     return (Prefetch){panel->packed, start, stride};
+}
+
+void prefetch_steps(Kernel *k, const Prefetch *ahead, Dim first, int count)
+{
+    if (!ahead->packed)
+        return;
+    Dim start = dim_madd(first, ahead->stride, ahead->start);
+    for (int64_t at = 0; at < count * ahead->stride.constant; at += line_of(ahead->packed))
+        kernel_prefetch(k, ahead->packed, dim_offset(start, at));
 }
 
 static Shape source_position(const Columns *source, Dim term, Lanes lanes)

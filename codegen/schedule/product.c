@@ -112,7 +112,8 @@ static void plan_rows(Kernel *k, Product *p)
     }
     p->block_unit = dim(p->tile.rows);
     Dim tiles = dim_max(dim_div(dim(budget), dim_mul(row_bytes, p->block_unit)), dim(least_tiles));
-    p->blocks = choose_blocks(k, dim_ceil_div(rows, p->block_unit), tiles, tasks_a_block(p));
+    p->blocks =
+        choose_blocks(k, dim_ceil_div(rows, p->block_unit), tiles, tasks_a_block(p), !is_light);
     if (!is_integer)
         return;
     p->pitches = SHAPE(dim_round_up(p->m.depth, p->terms.count));
@@ -137,14 +138,15 @@ static void plan_lines(Kernel *k, Product *p)
     for (int i = last; i > 0; i--)
         p->pitches.dims[i - 1] =
             dim_mul(p->pitches.dims[i], window_reach(window, i, window->output[i]));
-    int64_t budget = k->target->l2_bytes / (has_light_weights(k, p) ? 16 : 2);
+    bool is_light = has_light_weights(k, p);
+    int64_t budget = k->target->l2_bytes / (is_light ? 16 : 2);
     Dim lines =
         dim_div(dim(budget / type_bytes(p->terms.staged) / window->stride[0]), p->pitches.dims[0]);
     /* Neighbouring blocks both stage the lines that they share. */
     lines = k->target->favours_size ? dim(last ? 1 : short_line) : dim_max(lines, window->size[0]);
     p->block_unit = shape_count(shape_remove(p->m.rows, 0));
     choose_panels(k, p, shape_count(p->m.rows), MAX_LOOSE_ROWS);
-    p->blocks = choose_blocks(k, p->m.rows.dims[0], lines, tasks_a_block(p));
+    p->blocks = choose_blocks(k, p->m.rows.dims[0], lines, tasks_a_block(p), !is_light);
     choose_panels(k, p, dim_mul(p->blocks.longest, p->block_unit), MAX_LOOSE_ROWS);
 
     /* The last step of a run, and the spare rows of a tile, may read past the end. */

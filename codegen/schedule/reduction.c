@@ -82,27 +82,36 @@ static void accumulate_vector(Kernel *k, const Reduction *reduction, const Varia
                lanes_mask(k->b, lanes, term, identity(k->b, reduction, lanes.count)));
 }
 
-/* The 16 partial results lie in the lanes of one or more vectors. */
+/* A bare maximum has no order to keep, so a long one takes enough vectors to hide its latency. */
+static int count_partials(const Reduction *reduction, int lanes)
+{
+    const int in_flight = 4, least_rounds = 2;
+    int count = INTERLEAVED / lanes;
+    bool is_long = dim_typical(reduction->count) / lanes / in_flight >= least_rounds;
+    return reduction->may_drop_nan && is_long && count < in_flight ? in_flight : count;
+}
+
+/* The partial results lie in the lanes of one or more vectors. */
 static void reduce_vectors(Kernel *k, const Reduction *reduction, int lanes, Dim first, Dim end,
                            Expr *result)
 {
     Builder *b = k->b;
-    int count = INTERLEAVED / lanes;
+    int count = count_partials(reduction, lanes);
     ASSERT(count >= 1);
+    Dim step = dim((int64_t)count * lanes);
     const Variable *partials[INTERLEAVED];
     for (int j = 0; j < count; j++)
         k_declare(b, &partials[j], "partial", identity(b, reduction, lanes));
-    Dim rounds = dim_div(dim_sub(end, first), dim(INTERLEAVED));
+    Dim rounds = dim_div(dim_sub(end, first), step);
     K_FOR(b, round, rounds)
         for (int j = 0; j < count; j++)
-            accumulate_vector(
-                k, reduction, partials[j],
-                dim_madd(round, dim(INTERLEAVED), dim_offset(first, (int64_t)j * lanes)),
-                dim(lanes));
+            accumulate_vector(k, reduction, partials[j],
+                              dim_madd(round, step, dim_offset(first, (int64_t)j * lanes)),
+                              dim(lanes));
 
     Expr vectors[INTERLEAVED];
     for (int j = 0; j < count; j++) {
-        Dim start = dim_madd(rounds, dim(INTERLEAVED), dim_offset(first, (int64_t)j * lanes));
+        Dim start = dim_madd(rounds, step, dim_offset(first, (int64_t)j * lanes));
         K_IF(b, k_dim_less(b, start, end))
             accumulate_vector(k, reduction, partials[j], start,
                               dim_min(dim_sub(end, start), dim(lanes)));

@@ -15,7 +15,7 @@ struct Reduction {
     ScalarOp op;
     Type type; /* A register type. */
     Dim count;
-    bool may_drop_nan; /* For MAX: cheaper, but a NaN may be lost. */
+    bool may_drop_nan; /* For MAX: cheaper, but a NaN or the sign of a zero may be lost. */
     /* The term at lanes.index. It may emit statements. */
     void (*term)(Kernel *k, const Reduction *reduction, Lanes lanes, Expr *term);
 };

@@ -95,10 +95,13 @@ Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int most_row
     return best;
 }
 
-Blocks choose_blocks(const Kernel *k, Dim extent, Dim most, Dim tasks)
+Blocks choose_blocks(const Kernel *k, Dim extent, Dim most, Dim tasks, bool is_heavy)
 {
-    /* Threads take equal numbers of tasks, which an odd handful would make unfair. */
-    const int64_t handful = 12;
+    /*
+     * Threads take equal numbers of tasks, which an odd handful would make unfair. One more block
+     * evens them out, but fetches heavy weights once more.
+     */
+    const int64_t handful = is_heavy ? 6 : 12;
     most = dim_max(most, dim(1));
     Dim count = dim_ceil_div(extent, most), all = dim_mul(count, tasks);
     if (!k->strip && dim_is_constant(all) && all.constant < handful && all.constant % 2)
@@ -172,9 +175,7 @@ void sums_multiply(Kernel *k, const Sums *sums, const LeftRows *left, const Pane
     Dim trips = dim_div(steps, dim(unroll)), rest = dim_mod(steps, dim(unroll));
     K_FOR(k->b, trip, trips) {
         Dim first = dim_scale(trip, unroll);
-        if (panel->ahead.packed)
-            kernel_prefetch(k, panel->ahead.packed,
-                            dim_madd(first, panel->ahead.stride, panel->ahead.start));
+        prefetch_steps(k, &panel->ahead, first, unroll);
         for (int i = 0; i < unroll; i++)
             multiply_step(k, sums, left, panel, dim_offset(first, i));
     }

@@ -20,8 +20,8 @@ typedef struct Blocks {
     Dim longest;
 } Blocks;
 
-/* With blocks of at most `most`. Each block will be `tasks` tasks. */
-Blocks choose_blocks(const Kernel *k, Dim extent, Dim most, Dim tasks);
+/* With blocks of at most `most`. Each will be `tasks` tasks, and read weights that may be heavy. */
+Blocks choose_blocks(const Kernel *k, Dim extent, Dim most, Dim tasks, bool is_heavy);
 void block_bounds(Builder *b, const Blocks *blocks, Dim block, Dim *first, Dim *count);
 /* Whether a task must stage its block, of which it is `part`, or finds it left by the last task. */
 Expr begins_block(Kernel *k, Dim part);

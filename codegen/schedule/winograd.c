@@ -36,9 +36,10 @@ static Winograd plan(const Kernel *k, int side)
 
     /* Large weights come from memory once a block; otherwise small blocks stay in nearer caches. */
     int64_t weight_bytes = w.filter_points * w.channels.constant * w.columns.constant * 4;
-    int most = weight_bytes > k->target->l2_bytes / 2 || transforms_in_tasks(k) ? 56 : 16;
+    bool is_heavy = weight_bytes > k->target->l2_bytes / 2 || transforms_in_tasks(k);
+    int most = is_heavy ? 56 : 16;
     w.blocks = choose_blocks(k, dim_ceil_div(squares, dim(w.tile.rows)), dim(most / w.tile.rows),
-                             dim_ceil_div(w.columns, dim(w.tile.columns)));
+                             dim_ceil_div(w.columns, dim(w.tile.columns)), is_heavy);
 
     /* A cycle is the time of one vector's multiply-add, of which narrower ones take less. */
     const int64_t instructions_a_point = 8, memory_bytes_a_cycle = k->target->lanes > 8 ? 6 : 3;
