@@ -21,7 +21,8 @@ need_packages() {
     ((${#missing[@]})) || return 0
     step "Installing ${missing[*]}"
     ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq
+    [[ ${has_package_lists-} ]] || "${as_root[@]}" apt-get update -qq
+    has_package_lists=true
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
@@ -32,9 +33,13 @@ need_build_tools() {
         libvulkan-dev libexif-dev
 }
 
+need_python() {
+    need_packages ca-certificates python3 python3-venv
+}
+
 # Makes .venv hold the pinned Python tools, and puts it first on the path.
 need_python_tools() {
-    need_packages ca-certificates python3 python3-venv
+    need_python
     if ! cmp -s requirements-dev.txt .venv/requirements-dev.txt; then
         step "Installing requirements-dev.txt into .venv"
         python3 -m venv .venv

@@ -37,7 +37,7 @@ def is_left_to_full(item):
     elif "setting" in parameters:
         thin *= parameters["setting"].target.thin_others
     else:
-        thin = min(thin, 2)
+        thin = min(thin, 4)
     return not is_one_in(thin, item.name) or bool(item.get_closest_marker("full"))
 
 
