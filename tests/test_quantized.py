@@ -127,14 +127,15 @@ def extremes(many, count):
 
 
 def long_depthwise(many, count):
-    """The largest sums on each side of 2^24, past which f32 has no odd numbers."""
-    for kernel in [(37, 7), (43, 6)][:count]:
-        x, w = np.full((1, 5, *kernel), 255, np.uint8), np.full((5, 1, *kernel), -128, np.int8)
+    """The largest sums on each side of 2^22, up to which vectors hold them in floats."""
+    cases = itertools.product([(13, 5), (8, 8)], [(-128, 127), (127, -128)])
+    for kernel, (weight, zero) in list(cases)[:count]:
+        x, w = np.full((1, 5, *kernel), 255, np.uint8), np.full((5, 1, *kernel), weight, np.int8)
         many.expect(
             "y# = ConvInteger<group=5>(x#, w#, xz#, wz#)",
-            {"x": x, "w": w, "xz": np.uint8(0), "wz": np.int8(127)},
+            {"x": x, "w": w, "xz": np.uint8(0), "wz": np.int8(zero)},
             ["x"],
-            np.full((1, 5, 1, 1), -255 * 255 * w[0].size, np.int32),
+            np.full((1, 5, 1, 1), 255 * (weight - zero) * w[0].size, np.int32),
         )
 
 
@@ -188,7 +189,7 @@ KERNELS = {
     convolutions: 5,
     depthwise: 4,
     extremes: 2,
-    long_depthwise: 2,
+    long_depthwise: 4,
     three_by_three: 2,
     between_kernels: 2,
 }

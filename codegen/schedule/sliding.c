@@ -26,15 +26,36 @@ static bool is_conv(const Kernel *k)
 }
 
 /*
- * Vectors multiply and add floats in as little as a third of the time of integers. A sum of
- * products of bytes is exact in f32 until it passes 2^24.
+ * Vectors multiply and add floats in as little as a third of the time of integers. So a short sum
+ * of products of bytes is held in f32, added to this number. Within 2^22 of it the floats are the
+ * integers, and their bits count up one by one, which spares WebAssembly a slow conversion.
  */
+static const double SHIFTER = 0x1.8p23;
+
 static Type choose_held_type(const Kernel *k, const Window *window)
 {
-    const int64_t most_taps = (1 << 24) / (UINT8_MAX * UINT8_MAX);
+    const int64_t most_taps = ((1 << 22) - 1) / (UINT8_MAX * UINT8_MAX);
     bool suits_floats = is_integer_product(k->anchor) && kernel_lanes(k) > 1 &&
                         dim_range(shape_count(window_size(window))).max <= most_taps;
     return suits_floats ? TYPE_F32 : register_type(k->anchor->type);
+}
+
+static Expr first_total(Kernel *k, const Slide *slide)
+{
+    if (slide->held != register_type(k->anchor->type))
+        return k_number(k->b, slide->held, SHIFTER);
+    Scalar identity = scalar_identity(window_operator(k->anchor), k->anchor->type);
+    return k_constant(k->b, (KType){slide->held, 1}, identity);
+}
+
+static Expr last_total(Kernel *k, const Slide *slide, int output)
+{
+    Builder *b = k->b;
+    Type type = register_type(k->anchor->type);
+    Expr total = k_get(b, slide->totals[output]);
+    if (slide->held == type)
+        return total;
+    return k_sub(b, k_bitcast(b, total, type), k_bitcast(b, first_total(k, slide), type));
 }
 
 static Expr read_factor(Kernel *k, const Slide *slide, int number, Shape position)
@@ -118,20 +139,18 @@ static void compute_run(Kernel *k, Slide *slide)
 {
     Builder *b = k->b;
     Dim channels = shape_last(k->anchor->shape), width = slide->window->output[slide->axis];
-    Type type = register_type(k->anchor->type);
-    Scalar identity = scalar_identity(window_operator(k->anchor), k->anchor->type);
-    Expr start = k_convert(b, k_constant(b, (KType){type, 1}, identity), slide->held);
     int most_lanes = lanes_for(channels, kernel_lanes(k));
     K_FOR_LANES(b, lanes, channels, most_lanes) {
         slide->lanes = lanes;
         for (int i = 0; i < slide->run; i++)
-            k_declare(b, &slide->totals[i], "total", k_splat(b, start, lanes.count));
+            k_declare(b, &slide->totals[i], "total",
+                      k_splat(b, first_total(k, slide), lanes.count));
         slide_lines(k, slide, slide->line, SCALAR_SHAPE);
         for (int i = 0; i < slide->run; i++) {
             Dim output = dim_offset(slide->first, i);
             K_IF(b, slide->is_inside ? k_integer(b, TYPE_BOOL, 1) : k_dim_less(b, output, width))
                 kernel_write(k, shape_join(slide->line, SHAPE(output, lanes.index)), lanes,
-                             k_convert(b, k_get(b, slide->totals[i]), type));
+                             last_total(k, slide, i));
         }
     }
 }
