@@ -18,6 +18,7 @@ typedef struct Target {
     bool has_sqrt;
     bool has_rounding;
     bool has_prefetch;
+    bool lags_streams;  /* Its L1 cache fetches too little of a stream ahead by itself */
     bool has_f16_loads; /* A buffer may hold f16, which a load widens to f32 */
     int unroll;         /* How many steps of an inner product to put in one trip of its loop */
 

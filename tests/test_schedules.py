@@ -202,11 +202,11 @@ def test_heavy_weights_are_read_once_and_ahead_of_time(tmp_path):
     """Each panel is one task. Its two tiles each fetch half of every row of the next one."""
     graph = "(float[1, 512, 7, 7] x) => (float[1, 512, 7, 7] y) { y = Conv<pads=[1,1,1,1]>(x, w) }"
     onnx.save(make_model(graph, constants={"w": noise(512, 512, 3, 3)}), tmp_path / "m.onnx")
-    avx512 = ["--target=x86_64-linux-gnu", "--cpu=x86-64-v4"]
+    avx512 = ["--target=x86_64-linux-gnu", "--cpu=znver4"]
     ir = run_onnxcc(tmp_path / "m.onnx", *avx512, "--dump=kernels").stdout
     columns = int(re.search(r"winograd F\(2,3\) 8x(\d+)", ir)[1])
     assert int(re.search(r"conv_0\(.* tasks (\d+)", ir)[1]) == np.ceil(512 / columns)
-    assert ir.count(" prefetch ") == np.ceil(columns / 2 / 16)
+    assert ir.count(" prefetch ") == columns / 16  # The lines of a row, in a trip of two steps.
 
 
 def convolve_in_doubles(x, w, stride):

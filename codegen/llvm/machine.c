@@ -284,7 +284,8 @@ static Target target_of(const Machine *machine, Cpu cpu)
     target.has_fma = target.has_f16_loads = is_neon || cpu.x86_level >= 3;
     target.has_rounding = is_neon || cpu.x86_level >= 2;
     target.has_sqrt = target.has_prefetch = true;
-    target.unroll = cpu.x86_level == 4 ? 1 : 2;
+    /* The gain is known only for Intel's cores. */
+    target.lags_streams = cpu.x86_level >= 3 && !strstr(cpu.name, "znver");
     return target;
 }
 

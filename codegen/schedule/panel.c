@@ -5,6 +5,8 @@
 #include "ir/tensor.h"
 #include "support/integers.h"
 
+enum { LINE_BYTES = 64 }; /* Of a cache */
+
 /* The four bytes of a word are two steps of pairs, which must be its even and its odd ones. */
 Value pack_panels(Graph *g, Value matrices, Tile tile)
 {
@@ -101,8 +103,7 @@ Panel widen_panel(Kernel *k, const Panel *panel, Tile tile, Dim steps, Dim start
 /* The elements in a line of the cache. */
 static int64_t line_of(Value packed)
 {
-    const int64_t line_bytes = 64;
-    return line_bytes / type_bytes(packed->type);
+    return LINE_BYTES / type_bytes(packed->type);
 }
 
 /* A lone tile reads the panels as one stream, which more than a line a step would only hold up. */
@@ -114,13 +115,29 @@ Prefetch prefetch_next(const Panel *panel, Tile tile, Dim steps, Dim number, int
     return (Prefetch){panel->packed, start, stride};
 }
 
-void prefetch_steps(Kernel *k, const Prefetch *ahead, Dim first, int count)
+static void prefetch_packed(Kernel *k, Value packed, Dim start, int64_t count)
 {
-    if (!ahead->packed)
+    for (int64_t at = 0; at < count; at += line_of(packed))
+        kernel_prefetch(k, packed, dim_offset(start, at));
+}
+
+void prefetch_steps(Kernel *k, const Panel *panel, Tile tile, Dim first, int count)
+{
+    const Prefetch *ahead = &panel->ahead;
+    if (ahead->packed)
+        prefetch_packed(k, ahead->packed, dim_madd(first, ahead->stride, ahead->start),
+                        count * ahead->stride.constant);
+
+    /* A tile of fewer rows has no loads to spare. */
+    const int least_rows = 4, lead = 8;
+    if (!k->target->lags_streams || tile.rows < least_rows)
         return;
-    Dim start = dim_madd(first, ahead->stride, ahead->start);
-    for (int64_t at = 0; at < count * ahead->stride.constant; at += line_of(ahead->packed))
-        kernel_prefetch(k, ahead->packed, dim_offset(start, at));
+    Dim start = panel_after(*panel, tile, dim_offset(first, lead)).start;
+    if (panel->packed)
+        prefetch_packed(k, panel->packed, start, count * packed_row(tile));
+    else
+        for (int word = 0; word < count * tile.columns; word += LINE_BYTES / WORD_BYTES)
+            scratch_prefetch(k, dim_offset(start, word));
 }
 
 static Shape source_position(const Columns *source, Dim term, Lanes lanes)

@@ -47,8 +47,8 @@ Panel widen_panel(Kernel *k, const Panel *panel, Tile tile, Dim steps, Dim start
  * Has the tiles that share a packed panel fetch the next one between them. This is tile `number`.
  */
 Prefetch prefetch_next(const Panel *panel, Tile tile, Dim steps, Dim number, int64_t tiles);
-/* Asks for every line that is due in `count` steps from `first` on. */
-void prefetch_steps(Kernel *k, const Prefetch *ahead, Dim first, int count);
+/* For `count` steps from `first` on: their share of the next panel, and this one's coming steps. */
+void prefetch_steps(Kernel *k, const Panel *panel, Tile tile, Dim first, int count);
 
 /* The columns first .. first + count - 1 of a value, at `outer` and along the axes of `depth`. */
 typedef struct Columns {

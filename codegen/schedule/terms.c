@@ -98,6 +98,12 @@ void scratch_store(Kernel *k, Dim word, Expr value)
     k_store_words(k->b, k->scratch, dim_scale(word, elements_a_word(k)), value);
 }
 
+void scratch_prefetch(Kernel *k, Dim word)
+{
+    if (k->target->has_prefetch)
+        k_prefetch(k->b, k->scratch, dim_scale(word, elements_a_word(k)));
+}
+
 Dim scratch_reserve_elements(Kernel *k, Terms terms, Dim count)
 {
     int per_word = WORD_BYTES / type_bytes(terms.staged);

@@ -42,6 +42,7 @@ void open_staging(Kernel *k, Terms terms);
 /* The scratch by words, whatever its elements. */
 Expr scratch_load(Kernel *k, Dim word, int lanes);
 void scratch_store(Kernel *k, Dim word, Expr value);
+void scratch_prefetch(Kernel *k, Dim word);
 /* Reserves elements of the scratch, and gives the index of the first. */
 Dim scratch_reserve_elements(Kernel *k, Terms terms, Dim count);
 void scratch_fill(Kernel *k, Dim start, Dim count, Expr element);

@@ -175,7 +175,7 @@ void sums_multiply(Kernel *k, const Sums *sums, const LeftRows *left, const Pane
     Dim trips = dim_div(steps, dim(unroll)), rest = dim_mod(steps, dim(unroll));
     K_FOR(k->b, trip, trips) {
         Dim first = dim_scale(trip, unroll);
-        prefetch_steps(k, &panel->ahead, first, unroll);
+        prefetch_steps(k, panel, sums->tile, first, unroll);
         for (int i = 0; i < unroll; i++)
             multiply_step(k, sums, left, panel, dim_offset(first, i));
     }
