@@ -100,8 +100,7 @@ void scratch_store(Kernel *k, Dim word, Expr value)
 
 void scratch_prefetch(Kernel *k, Dim word)
 {
-    if (k->target->has_prefetch)
-        k_prefetch(k->b, k->scratch, dim_scale(word, elements_a_word(k)));
+    k_prefetch(k->b, k->scratch, dim_scale(word, elements_a_word(k)));
 }
 
 Dim scratch_reserve_elements(Kernel *k, Terms terms, Dim count)
