@@ -534,7 +534,9 @@ def with_extent(shape, axis, extent):
     return (*shape[:axis], extent, *shape[axis + 1 :])
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize(
+    "seed", [*range(40), *(pytest.param(n, marks=pytest.mark.full) for n in range(40, 100))]
+)
 def test_random_models_keep_their_results(after, seed):
     model = RandomModel(seed)
     labels = [f"d{axis}" if n > 1 else n for axis, n in enumerate(model.inputs["x"].shape)]

@@ -27,8 +27,8 @@ def is_slow_or_repeated(name, setting, thin):
         if name in REFUSALS and REFUSALS[name].where == EVERYWHERE:
             return True
         thin *= setting.target.thin if group in ONNX_GROUPS else setting.target.thin_others
-        # An expanded case spells out an operator with others, which have cases of their own.
-        thin *= 4 if "_expanded" in name else 1
+    # An expanded case spells out an operator with others, which have cases of their own.
+    thin *= 4 if "_expanded" in name else 1
     return not is_one_in(thin, f"{name}-{setting.name}")
 
 

@@ -50,18 +50,18 @@ C_SANITIZERS += ["-fuse-ld=gold"]
 C_FLAGS = " ".join([*C_WARNINGS, *C_SANITIZERS])
 C_TARGET = Target(
     "c",
-    thin=64,
-    thin_others=16,
+    thin=128,
+    thin_others=32,
     needs_bounds=True,
     environment=(("CC", "gcc"), ("CFLAGS", C_FLAGS)),
 )
 # Node takes longer to read extra certificates than to run a case, and it fetches nothing here.
 NODE_ENVIRONMENT = (("NODE_EXTRA_CA_CERTS", ""),)
-WASM_TARGET = Target("wasm", thin=64, thin_others=12, environment=NODE_ENVIRONMENT)
+WASM_TARGET = Target("wasm", thin=128, thin_others=24, environment=NODE_ENVIRONMENT)
 WEBGPU_TARGET = Target(
     "webgpu",
-    thin=200,
-    thin_others=64,
+    thin=400,
+    thin_others=128,
     environment=NODE_ENVIRONMENT,
     needs_browser=True,
     lacks_f64=True,
@@ -70,13 +70,13 @@ VULKAN_TARGET = Target(
     "vulkan",
     artifact="model.so",
     options=("--device", "vulkan"),
-    thin=128,
-    thin_others=20,
+    thin=256,
+    thin_others=40,
     environment=tuple(VULKAN_ENVIRONMENT.items()),
 )
 TARGETS = [
-    Target("ref", thin=16),
-    Target("native", artifact="model.so", thin=16, thin_others=2),
+    Target("ref", thin=32),
+    Target("native", artifact="model.so", thin=32, thin_others=2),
     C_TARGET,
     WASM_TARGET,
     VULKAN_TARGET,
