@@ -1,8 +1,8 @@
 /* Tensors, in every form in which ONNX stores them. */
 #pragma once
 
+#include "frontend/file/proto.h"
 #include "frontend/import.h"
-#include "frontend/proto.h"
 
 typedef struct TensorReader {
     Arena *arena;

@@ -2,7 +2,7 @@
  * Mutates a model field by field. Most changes to its bytes would only break a length, and never
  * get past protobuf.
  */
-#include "frontend/proto.h"
+#include "frontend/file/proto.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -29,7 +29,8 @@ MAY_INCLUDE = {
     "ir/evaluate": [*IR_BASE, "ir/dim/", "ir/graph/"],
     "ir/tensor": [*IR_BASE, "ir/dim/", "ir/graph/", "ir/evaluate/"],
     "ir/kernel": [*IR_BASE, "ir/dim/"],
-    "frontend": BASE,
+    "frontend/file": ["support/"],
+    "frontend": [*BASE, "frontend/file/"],
     **{f"frontend/ops/{family}": LOWERINGS for family in ["control", "math", "nn"]},
     "frontend/ops/tensor": [*LOWERINGS, "frontend/ops/nn/window.h"],
     "passes": BASE,
@@ -60,7 +61,7 @@ MAY_INCLUDE = {
 }
 # Each library is used from one folder.
 LIBRARIES = {
-    "protobuf-c": "frontend",
+    "protobuf-c": "frontend/file",
     "llvm-c": "codegen/llvm",
     "binaryen": "codegen/wasm",
     "glslang": "codegen/spirv",

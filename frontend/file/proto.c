@@ -1,6 +1,6 @@
-#include "frontend/proto.h"
+#include "frontend/file/proto.h"
 
-#include "frontend/wire.h"
+#include "frontend/file/wire.h"
 
 #include <errno.h>
 #include <inttypes.h>

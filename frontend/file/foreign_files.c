@@ -1,5 +1,5 @@
 /* The files that people mistake for ONNX models. */
-#include "frontend/proto.h"
+#include "frontend/file/proto.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* A look at protobuf's wire format, for what must be known before a file is unpacked. */
 #pragma once
 
-#include "frontend/proto.h"
+#include "frontend/file/proto.h"
 
 /* Whether the bytes start with fields of this message, the last of which runs past their end. */
 bool wire_ends_early(Bytes bytes, const ProtobufCMessageDescriptor *descriptor);

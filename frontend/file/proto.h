@@ -1,7 +1,7 @@
 /* ONNX's protobuf messages, read from files that may hold anything. */
 #pragma once
 
-#include "frontend/onnx.pb-c.h"
+#include "frontend/file/onnx.pb-c.h"
 #include "support/file.h"
 
 typedef Onnx__AttributeProto AttributeProto;

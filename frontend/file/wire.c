@@ -1,5 +1,5 @@
 /* Each walk here stops at the first malformed field, and leaves the complaint to protobuf-c. */
-#include "frontend/wire.h"
+#include "frontend/file/wire.h"
 
 enum { MODEL_GRAPH = 7, GRAPH_INITIALIZER = 5, TENSOR_RAW_DATA = 9 };
 enum { LARGE_BYTES = 1 << 20 };
