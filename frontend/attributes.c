@@ -35,6 +35,8 @@ static const AttributeProto *find(const NodeSource *source, const char *name)
 {
     const AttributeProto *own =
         find_among(source->proto->attribute, source->proto->n_attribute, name);
+    for (size_t i = 0; i < source->proto->n_attribute; i++)
+        source->is_asked[i] |= source->proto->attribute[i] == own;
     const Scope *scope = source->scope;
     if (!own || !*own->ref_attr_name || !scope->call)
         return own;
@@ -58,6 +60,20 @@ static const AttributeProto *find_typed(const OnnxNode *node, const char *name, 
     if (attribute && attribute->type != 0 && attribute->type != (int32_t)type)
         return refuse_type(node, name, type);
     return attribute;
+}
+
+void onnx_ignore(const OnnxNode *node, const char *name)
+{
+    find(node->source, name);
+}
+
+void check_attributes_asked(const OnnxNode *node)
+{
+    const NodeProto *proto = node->source->proto;
+    for (size_t i = 0; i < proto->n_attribute; i++)
+        if (!node->source->is_asked[i] && onnx_has(node, proto->attribute[i]->name))
+            t_fail(node->g, "the attribute '%s' is not supported; export the model without it",
+                   proto->attribute[i]->name);
 }
 
 bool onnx_has(const OnnxNode *node, const char *name)

@@ -58,6 +58,7 @@ struct NodeSource {
     Scope *scope;
     const NodeProto *proto;
     Item *in, *out; /* As the node's, for a lowering that takes sequences or optionals too */
+    bool *is_asked; /* For each of the node's attributes: whether the lowering has asked for it */
 };
 
 /* The nodes of a graph or a function, and the names of the outputs that are wanted. */
@@ -120,6 +121,7 @@ int standard_opset(Importer *importer, OpsetProto *const *imports, size_t count,
 void declare_functions(Importer *importer, const ModelProto *model);
 const FunctionProto *find_function(const Importer *importer, const NodeProto *node);
 const Operator *find_operator(const NodeProto *node, int opset);
+bool is_standard_domain(const char *domain);
 /* The operator's name, after its domain unless that is the standard one. */
 const char *qualified_name(Arena *arena, const NodeProto *node);
 /* Refuses, in one message, every unsupported operator here or in the functions that are called. */
@@ -156,6 +158,8 @@ bool check_tensor_input(const OnnxNode *node, int input);
 /* attributes.c */
 
 const GraphProto *graph_attribute(const OnnxNode *node, const char *name);
+/* Refuses the attributes for which the lowering has not asked. */
+void check_attributes_asked(const OnnxNode *node);
 
 /* excerpt.c */
 

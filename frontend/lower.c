@@ -122,6 +122,9 @@ static void apply_operator(OnnxNode *node, const Operator *row)
     node->op = row->op;
     if (!onnx_failed(node))
         row->lower(node->g, node);
+    /* Operators of other domains gain attributes with no new opset to announce them. */
+    if (!is_standard_domain(node->source->proto->domain))
+        check_attributes_asked(node);
 }
 
 static void read_inputs(OnnxNode *node)
@@ -162,7 +165,8 @@ static bool lower_node(Scope *scope, const NodeProto *proto)
     Arena *arena = importer->arena;
     Graph *g = scope->g;
     NodeSource source = {scope, proto, ARENA_ARRAY(arena, Item, proto->n_input + NODE_SLOTS),
-                         ARENA_ARRAY(arena, Item, proto->n_output + NODE_SLOTS)};
+                         ARENA_ARRAY(arena, Item, proto->n_output + NODE_SLOTS),
+                         ARENA_ARRAY(arena, bool, proto->n_attribute + 1)};
     OnnxNode node = {
         .g = g,
         .opset = scope->opset,

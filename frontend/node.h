@@ -44,7 +44,7 @@ typedef struct Axes {
 } Axes;
 
 /* `in` and `out` have room for at least this many, however few the node has. */
-enum { NODE_SLOTS = 9 };
+enum { NODE_SLOTS = 16 };
 
 typedef struct NodeSource NodeSource;
 
@@ -65,8 +65,10 @@ bool onnx_failed(const OnnxNode *node);
 /* Whether the model gives this output a name. */
 bool onnx_wants(const OnnxNode *node, int output);
 
-/* Attributes. */
+/* Attributes. Outside the standard domain, one that the lowering never asks for is refused. */
 
+/* Accepts an attribute that cannot change the results. */
+void onnx_ignore(const OnnxNode *node, const char *name);
 bool onnx_has(const OnnxNode *node, const char *name);
 /* Fails, and returns false, if the attribute is absent. */
 bool onnx_require(const OnnxNode *node, const char *name);

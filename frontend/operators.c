@@ -16,7 +16,7 @@ static const Operator operators[] = {
 #include "frontend/operators.def"
 };
 
-static bool is_standard(const char *domain)
+bool is_standard_domain(const char *domain)
 {
     return !*domain || strcmp(domain, "ai.onnx") == 0;
 }
@@ -26,7 +26,8 @@ int standard_opset(Importer *importer, OpsetProto *const *imports, size_t count,
     /* ONNX binds a node to the highest version, if a domain is imported more than once. */
     const OpsetProto *highest = NULL;
     for (size_t i = 0; i < count; i++)
-        if (is_standard(imports[i]->domain) && (!highest || imports[i]->version > highest->version))
+        if (is_standard_domain(imports[i]->domain) &&
+            (!highest || imports[i]->version > highest->version))
             highest = imports[i];
     if (!highest)
         return fallback;
@@ -42,7 +43,8 @@ int standard_opset(Importer *importer, OpsetProto *const *imports, size_t count,
 static const char *function_key(Arena *arena, const char *domain, const char *name,
                                 const char *overload)
 {
-    return arena_format(arena, "%s\n%s\n%s", is_standard(domain) ? "" : domain, name, overload);
+    return arena_format(arena, "%s\n%s\n%s", is_standard_domain(domain) ? "" : domain, name,
+                        overload);
 }
 
 void declare_functions(Importer *importer, const ModelProto *model)
@@ -65,7 +67,7 @@ const FunctionProto *find_function(const Importer *importer, const NodeProto *no
 
 static bool has_name(const NodeProto *node, const char *name)
 {
-    if (is_standard(node->domain))
+    if (is_standard_domain(node->domain))
         return strcmp(name, node->op_type) == 0;
     size_t length = strlen(node->domain);
     return strncmp(name, node->domain, length) == 0 && name[length] == '.' &&
@@ -83,7 +85,7 @@ const Operator *find_operator(const NodeProto *node, int opset)
 
 const char *qualified_name(Arena *arena, const NodeProto *node)
 {
-    if (is_standard(node->domain))
+    if (is_standard_domain(node->domain))
         return node->op_type;
     return arena_format(arena, "%s.%s", node->domain, node->op_type);
 }

@@ -340,7 +340,8 @@ static void lower_between(OnnxNode *node, void (*lowering)(Graph *, OnnxNode *))
     in[0] = is_last ? channels_first(g, in[0]) : in[0];
     OnnxNode inner = *node;
     /* Whatever opset QLinearSoftmax names, its default axis is the last, as in Softmax from 13. */
-    inner.opset = onnx_has(node, "axis") ? (int)onnx_int(node, "opset", node->opset) : 13;
+    int opset = (int)onnx_int(node, "opset", node->opset);
+    inner.opset = onnx_has(node, "axis") ? opset : 13;
     inner.input_count = 1;
     inner.in = in;
     inner.out = out;
