@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+# What a model imports for the other domains of its nodes, unless its header says.
+DOMAIN_OPSETS = {"ai.onnx.ml": 3}
 DEFAULT_OPSET = 21
 
 
@@ -69,6 +71,9 @@ def make_model(text, inputs=None, constants=None, *, outputs=None, opset=DEFAULT
         model = onnx.parser.parse_model(f"{header} main {text}")
     else:
         model = parse_nodes(header, text, inputs or {}, outputs)
+    imported = {entry.domain for entry in model.opset_import}
+    for domain in sorted({node.domain for node in model.graph.node} - imported):
+        model.opset_import.append(helper.make_opsetid(domain, DOMAIN_OPSETS.get(domain, 1)))
     for name, value in (constants or {}).items():
         model.graph.initializer.append(numpy_helper.from_array(as_array(value), name))
     return declare_outputs(model)
