@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/model/inputs.h"
 #include "cli/report/kept.h"
+#include "cli/report/repeats.h"
 #include "cli/report/report.h"
 #include "driver/budget.h"
 #include "driver/made_up.h"
@@ -188,6 +189,21 @@ static void print_float_nodes(Text *report, FloatNodes nodes)
                     nodes.items[i].reason);
 }
 
+static void print_launch_row(Text *report, const Inspection *model, const Repeat *repeat)
+{
+    const LaunchRecord *launches = model->artifact->program->launches.items;
+    int first = repeat->launches.items[0];
+    if (launches[first].is_variant) {
+        text_printf(report, "%5d  %s\n", first, launches[first].schedule);
+        return;
+    }
+    double work = (double)launches[first].multiply_adds * repeat->launches.count;
+    bool is_known = work > 0 && signature_is_fixed(model->signature);
+    text_printf(report, "%5d  %-24s %10s ", first, launches[first].schedule,
+                is_known ? quantity_string(report->arena, work, "MAC") : "");
+    print_repeat(report, repeat);
+}
+
 static void print_launches(Text *report, const Inspection *model)
 {
     const Program *program = model->artifact->program;
@@ -200,13 +216,9 @@ static void print_launches(Text *report, const Inspection *model)
         text_printf(report, ", in %d submission%s", submission_count(program),
                     submission_count(program) == 1 ? "" : "s");
     text_put(report, "\n");
-    for (int i = 0; i < program->launches.count; i++) {
-        const LaunchRecord *launch = &program->launches.items[i];
-        int64_t work = known_work(model->signature, launch->multiply_adds);
-        text_printf(report, "%5d  %-24s %10s ", i, launch->schedule,
-                    work > 0 ? cost_string(report->arena, work, "MAC") : "");
-        print_nodes(report, launch);
-    }
+    Repeats repeats = find_repeats(report->arena, program);
+    for (int i = 0; i < repeats.count; i++)
+        print_launch_row(report, model, repeats.items[i]);
 }
 
 static void print_text(Text *report, const Inspection *model)

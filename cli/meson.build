@@ -18,6 +18,7 @@ command_sources = files(
   'options/values.c',
   'report/kept.c',
   'report/profile.c',
+  'report/repeats.c',
   'report/report.c',
   'report/tensors.c',
   'run/c_program.c',

@@ -1,40 +1,62 @@
 #include "cli/report/profile.h"
 
+#include "cli/report/repeats.h"
 #include "cli/report/report.h"
 #include "support/file.h"
 
 #include <inttypes.h>
 
-/* 0 if there is no such figure. With sizes that vary, the work is not that of these inputs. */
-static double gigaflops(const Profile *profile, int number)
+/* What one launch, or several of one kernel, took and did in a run. */
+typedef struct Tally {
+    LaunchTime time;
+    double multiply_adds;
+    bool is_integer;
+} Tally;
+
+static Tally tally_of(const Profile *profile, const int *numbers, int count)
 {
-    LaunchTime time = profile->times[number];
-    if (!time.nanoseconds || !signature_is_fixed(profile->artifact->signature))
+    Tally tally = {0};
+    for (int i = 0; i < count; i++) {
+        const LaunchRecord *launch = &profile->artifact->program->launches.items[numbers[i]];
+        LaunchTime time = profile->times[numbers[i]];
+        tally.time.calls += time.calls;
+        tally.time.nanoseconds += time.nanoseconds;
+        tally.multiply_adds += (double)launch->multiply_adds * (double)time.calls;
+        tally.is_integer = launch->is_integer;
+    }
+    return tally;
+}
+
+/* 0 if there is no such figure. With sizes that vary, the work is not that of these inputs. */
+static double gigaflops(const Profile *profile, Tally tally)
+{
+    if (!tally.time.nanoseconds || !signature_is_fixed(profile->artifact->signature))
         return 0;
-    double work = (double)profile->artifact->program->launches.items[number].multiply_adds;
-    return 2 * work * (double)time.calls / (double)time.nanoseconds;
+    return 2 * tally.multiply_adds / (double)tally.time.nanoseconds;
 }
 
 /* 0 if there is no such figure. */
-static double share_of_peak(const Profile *profile, int number)
+static double share_of_peak(const Profile *profile, Tally tally)
 {
-    bool is_integer = profile->artifact->program->launches.items[number].is_integer;
-    double peak = is_integer ? profile->peak.integers : profile->peak.floats;
-    return peak > 0 ? gigaflops(profile, number) / peak : 0;
+    double peak = tally.is_integer ? profile->peak.integers : profile->peak.floats;
+    return peak > 0 ? gigaflops(profile, tally) / peak : 0;
 }
 
-static void print_row(Text *report, const Profile *profile, int number, int64_t total)
+static void print_row(Text *report, const Profile *profile, const Repeat *repeat, int64_t total)
 {
     Arena *arena = report->arena;
-    const LaunchRecord *launch = &profile->artifact->program->launches.items[number];
-    LaunchTime time = profile->times[number];
-    double rate = gigaflops(profile, number), share = share_of_peak(profile, number);
-    text_printf(report, "%6d %11s %5.1f%% %6" PRId64 " %8s %5s  %-24s", number,
-                duration_string(arena, time.nanoseconds),
-                total ? 100 * (double)time.nanoseconds / (double)total : 0, time.calls,
+    Tally tally = tally_of(profile, repeat->launches.items, repeat->launches.count);
+    if (!tally.time.calls)
+        return;
+    int first = repeat->launches.items[0];
+    double rate = gigaflops(profile, tally), share = share_of_peak(profile, tally);
+    text_printf(report, "%6d %11s %5.1f%% %6" PRId64 " %8s %5s  %-24s", first,
+                duration_string(arena, tally.time.nanoseconds),
+                total ? 100 * (double)tally.time.nanoseconds / (double)total : 0, tally.time.calls,
                 rate > 0 ? arena_format(arena, "%.*f", rate < 10 ? 2 : 1, rate) : "",
-                share > 0 ? arena_format(arena, "%.0f%%", 100 * share) : "", launch->schedule);
-    print_nodes(report, launch);
+                share > 0 ? arena_format(arena, "%.0f%%", 100 * share) : "",
+                profile->artifact->program->launches.items[first].schedule);
+    print_repeat(report, repeat);
 }
 
 void profile_print(Text *report, const Profile *profile)
@@ -48,8 +70,9 @@ void profile_print(Text *report, const Profile *profile)
                     profile->peak.floats, profile->peak.integers);
     text_printf(report, "\n%6s %11s %6s %6s %8s %5s  %-24s %s\n", "launch", "time", "share",
                 "calls", "GFLOP/s", "peak", "schedule", "nodes");
-    for (int i = 0; i < count; i++)
-        print_row(report, profile, i, total);
+    Repeats repeats = find_repeats(report->arena, profile->artifact->program);
+    for (int i = 0; i < repeats.count; i++)
+        print_row(report, profile, repeats.items[i], total);
     text_printf(report, "%6s %11s\n", "all", duration_string(report->arena, total));
 }
 
@@ -61,11 +84,12 @@ static json_t *figure_json(double figure)
 static json_t *row_json(Arena *arena, const Profile *profile, int number)
 {
     const Artifact *artifact = profile->artifact;
+    Tally tally = tally_of(profile, &number, 1);
     json_t *row = json_object();
-    json_put(row, "median_ms", milliseconds_json(profile->times[number].nanoseconds));
-    json_put(row, "calls", json_integer(profile->times[number].calls));
-    json_put(row, "gflops", figure_json(gigaflops(profile, number)));
-    json_put(row, "of_peak", figure_json(share_of_peak(profile, number)));
+    json_put(row, "median_ms", milliseconds_json(tally.time.nanoseconds));
+    json_put(row, "calls", json_integer(tally.time.calls));
+    json_put(row, "gflops", figure_json(gigaflops(profile, tally)));
+    json_put(row, "of_peak", figure_json(share_of_peak(profile, tally)));
     put_launch(row, arena, artifact->signature, &artifact->program->launches.items[number]);
     return row;
 }

@@ -1,7 +1,5 @@
 #include "cli/report/report.h"
 
-#include "support/escape.h"
-
 const char *quantity_string(Arena *arena, double quantity, const char *unit)
 {
     static const char *const prefixes[] = {"", "k", "M", "G", "T"};
@@ -33,14 +31,6 @@ json_t *cost_json(int64_t cost)
 json_t *milliseconds_json(int64_t nanoseconds)
 {
     return json_real((double)nanoseconds / 1e6);
-}
-
-void print_nodes(Text *report, const LaunchRecord *launch)
-{
-    for (int node = 0; node < launch->nodes.count; node++)
-        text_printf(report, "%s %s", node ? "," : "",
-                    escape_terminal(report->arena, launch->nodes.items[node]));
-    text_put(report, "\n");
 }
 
 void put_launch(json_t *object, Arena *arena, Signature signature, const LaunchRecord *launch)

@@ -24,7 +24,5 @@ json_t *milliseconds_json(int64_t nanoseconds);
 void tensor_infos_print(Text *text, TensorInfos infos);
 json_t *tensor_infos_json(Arena *arena, TensorInfos infos);
 
-/* The end of a launch's line in a table. */
-void print_nodes(Text *report, const LaunchRecord *launch);
 /* Adds the members that describe a launch. */
 void put_launch(json_t *object, Arena *arena, Signature signature, const LaunchRecord *launch);

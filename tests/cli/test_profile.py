@@ -68,6 +68,61 @@ def test_the_table(model):
     assert total.split()[0] == "all"
 
 
+@pytest.fixture
+def layers(tmp_path):
+    """Twelve layers of two products and a softmax, named as PyTorch names them."""
+    nodes, weights, x = [], {}, "x"
+    for layer in range(12):
+        for name, operator, inputs in [
+            ("up_é/MatMul", "MatMul", [f"up{layer}"]),
+            ("up_è/MatMul", "MatMul", [f"down{layer}"]),
+            (f"Softmax{'_1' * layer}", "Softmax", []),
+        ]:
+            path = f"/layers.{layer}/{name}"
+            nodes.append(onnx.helper.make_node(operator, [x, *inputs], [path], path))
+            weights |= {weight: noise(32, 32, seed=weight) for weight in inputs}
+            x = path
+    model = make_model("(float[N, 32] x) => (float[N, 32] y) { y = Identity(x) }", None, weights)
+    model.graph.node[0].input[0] = x
+    nodes.append(model.graph.node.pop())
+    model.graph.node.extend(nodes)
+    onnx.save(model, tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+PRODUCTS, SOFTMAXES = "24 x MatMul '/layers.*/up_*/MatMul'", "12 x Softmax '/layers.*/Softmax*'"
+
+
+def test_the_table_sums_repeated_layers(layers, tmp_path):
+    options = "--dim=N=1", "--trace", tmp_path / "t.json"
+    heading, products, softmaxes, _ = profile(layers, "native", *options).splitlines()[-4:]
+    assert heading.startswith("launch")
+    assert (products[-len(PRODUCTS) :], softmaxes[-len(SOFTMAXES) :]) == (PRODUCTS, SOFTMAXES)
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    times = [event["dur"] for event in events if event["args"]["multiply_adds"]]
+    assert (len(events), len(times)) == (36, 24)
+    first, time, unit, _, calls, rate, *_ = products.split()
+    assert (first, calls) == ("0", "24")
+    assert float(time) * {"us": 1, "ms": 1e3}[unit] == pytest.approx(sum(times), 0.01, 0.06)
+    assert float(rate) == pytest.approx(2 * 24 * 32 * 32 / sum(times) / 1e3, 0.01, 0.01)
+
+
+def test_the_table_leaves_out_variants_that_did_not_run(layers):
+    rows = profile(layers, "native", "--dynamic").partition("nodes\n")[2].splitlines()
+    assert [row.split()[4] for row in rows[:-1]] == ["24", "12"]
+    assert " or matmul 1x" in rows[0]
+
+
+def test_inspect_sums_repeated_layers(layers):
+    *_, products, softmaxes = run_onnxcc("inspect", layers, "--dim=N=10").stdout.splitlines()
+    assert products.endswith(f" 246 kMAC  {PRODUCTS}")
+    assert softmaxes.endswith(SOFTMAXES)
+    listing = run_onnxcc("inspect", layers).stdout.partition(" kernels\n")[2]
+    products, *variants, softmaxes = listing.splitlines()
+    assert products.endswith(PRODUCTS)
+    assert {variant.split()[1] for variant in variants} == {"or"}
+
+
 def test_an_integer_product_is_held_to_the_peak_of_integers(tmp_path):
     factors = {"x": np.ones((40, 64), np.uint8)}, {"w": np.ones((64, 48), np.int8)}
     onnx.save(make_model("y = MatMulInteger(x, w)", *factors), tmp_path / "m.onnx")
