@@ -11,46 +11,65 @@ static bool is_about(Value v, double wanted)
     return match_number(v, &number) && fabs(number - wanted) <= 2 * epsilon * wanted;
 }
 
-/* erf(x / sqrt(2)) */
-static bool is_scaled_erf(Value v, Value x)
+/* What f16 and bf16 both make of sqrt(2). */
+static const double narrow_root_two = 1.4140625;
+
+/* erf(stretch * x / sqrt(2)). The stretch is 1, unless the constant was rounded to a half. */
+static bool is_scaled_erf(Value v, Value x, double *stretch)
 {
     if (!is_op(v, OP_ERF))
         return false;
     Value scaled = v->operands[0];
-    return (is_op(scaled, OP_DIV) || is_op(scaled, OP_MUL)) && scaled->operands[0] == x &&
-           is_about(scaled->operands[1], sqrt(is_op(scaled, OP_DIV) ? 2 : 0.5));
+    bool divides = is_op(scaled, OP_DIV);
+    if ((!divides && !is_op(scaled, OP_MUL)) || scaled->operands[0] != x)
+        return false;
+    *stretch = 1;
+    if (is_about(scaled->operands[1], divides ? M_SQRT2 : M_SQRT1_2))
+        return true;
+    *stretch = divides ? M_SQRT2 / narrow_root_two : narrow_root_two / M_SQRT2;
+    return t_is_number(scaled->operands[1], divides ? narrow_root_two : narrow_root_two / 2);
 }
 
 /* 1 + erf(x / sqrt(2)) */
-static bool is_twice_the_gate(Value v, Value x)
+static bool is_twice_the_gate(Value v, Value x, double *stretch)
 {
     Value erf;
-    return match_with_number(v, OP_ADD, 1, &erf) && is_scaled_erf(erf, x);
+    return match_with_number(v, OP_ADD, 1, &erf) && is_scaled_erf(erf, x, stretch);
 }
 
 /* (1 + erf) / 2, or erf / 2 + 1 / 2 */
-static bool is_gate(Value v, Value x)
+static bool is_gate(Value v, Value x, double *stretch)
 {
     Value inner, erf;
     if (match_with_number(v, OP_MUL, 0.5, &inner))
-        return is_twice_the_gate(inner, x);
+        return is_twice_the_gate(inner, x, stretch);
     return match_with_number(v, OP_ADD, 0.5, &inner) &&
-           match_with_number(inner, OP_MUL, 0.5, &erf) && is_scaled_erf(erf, x);
+           match_with_number(inner, OP_MUL, 0.5, &erf) && is_scaled_erf(erf, x, stretch);
 }
 
 /* The x of which v is the GELU, in any order of the three factors; otherwise NULL. */
-static Value match_gelu(Value v)
+static Value match_gelu(Value v, double *stretch)
 {
     Value product = v, x;
     bool is_halved = match_with_number(v, OP_MUL, 0.5, &product);
     for (int i = 0; i < 2 && is_op(product, OP_MUL); i++) {
         Value factor = product->operands[i], other = product->operands[1 - i];
-        if (is_halved ? is_twice_the_gate(other, factor) : is_gate(other, factor))
+        if (is_halved ? is_twice_the_gate(other, factor, stretch) : is_gate(other, factor, stretch))
             return factor;
-        if (!is_halved && match_with_number(factor, OP_MUL, 0.5, &x) && is_twice_the_gate(other, x))
+        if (!is_halved && match_with_number(factor, OP_MUL, 0.5, &x) &&
+            is_twice_the_gate(other, x, stretch))
             return x;
     }
     return NULL;
+}
+
+/* x / 2 * (1 + erf(stretch * x / sqrt(2))) = gelu(stretch * x) / stretch */
+static Value stretched_gelu(Graph *g, Value x, double stretch)
+{
+    if (stretch == 1)
+        return t_unary(g, OP_GELU, x);
+    Value gelu = t_unary(g, OP_GELU, t_mul(g, x, t_number(g, x->type, stretch)));
+    return t_mul(g, gelu, t_number(g, x->type, 1 / stretch));
 }
 
 /* The x of a division by 1 + exp(-x); otherwise NULL. */
@@ -70,9 +89,10 @@ static Value raise_activation(Rewriter *r, Value v)
 {
     if (!is_wide_float(v->type))
         return v;
-    Value x = match_gelu(v);
+    double stretch;
+    Value x = match_gelu(v, &stretch);
     if (x)
-        return t_unary(r->g, OP_GELU, x);
+        return stretched_gelu(r->g, x, stretch);
     x = match_sigmoid(v);
     return x ? t_mul(r->g, v->operands[0], t_unary(r->g, OP_SIGMOID, x)) : v;
 }

@@ -37,14 +37,22 @@ static Value narrow_earlier(Graph *g, Value v)
     return t_rebuild(g, x, parts);
 }
 
+/*
+ * A slice of a constant may lie behind other views. One of open length stays a view of the widened
+ * constant: that is stored as halves anyway, and a cast after the slice could need its own kernel.
+ */
+static bool chooses_elements(Value v)
+{
+    if (v->is_known && primitive_class(v->primitive) == VIEW)
+        return true;
+    return v->primitive == T_GATHER || (v->primitive == T_SLICE && !v->operands[0]->is_known);
+}
+
 static Value move_cast(Rewriter *r, Value v)
 {
     if (is_op(v, OP_CAST) && type_is_half(v->type))
         return narrow_earlier(r->g, v);
-    /* A slice of a constant may lie behind other views. */
-    bool chooses = v->primitive == T_SLICE || v->primitive == T_GATHER ||
-                   (v->is_known && primitive_class(v->primitive) == VIEW);
-    return chooses && is_widened_half(v->operands[0]) ? widen_later(r->g, v) : v;
+    return chooses_elements(v) && is_widened_half(v->operands[0]) ? widen_later(r->g, v) : v;
 }
 
 Graph *widen_halves(const Graph *g)

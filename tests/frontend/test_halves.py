@@ -212,6 +212,22 @@ def test_halves_get_the_schedules_of_f32(tmp_path):
     assert all(name in schedules for name in ("normalize", "attention", "matmul "))
 
 
+def test_a_table_of_open_length_is_widened_by_its_reader(tmp_path):
+    """As BERT adds its position embeddings."""
+    text = """(float16[batch,n,64] x) => (float16[batch,n,64] y) {
+        end = Shape<start=1, end=2>(x)  rows = Slice(table, start, end)  y = Add(x, rows) }"""
+    constants = {"table": noise(512, 64, dtype=np.float16), "start": [0]}
+    onnx.save(make_model(text, constants=constants), tmp_path / "model.onnx")
+    facts = inspect(tmp_path / "model.onnx")
+    assert (len(facts["launches"]), facts["weight_bytes"]) == (1, 512 * 64 * 2)
+
+
+def test_the_cpu_widens_a_tensor_of_halves_as_it_loads(tmp_path):
+    model = saved(tmp_path, "y = Cast<to=1>(x)", {"x": noise(64)}, {}, np.float16)
+    avx2 = "--target=x86_64-linux-gnu", "--cpu=x86-64-v3"
+    assert "vcvtph2ps" in run_onnxcc(model, *avx2, "--dump=asm").stdout
+
+
 # States
 
 CACHE = """(float16[1,8] x, float16[n,8] past) => (float[1,8] y, float16[m,8] present) {

@@ -190,6 +190,16 @@ def test_gelu_is_raised(after, scaling, product):
     assert steps(ir) == "gelu"
 
 
+@pytest.mark.parametrize("scaling", ["s = Div(x, root)", "s = Mul(inverse, x)"])
+def test_gelu_keeps_a_constant_that_was_rounded_to_a_half(after, scaling):
+    nodes = f"{scaling}  e = Erf(s)  g = Add(e, one)  p = Mul(x, g)  y = Mul(p, half)"
+    root, inverse = (float(np.float16(number**0.5)) for number in (2, 0.5))
+    constants = {"root": root, "inverse": inverse, "one": 1.0, "half": 0.5}
+    # Here the true constant would give results that are off by ten times the tolerance.
+    x = np.linspace(-3.5, -3, 9, dtype=np.float32)
+    assert steps(after("activations", nodes, {"x": x}, constants)) == "mul gelu mul"
+
+
 def test_another_scale_is_not_gelu(after):
     nodes = "s = Div(x, root)  e = Erf(s)  g = Add(e, one)  p = Mul(x, g)  y = Mul(p, half)"
     ir = after("activations", nodes, {"x": noise(9)}, {"root": 1.414, "one": 1.0, "half": 0.5})

@@ -200,6 +200,9 @@ Expr weights_widen(Builder *b, const Buffer *buffer, Type type, Expr loaded)
 
 bool weights_need_decoding(const Kernel *k, Value v)
 {
+    /* A bf16 takes only a shift, but that competes with the multiply-adds of a tile. */
+    if (t_source_type(v) == TYPE_BF16)
+        return true;
     return !k->target->has_f16_loads &&
            (t_source_type(v) == TYPE_F16 || map_get(&k->lowering->halvable, v));
 }

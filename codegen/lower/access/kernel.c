@@ -21,7 +21,11 @@ static Buffer *buffer_of(Kernel *k, Storage *storage)
             return k->buffers.items[i];
     bool is_result = storage == storage_owner(k->group->destination.storage);
     const char *hint = is_result ? "out" : storage->region == REGION_WEIGHTS ? "weights" : "in";
-    return add_buffer(k, storage, k_buffer(k->b, hint, weights_element(k->lowering, storage)));
+    Type element = weights_element(k->lowering, storage);
+    /* Only a buffer that is never written can widen f16 as it loads. A chain's later stage may. */
+    if (storage->type == TYPE_F16 && k->target->has_f16_loads && !is_result && !k->strip)
+        element = TYPE_F16;
+    return add_buffer(k, storage, k_buffer(k->b, hint, element));
 }
 
 Buffer *kernel_own(Kernel *k, Buffer *buffer)
