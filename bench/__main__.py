@@ -40,8 +40,8 @@ class Result:
         return min(self.ratio((rival, threads), (OURS, threads)) for rival in RIVALS)
 
 
-def read_tensors(folder: Path, kind: str) -> zoo.Feeds:
-    paths = sorted((folder / "test_data_set_0").glob(f"{kind}_*.pb"))
+def read_tensors(folder: Path, kind: str, data_set: str = "test_data_set_0") -> zoo.Feeds:
+    paths = sorted((folder / data_set).glob(f"{kind}_*.pb"))
     return {t.name: numpy_helper.to_array(t).copy() for t in map(onnx.load_tensor, paths)}
 
 

@@ -49,9 +49,13 @@ def load_onnxcc(library: Path, feeds: Feeds, threads: int) -> Run:
     return lambda: session.run(None, feeds)
 
 
-def load_onnxruntime(model: Path, feeds: Feeds, threads: int) -> Run:
+def load_onnxruntime(
+    model: Path, feeds: Feeds, threads: int, settings: dict[str, str] | None = None
+) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    for key, value in (settings or {}).items():
+        options.add_session_config_entry(key, value)
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return lambda: session.run(None, feeds)
 
@@ -79,4 +83,7 @@ def wait_until_idle() -> None:
     raise RuntimeError("an engine's threads keep spinning between runs")
 
 
-RIVALS = {"ONNX Runtime": load_onnxruntime, "OpenVINO": load_openvino}
+RIVALS: dict[str, Callable[[Path, Feeds, int], Run]] = {
+    "ONNX Runtime": load_onnxruntime,
+    "OpenVINO": load_openvino,
+}

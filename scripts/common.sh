@@ -49,18 +49,27 @@ need_python_tools() {
     PATH=$PWD/.venv/bin:$PATH
 }
 
-# Makes .cache/exporters hold PyTorch and its ONNX exporters, from conda-forge.
-need_exporters() {
-    local wanted=tests/pretrained/environment.yml
-    ! cmp -s $wanted .cache/exporters/environment.yml || return 0
+# need_environment FOLDER FILE. Makes the folder hold the conda environment that the file describes.
+need_environment() {
+    ! cmp -s "$2" "$1/environment.yml" || return 0
     if ! command -v micromamba >/dev/null; then
-        echo "The pretrained models need micromamba on the path, to install PyTorch." >&2
+        echo "These models need micromamba on the path, to install PyTorch." >&2
         exit 1
     fi
-    step "Installing $wanted into .cache/exporters"
-    rm -rf .cache/exporters
-    PIP_COMPILE=0 micromamba create --quiet --yes --prefix "$PWD/.cache/exporters" --file $wanted
-    cp $wanted .cache/exporters/
+    step "Installing $2 into $1"
+    rm -rf "$1"
+    PIP_COMPILE=0 micromamba create --quiet --yes --prefix "$PWD/$1" --file "$2"
+    cp "$2" "$1/"
+}
+
+# PyTorch and its ONNX exporters.
+need_exporters() {
+    need_environment .cache/exporters tests/pretrained/environment.yml
+}
+
+# The tools that make the field models, unless FIELD_MODELS names a folder that has those.
+need_converters() {
+    [[ ${FIELD_MODELS-} ]] || need_environment .cache/converters bench/field/environment.yml
 }
 
 # Node is often not Debian's.

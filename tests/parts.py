@@ -9,8 +9,9 @@ PART_OF_FILE = {
     "test_exact.py": "exact",
     "test_verify.py": "verify",
     "test_pretrained.py": "pretrained",
+    "test_field.py": "field",
 }
-PARTS = [*COMPILED, "zoo", "zoo-gpu", "exact", "verify", "pretrained", "rest"]
+PARTS = [*COMPILED, "zoo", "zoo-gpu", "exact", "verify", "pretrained", "field", "rest"]
 
 
 def parameters_of(item):

@@ -50,25 +50,36 @@ class Cost:
         return self.instructions / self.multiply_adds
 
 
-def measure(model: Path, cpu: str, folder: Path, optimize: str = "-O2") -> Cost:
-    """Build the firmware example around the model, run it, and check its output."""
-    (folder / "input.bin").write_bytes(firmware.read_tensor(model, "input").tobytes())
-    count = firmware.read_tensor(model, "output").size
-    (folder / "glue.S").write_text(GLUE.format(count=count, input=folder / "input.bin"))
-    board = "cortex-m55" if cpu == "cortex-m55" else "cortex-m4f"
+def board_of(cpu: str) -> str:
+    return "cortex-m55" if cpu == "cortex-m55" else "cortex-m4f"
+
+
+def emulate(
+    model: Path, cpu: str, folder: Path, sources: list[Path], options: str, optimize: str = "-O2"
+) -> str:
+    """Build the firmware example from the model and these sources, and return what it prints."""
     settings = {
-        "BOARD": board,
+        "BOARD": board_of(cpu),
         "OPTIMIZE": optimize,
         "ONNXCC": COMPILER,
         "MODEL": model,
         "CPU": cpu,
-        "OPTIONS": "",
+        "OPTIONS": options,
         "BUILD": folder,
-        "SOURCES": f"{Path(__file__).with_name('measure.c')} {folder / 'glue.S'}",
+        "SOURCES": " ".join(map(str, sources)),
     }
     make = ["make", "-sC", f"{ROOT}/examples/firmware", *(f"{k}={v}" for k, v in settings.items())]
     call(*make)
-    ticks, stack, *bits = map(int, call(*make, "run").split())
+    return call(*make, "run")
+
+
+def measure(model: Path, cpu: str, folder: Path, optimize: str = "-O2") -> Cost:
+    """Run the model on its board, and check its output."""
+    (folder / "input.bin").write_bytes(firmware.read_tensor(model, "input").tobytes())
+    count = firmware.read_tensor(model, "output").size
+    (folder / "glue.S").write_text(GLUE.format(count=count, input=folder / "input.bin"))
+    sources = [Path(__file__).with_name("measure.c"), folder / "glue.S"]
+    ticks, stack, *bits = map(int, emulate(model, cpu, folder, sources, "", optimize).split())
     firmware.check_output(model, np.array(bits, np.uint32).view(np.float32))
 
     inspected = call(COMPILER, "inspect", model, "--on", "c", "--cpu", cpu, "--json")
@@ -76,7 +87,7 @@ def measure(model: Path, cpu: str, folder: Path, optimize: str = "-O2") -> Cost:
     sections = call("arm-none-eabi-size", "-A", folder / "firmware.elf").split()
     code = int(sections[sections.index(".text") + 1])
     sizes = facts["workspace_bytes"], facts["ram_bytes"], facts["weight_bytes"], code
-    instructions = round(ticks * INSTRUCTIONS_A_TICK[board])
+    instructions = round(ticks * INSTRUCTIONS_A_TICK[board_of(cpu)])
     return Cost(instructions, facts["multiply_adds"], stack, *sizes)
 
 
