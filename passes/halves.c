@@ -38,14 +38,22 @@ static Value narrow_earlier(Graph *g, Value v)
 }
 
 /*
- * A slice of a constant may lie behind other views. One of open length stays a view of the widened
- * constant: that is stored as halves anyway, and a cast after the slice could need its own kernel.
+ * Parts of a small table, such as a transformer's positions, are read from the widened constant.
+ * That is stored as halves anyway, and a cast after them needs its own kernel if it is broadcast.
+ * A large table would take long to widen when compiling.
  */
+static bool is_small_table(Value x)
+{
+    const int64_t most_elements = 1 << 22;
+    return x->is_known && shape_count(x->shape).constant <= most_elements;
+}
+
 static bool chooses_elements(Value v)
 {
-    if (v->is_known && primitive_class(v->primitive) == VIEW)
-        return true;
-    return v->primitive == T_GATHER || (v->primitive == T_SLICE && !v->operands[0]->is_known);
+    /* A slice of a constant may lie behind other views. */
+    if (v->is_known)
+        return v->primitive == T_GATHER || primitive_class(v->primitive) == VIEW;
+    return (v->primitive == T_GATHER || v->primitive == T_SLICE) && !is_small_table(v->operands[0]);
 }
 
 static Value move_cast(Rewriter *r, Value v)

@@ -212,14 +212,19 @@ def test_halves_get_the_schedules_of_f32(tmp_path):
     assert all(name in schedules for name in ("normalize", "attention", "matmul "))
 
 
-def test_a_table_of_open_length_is_widened_by_its_reader(tmp_path):
+@pytest.mark.parametrize(
+    "rows",
+    ["rows = Slice(table, start, end)", "at = Slice(ids, start, end)  rows = Gather(table, at)"],
+)
+def test_rows_of_a_table_are_widened_by_their_reader(rows, tmp_path):
     """As BERT adds its position embeddings."""
-    text = """(float16[batch,n,64] x) => (float16[batch,n,64] y) {
-        end = Shape<start=1, end=2>(x)  rows = Slice(table, start, end)  y = Add(x, rows) }"""
-    constants = {"table": noise(512, 64, dtype=np.float16), "start": [0]}
+    text = f"""(float16[batch,n,64] x) => (float16[batch,n,64] y) {{
+        end = Shape<start=1, end=2>(x)  {rows}  y = Add(x, rows) }}"""
+    constants = {"table": noise(512, 64, dtype=np.float16), "start": [0], "ids": np.arange(512)}
     onnx.save(make_model(text, constants=constants), tmp_path / "model.onnx")
     facts = inspect(tmp_path / "model.onnx")
-    assert (len(facts["launches"]), facts["weight_bytes"]) == (1, 512 * 64 * 2)
+    assert [launch["schedule"] for launch in facts["launches"]] == ["elementwise"]
+    assert facts["weight_bytes"] < 1.1 * constants["table"].nbytes
 
 
 def test_the_cpu_widens_a_tensor_of_halves_as_it_loads(tmp_path):
