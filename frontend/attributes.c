@@ -106,10 +106,17 @@ double onnx_float(const OnnxNode *node, const char *name, double fallback)
     return attribute ? attribute->f : fallback;
 }
 
+/* Up to the first NUL. */
+static const char *c_string(Arena *arena, ProtobufCBinaryData text)
+{
+    char *string = arena_allocate(arena, text.len + 1, 1);
+    return text.len ? memcpy(string, text.data, text.len) : string;
+}
+
 const char *onnx_string(const OnnxNode *node, const char *name, const char *fallback)
 {
     const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_STRING);
-    return attribute ? attribute->s : fallback;
+    return attribute ? c_string(node->g->arena, attribute->s) : fallback;
 }
 
 int onnx_choice(const OnnxNode *node, const char *name, const char *const *choices)
@@ -147,12 +154,35 @@ Reals onnx_floats(const OnnxNode *node, const char *name)
 
 Texts onnx_strings(const OnnxNode *node, const char *name)
 {
-    static const char *const none[1];
     const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_STRINGS);
     if (!attribute)
         return (Texts){0};
-    int count = (int)attribute->n_strings;
-    return (Texts){count, count > 0 ? (const char *const *)attribute->strings : none};
+    const char **items = ARENA_ARRAY(node->g->arena, const char *, attribute->n_strings + 1);
+    for (size_t i = 0; i < attribute->n_strings; i++)
+        items[i] = c_string(node->g->arena, attribute->strings[i]);
+    return (Texts){(int)attribute->n_strings, items};
+}
+
+static Value string_constant(const OnnxNode *node, const ProtobufCBinaryData *texts, Shape shape)
+{
+    TensorReader *reader = &node->source->scope->importer->tensors;
+    return t_constant(node->g, TYPE_STRING, shape,
+                      read_strings(reader, texts, (size_t)shape_count(shape).constant));
+}
+
+Value onnx_string_scalar(const OnnxNode *node, const char *name, const char *fallback)
+{
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_STRING);
+    ProtobufCBinaryData otherwise = {strlen(fallback), (uint8_t *)fallback};
+    return string_constant(node, attribute ? &attribute->s : &otherwise, SCALAR_SHAPE);
+}
+
+Value onnx_string_vector(const OnnxNode *node, const char *name)
+{
+    const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_STRINGS);
+    if (!attribute)
+        return NULL;
+    return string_constant(node, attribute->strings, SHAPE(dim((int64_t)attribute->n_strings)));
 }
 
 Value onnx_tensor(const OnnxNode *node, const char *name)
@@ -200,8 +230,8 @@ static const char *attribute_string(Arena *arena, const AttributeProto *attribut
         return arena_format(arena, "%" PRId64, attribute->i);
     if (attribute->has_f)
         return arena_format(arena, "%g", attribute->f);
-    if (*attribute->s || attribute->type == ATTRIBUTE_STRING)
-        return attribute->s;
+    if (attribute->has_s || attribute->type == ATTRIBUTE_STRING)
+        return c_string(arena, attribute->s);
     if (attribute->g || attribute->t || attribute->sparse_tensor)
         return attribute->g ? "(a graph)" : "(a tensor)";
     Text text = {.arena = arena};
@@ -213,7 +243,7 @@ static const char *attribute_string(Arena *arena, const AttributeProto *attribut
         else if (i < attribute->n_floats)
             text_printf(&text, "%g", attribute->floats[i]);
         else if (i < attribute->n_strings)
-            text_put(&text, attribute->strings[i]);
+            text_put(&text, c_string(arena, attribute->strings[i]));
     }
     return arena_format(arena, "[%s%s]", text_string(&text), count > MOST_SHOWN ? ",..." : "");
 }

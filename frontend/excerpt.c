@@ -79,10 +79,11 @@ int listing_producer(const Listing *listing, const char *tensor)
     return node ? node->number : -1;
 }
 
-/* NULL for a sequence or an optional, and for what the importer never needed. */
+/* NULL for all but a tensor of numbers, and for what the importer never needed. */
 static Value value_named(const Listing *listing, const char *name)
 {
-    return *name ? item_as_tensor(scope_peek(&listing->scope, name)) : NULL;
+    Value v = *name ? item_as_tensor(scope_peek(&listing->scope, name)) : NULL;
+    return v && v->type != TYPE_STRING ? v : NULL;
 }
 
 /* Whether the excerpt must include the producer of `name`, not take it as an input. Passes match on
@@ -207,18 +208,6 @@ static ValueInfoProto **describe_all(Arena *arena, Ports ports, size_t *count)
     return infos;
 }
 
-/* Before IR version 4, each initializer had to be an input as well. The version is appended,
- * since of two values for a field, protobuf takes the last. */
-static void raise_ir_version(Text *bytes, const ModelProto *model)
-{
-    enum { IR_VERSION_FIELD = 1, LEAST_VERSION = 4 };
-    for (unsigned i = 0; i < model->base.n_unknown_fields; i++) {
-        const ProtobufCMessageUnknownField *field = &model->base.unknown_fields[i];
-        if (field->tag == IR_VERSION_FIELD && field->len && field->data[0] < LEAST_VERSION)
-            text_append(bytes, (const char[]){IR_VERSION_FIELD << 3, LEAST_VERSION}, 2);
-    }
-}
-
 /* protobuf-c keeps the fields that the schema lacks, so the nodes and the opsets stay whole. */
 void excerpt_write(Text *bytes, const Listing *listing, const Excerpt *excerpt,
                    const Tensor *constants)
@@ -238,6 +227,7 @@ void excerpt_write(Text *bytes, const Listing *listing, const Excerpt *excerpt,
 
     ModelProto model = *listing->model;
     model.graph = &graph;
+    if (model.ir_version < IR_VERSION_WITH_DEFAULTS)
+        model.ir_version = IR_VERSION_WITH_DEFAULTS;
     proto_write(bytes, &model.base);
-    raise_ir_version(bytes, &model);
 }

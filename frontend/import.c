@@ -49,6 +49,9 @@ static bool import_graph(Scope *scope, const ModelProto *model, Imported *import
                         "the output '%s' is %s, and outputs must be tensors; choose others with "
                         "--outputs",
                         body.outputs.items[i], item_noun(results[i]));
+        if (result->type == TYPE_STRING)
+            return fail(importer->diagnostic, STATUS_REFUSED, "the output '%s' holds strings",
+                        body.outputs.items[i]);
         import_output(importer, body.outputs.items[i], result);
     }
     if (importer->options->wants_listing)

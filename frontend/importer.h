@@ -6,6 +6,8 @@
 #include "frontend/tensors.h"
 
 enum { NEWEST_OPSET = 29 };
+/* Before it, each initializer had to be an input as well, and was a constant all the same. */
+enum { IR_VERSION_WITH_DEFAULTS = 4 };
 
 typedef LIST(const NodeProto *) Nodes;
 typedef struct Nest Nest;

@@ -123,6 +123,8 @@ static bool declare_input(Inputs *inputs, const ValueInfoProto *info)
              "it is not a tensor; sequences, maps and optionals are not supported");
     else if (type_from_onnx(info->type->tensor_type->elem_type, &input.type, diagnostic))
         shape = info->type->tensor_type->shape;
+    if (input.type == TYPE_STRING)
+        fail(diagnostic, STATUS_REFUSED, "the element type string is not supported");
     if (shape && shape->n_dim > MAX_RANK)
         fail(diagnostic, STATUS_REFUSED, "it has %zu axes, and the limit is %d", shape->n_dim,
              MAX_RANK);

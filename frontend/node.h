@@ -81,6 +81,9 @@ int onnx_choice(const OnnxNode *node, const char *name, const char *const *choic
 Integers onnx_ints(const OnnxNode *node, const char *name);
 Reals onnx_floats(const OnnxNode *node, const char *name);
 Texts onnx_strings(const OnnxNode *node, const char *name);
+/* Constants of TYPE_STRING, such as a classifier's labels. The vector is NULL if absent. */
+Value onnx_string_scalar(const OnnxNode *node, const char *name, const char *fallback);
+Value onnx_string_vector(const OnnxNode *node, const char *name);
 /* A list of extents, which is required. */
 Shape onnx_shape(const OnnxNode *node, const char *name);
 /* A tensor, dense or sparse; NULL if absent. */

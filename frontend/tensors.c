@@ -15,11 +15,10 @@ static const int32_t type_codes[TYPE_COUNT] = {
     [TYPE_BF16] = 16,       [TYPE_F8E4M3FN] = 17, [TYPE_F8E4M3FNUZ] = 18, [TYPE_F8E5M2] = 19,
     [TYPE_F8E5M2FNUZ] = 20, [TYPE_U4] = 21,       [TYPE_I4] = 22,         [TYPE_F4E2M1] = 23,
     [TYPE_F8E8M0] = 24,     [TYPE_U2] = 25,       [TYPE_I2] = 26,         [TYPE_F6E2M3] = 27,
-    [TYPE_F6E3M2] = 28,
+    [TYPE_F6E3M2] = 28,     [TYPE_STRING] = 8,
 };
 
 static const char *const unsupported_types[] = {
-    [8] = "string",
     [14] = "complex64",
     [15] = "complex128",
 };
@@ -65,8 +64,11 @@ bool check_extents(Shape shape, Diagnostic *diagnostic)
 
 TensorReader tensor_reader(const char *path, Arena *arena, Diagnostic *diagnostic)
 {
-    return (TensorReader){
-        .arena = arena, .diagnostic = diagnostic, .path = path, .mapped = {.arena = arena}};
+    return (TensorReader){.arena = arena,
+                          .diagnostic = diagnostic,
+                          .path = path,
+                          .mapped = {.arena = arena},
+                          .strings = string_table_create(diagnostic->arena)};
 }
 
 static bool read_shape(TensorReader *reader, const int64_t *extents, size_t rank, Shape *shape)
@@ -127,6 +129,9 @@ static bool read_raw(TensorReader *reader, const TensorProto *proto, Tensor *ten
 {
     bool is_external = proto->data_location == LOCATION_EXTERNAL;
     Bytes bytes = {proto->raw_data.data, proto->raw_data.len};
+    if (tensor->type == TYPE_STRING)
+        return fail(reader->diagnostic, STATUS_REFUSED,
+                    "its strings must be in the field string_data, as ONNX says");
     if (is_external && !read_external_data(reader, proto, &bytes))
         return false;
     size_t needed = packed_bytes(tensor);
@@ -142,14 +147,25 @@ static bool read_raw(TensorReader *reader, const TensorProto *proto, Tensor *ten
     return true;
 }
 
+const int32_t *read_strings(TensorReader *reader, const ProtobufCBinaryData *texts, size_t count)
+{
+    int32_t *indices = ARENA_ARRAY(reader->arena, int32_t, count + 1);
+    for (size_t i = 0; i < count; i++)
+        indices[i] = string_table_intern(reader->strings, (Bytes){texts[i].data, texts[i].len});
+    return indices;
+}
+
 /* A typed field. Each item holds one element in its low bytes, or a byte of packed ones. */
 typedef struct Field {
     const void *items;
     size_t count, item_size;
 } Field;
 
-static Field typed_field(const TensorProto *proto, Type type)
+static Field typed_field(TensorReader *reader, const TensorProto *proto, Type type)
 {
+    if (type == TYPE_STRING)
+        return (Field){read_strings(reader, proto->string_data, proto->n_string_data),
+                       proto->n_string_data, sizeof(int32_t)};
     if (type == TYPE_F32)
         return (Field){proto->float_data, proto->n_float_data, sizeof(float)};
     if (type == TYPE_F64)
@@ -163,7 +179,7 @@ static Field typed_field(const TensorProto *proto, Type type)
 
 static bool read_typed(TensorReader *reader, const TensorProto *proto, Tensor *tensor)
 {
-    Field field = typed_field(proto, tensor->type);
+    Field field = typed_field(reader, proto, tensor->type);
     bool is_packed = type_bits(tensor->type) <= 4;
     size_t count = is_packed ? packed_bytes(tensor) : (size_t)shape_count(tensor->shape).constant;
     size_t size = (size_t)type_bytes(tensor->type);

@@ -10,11 +10,13 @@ typedef struct TensorReader {
     const char *path; /* Of the file that holds the tensors; external data lies beside it. */
     Table mapped;     /* From a location to its Bytes */
     LIST(const char *) files; /* Of external data, as they are read */
+    StringTable *strings;     /* Receives the strings, of which tensors hold the indices */
 } TensorReader;
 
 TensorReader tensor_reader(const char *path, Arena *arena, Diagnostic *diagnostic);
 bool read_tensor(TensorReader *reader, const TensorProto *proto, Tensor *tensor);
 bool read_sparse_tensor(TensorReader *reader, const SparseTensorProto *proto, Tensor *tensor);
+const int32_t *read_strings(TensorReader *reader, const ProtobufCBinaryData *texts, size_t count);
 /* The bytes that a tensor keeps in another file; without a length, the rest of that file. */
 bool read_external_data(TensorReader *reader, const TensorProto *proto, Bytes *bytes);
 

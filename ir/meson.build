@@ -1,4 +1,5 @@
 compiler_sources += files(
+  'boundary.c',
   'narrow_float.c',
   'pixels.c',
   'scalar.c',

@@ -17,6 +17,8 @@ const ScalarOpInfo *scalar_op_info(ScalarOp op)
 
 bool scalar_op_accepts(ScalarOp op, Type type)
 {
+    if (type == TYPE_STRING)
+        return op == OP_CAST || op == OP_BITCAST || op == OP_EQUAL || op == OP_SELECT;
     ScalarFlags needed = type == TYPE_BOOL ? ON_BOOL : type_is_float(type) ? ON_FLOAT : ON_INTEGER;
     return (ops[op].flags & needed) != 0;
 }

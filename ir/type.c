@@ -69,14 +69,14 @@ Type declared_type(Type held)
 
 Type computed_type(Type held)
 {
-    return declared_type(held) == held ? held : TYPE_F32;
+    return held == TYPE_STRING ? TYPE_I32 : declared_type(held) == held ? held : TYPE_F32;
 }
 
 Type storage_type(Type type)
 {
     if (type == TYPE_BOOL || type_bits(type) < 8 || type_is_narrow_float(type))
         return type_bytes(type) == 1 ? TYPE_U8 : TYPE_U16;
-    return type;
+    return type == TYPE_STRING ? TYPE_I32 : type;
 }
 
 double type_largest(Type type)
@@ -112,6 +112,7 @@ Scalar scalar_load(Type type, const void *elements, int64_t index)
     case TYPE_U16:
         return (Scalar){.integer = ((const uint16_t *)elements)[index]};
     case TYPE_I32:
+    case TYPE_STRING:
         return (Scalar){.integer = ((const int32_t *)elements)[index]};
     case TYPE_U32:
         return (Scalar){.integer = ((const uint32_t *)elements)[index]};
@@ -161,6 +162,7 @@ void scalar_store(Type type, void *elements, int64_t index, Scalar value)
         return;
     case TYPE_I32:
     case TYPE_U32:
+    case TYPE_STRING:
         ((uint32_t *)elements)[index] = (uint32_t)value.integer;
         return;
     case TYPE_I64:

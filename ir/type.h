@@ -7,7 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum TypeClass { CLASS_BOOL, CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT } TypeClass;
+typedef enum TypeClass {
+    CLASS_BOOL,
+    CLASS_SIGNED,
+    CLASS_UNSIGNED,
+    CLASS_FLOAT,
+    CLASS_STRING,
+} TypeClass;
 
 /*
  * An element of fewer than 8 bits takes a whole byte, as its low bits. The other bits are ignored
@@ -16,6 +22,9 @@ typedef enum TypeClass { CLASS_BOOL, CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT }
  * Half precision is storage: between operators, a value that the model declares f16 or bf16 is
  * *held* in an f32, like C's excess precision. A held type computes exactly as f32 does, and only
  * remembers what to round to at an output or a Cast. The first pass replaces it with f32.
+ *
+ * A string is its index in the model's table (ir/boundary.h), so it can be moved and tested for
+ * equality, and nothing else. The first pass replaces the type with i32.
  */
 /*    name  text   bits class */
 #define TYPES(X)                                \
@@ -44,6 +53,7 @@ typedef enum TypeClass { CLASS_BOOL, CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT }
     X(BF16, "bf16", 16, CLASS_FLOAT)            \
     X(F32, "f32", 32, CLASS_FLOAT)              \
     X(F64, "f64", 64, CLASS_FLOAT)              \
+    X(STRING, "string", 32, CLASS_STRING)       \
     X(HELD_F16, "f16", 32, CLASS_FLOAT)         \
     X(HELD_BF16, "bf16", 32, CLASS_FLOAT)
 
@@ -66,7 +76,7 @@ bool type_is_half(Type type);         /* f16 or bf16 */
 /* From a half to its held type, back again, and on to f32. Each leaves other types as they are. */
 Type held_type(Type declared);
 Type declared_type(Type held);
-Type computed_type(Type held);
+Type computed_type(Type held); /* Also from string to i32 */
 /* The plain type that holds the bits: u16 for 16-bit floats, u8 for bool and the smaller types. */
 Type storage_type(Type type);
 /* The largest finite value of a float; of a held type, that of the declared one. */

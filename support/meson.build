@@ -7,6 +7,7 @@ compiler_sources += files(
   'folder.c',
   'json.c',
   'process.c',
+  'string_table.c',
   'suggest.c',
   'table.c',
   'text.c',

@@ -7,13 +7,17 @@
 typedef Onnx__AttributeProto AttributeProto;
 typedef Onnx__FunctionProto FunctionProto;
 typedef Onnx__GraphProto GraphProto;
+typedef Onnx__MapProto MapProto;
 typedef Onnx__ModelProto ModelProto;
 typedef Onnx__NodeProto NodeProto;
 typedef Onnx__OperatorSetIdProto OpsetProto;
+typedef Onnx__OptionalProto OptionalProto;
+typedef Onnx__SequenceProto SequenceProto;
 typedef Onnx__SparseTensorProto SparseTensorProto;
 typedef Onnx__TensorProto TensorProto;
 typedef Onnx__TensorShapeProto ShapeProto;
 typedef Onnx__TensorShapeProto__Dimension DimensionProto;
+typedef Onnx__TypeProto TypeProto;
 typedef Onnx__ValueInfoProto ValueInfoProto;
 
 /* Limits on a model's nodes with all functions inlined, and on the depth of subgraphs and calls. */

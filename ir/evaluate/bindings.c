@@ -50,9 +50,9 @@ static const char *explain(const Bindings *bindings, Dim a, Dim b)
 static bool check_type_and_rank(const Bindings *bindings, const Port *port, const Tensor *input)
 {
     Diagnostic *diagnostic = bindings->graph->diagnostic;
-    if (input->type != port->value->type)
+    if (input->type != port_type(port))
         return fail(diagnostic, STATUS_REFUSED, "input '%s' has type %s, but the model needs %s",
-                    port->name, type_name(input->type), type_name(port->value->type));
+                    port->name, type_name(input->type), type_name(port_type(port)));
     if (input->shape.rank != port->value->shape.rank)
         return fail(diagnostic, STATUS_REFUSED,
                     "input '%s' has rank %d (shape %s), but the model needs rank %d (shape %s)",

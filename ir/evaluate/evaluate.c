@@ -596,6 +596,8 @@ bool evaluate_graph(const Graph *g, const Tensor *inputs, Tensor *outputs, Arena
     bool ok = run_on_inputs(g, inputs, plan);
     for (int i = 0; ok && i < g->outputs.count; i++) {
         Tensor output = as_tensor(&plan->outputs.items[i]->array);
+        if (g->outputs.items[i].form.holds_strings)
+            output.type = TYPE_STRING;
         outputs[i] = tensor_copy(&output, arena);
     }
     plan_clear(plan);

@@ -146,7 +146,7 @@ bool perturb_operand(Perturber *perturber, Value v, int number, const Array *con
 static bool is_rounded_to_half(Value v)
 {
     bool is_narrowed = v->attributes.op == OP_CAST && !type_is_half(v->operands[0]->type);
-    return computed_type(v->type) != v->type && (may_round(v) || is_narrowed);
+    return declared_type(v->type) != v->type && (may_round(v) || is_narrowed);
 }
 
 void perturb_result(Perturber *perturber, Value v, const Array *const *operands, Array *result)

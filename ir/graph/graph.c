@@ -42,7 +42,13 @@ Graph *graph_create_like(const Graph *g)
     Graph *like = graph_create(g->arena, g->symbols, g->diagnostic);
     like->origin = g->origin;
     like->bounds = g->bounds;
+    like->boundary = g->boundary;
     return like;
+}
+
+Type port_type(const Port *port)
+{
+    return port->form.holds_strings ? TYPE_STRING : port->value->type;
 }
 
 void graph_add_output(Graph *g, const char *name, Value value)

@@ -4,6 +4,7 @@
  * has the builders and says what each primitive computes. */
 #pragma once
 
+#include "ir/boundary.h"
 #include "ir/dim/shape.h"
 #include "ir/pixels.h"
 #include "ir/quantization.h"
@@ -185,7 +186,11 @@ typedef struct Port {
     Value value;
     PixelFormat image;
     Quantization quantization;
+    PortForm form;
 } Port;
+
+/* The type that the caller sees, which the passes do not change. */
+Type port_type(const Port *port);
 
 typedef enum EffectKind {
     EFFECT_EQUAL,   /* left == right, or the run fails */
@@ -217,7 +222,8 @@ struct Graph {
     const Origin *origin; /* Given to new nodes and effects. */
     const Table *bounds;  /* From such a size's name to its SizeBound; may be NULL. */
     LIST(Port) inputs, outputs;
-    const States *states; /* May be NULL; see ir/tensor/states.h. */
+    const Boundary *boundary; /* From the importer */
+    const States *states;     /* May be NULL; see ir/tensor/states.h. */
     LIST(Effect) effects;
     Table effect_places; /* For the builders: each effect's index in that list. */
     int node_count;

@@ -76,7 +76,7 @@ static void print_integers(Printer *p, const char *prefix, const int64_t *intege
 
 static void print_type(Printer *p, Value v)
 {
-    if (computed_type(v->type) != v->type)
+    if (declared_type(v->type) != v->type)
         text_printf(p->text, "held ");
     print_dims(p, type_name(v->type), v->shape.dims, v->shape.rank);
 }

@@ -1,6 +1,7 @@
 /* A whole compiled model in kernel IR: all that a printer needs. It does not refer to tensor IR. */
 #pragma once
 
+#include "ir/boundary.h"
 #include "ir/dim/shape.h"
 #include "ir/kernel/kernel.h"
 #include "ir/pixels.h"
@@ -46,6 +47,7 @@ typedef struct ProgramTensor {
     int64_t max_bytes; /* -1 if unbounded */
     PixelFormat image; /* From --image or --image-output */
     Quantization quantization;
+    PortForm form;
 } ProgramTensor;
 
 typedef enum ErrorKind { ERROR_SHAPE, ERROR_INDEX, ERROR_DEVICE } ErrorKind;
@@ -108,6 +110,7 @@ typedef struct ProgramArena {
 typedef struct Program {
     Target target; /* Of the segments, and of the kernels unless it has a device */
     LIST(ProgramTensor) inputs, outputs;
+    const Boundary *boundary;
     LIST(Weights) weights;
     LIST(KeptWeights) kept;
     bool has_recipes;      /* Which work only while the graph that it was lowered from lasts */
@@ -145,6 +148,11 @@ typedef struct Program {
 } Program;
 
 void program_print(Text *text, const Program *program);
+
+/* How many inputs the caller must give. The rest have defaults. */
+int program_required_count(const Program *program);
+/* Whether an input or an output holds strings. */
+bool program_has_strings(const Program *program);
 
 /* Whether it is floats of [batch, 3, height, width] or [3, height, width], and large enough. */
 bool looks_like_planar_picture(const ProgramTensor *tensor);

@@ -10,6 +10,11 @@ static bool check_types(Graph *g, ScalarOp op, Type type, const Value *operands,
     Value last = operands[count - 1];
     if (op == OP_SELECT && operands[0]->type != TYPE_BOOL)
         t_fail(g, "the condition must be bool, but is %s", type_name(operands[0]->type));
+    if (op == OP_CAST && (type == TYPE_STRING) != (last->type == TYPE_STRING))
+        t_fail(g,
+               "%s cannot be converted to %s: a compiled model only moves, compares and looks up "
+               "strings, so convert them outside the model",
+               type_name(last->type), type_name(type));
     if (op == OP_BITCAST && type_bits(type) != type_bits(last->type))
         t_fail(g, "the bits of %s cannot be read as %s, which has another size",
                type_name(last->type), type_name(type));

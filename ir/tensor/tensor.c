@@ -70,7 +70,10 @@ bool check_same_type(Graph *g, Value x, Value y)
 bool check_accepts(Graph *g, ScalarOp op, Type type)
 {
     if (!scalar_op_accepts(op, type))
-        t_fail(g, "%s is not defined on %s", scalar_op_info(op)->name, type_name(type));
+        t_fail(g, "%s is not defined on %s%s", scalar_op_info(op)->name, type_name(type),
+               type == TYPE_STRING ? ": strings have no arithmetic and no order here, so map them "
+                                     "to numbers first, as with LabelEncoder"
+                                   : "");
     return !poisoned(g);
 }
 

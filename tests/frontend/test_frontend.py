@@ -55,7 +55,7 @@ def shapes(inspect):
 
 def test_schema_agrees_with_onnx(tmp_path):
     described = tmp_path / "schema"
-    subprocess.run(["protoc-c", f"-o{described}", f"-I{FRONTEND}", "onnx.proto"], check=True)
+    subprocess.run(["protoc-c", f"-o{described}", f"-I{FRONTEND}/file", "onnx.proto"], check=True)
     (schema,) = descriptor_pb2.FileDescriptorSet.FromString(described.read_bytes()).file
     # Ours stands for theirs, and is the same on the wire.
     kind = descriptor_pb2.FieldDescriptorProto

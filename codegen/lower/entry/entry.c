@@ -9,10 +9,11 @@ static ProgramTensor describe_port(Entry *entry, const Port *port)
     Shape shape = port->value->shape;
     Dim bytes = dim_scale(shape_count(shape), type_bytes(port->value->type));
     ProgramTensor tensor = {.name = arena_string(arena, port->name),
-                            .type = port->value->type,
+                            .type = port_type(port),
                             .rank = shape.rank,
                             .image = port->image,
                             .quantization = port->quantization,
+                            .form = port->form,
                             .max_bytes = dim_is_bounded(bytes) ? dim_range(bytes).max : -1};
     tensor.dims_slot = frame_take_slots(entry, shape.rank);
     tensor.bytes_slot = frame_take_slots(entry, 1);
@@ -305,6 +306,7 @@ void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, c
     Program *program = lowering->program;
     Entry entry = {lowering, program, g, memory, calls, .arena = g->arena};
     entry.counters = entry.slots = entry.sources = (Table){.arena = g->arena};
+    program->boundary = g->boundary;
     program->frame_slots = FRAME_FIRST_FREE;
     program->kept_slots = lowering->grouping.kept.count;
     for (int i = 0; i < program->kept_slots; i++) {

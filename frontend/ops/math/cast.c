@@ -86,6 +86,8 @@ void lower_bit_cast(Graph *g, OnnxNode *node)
 {
     onnx_require(node, "to");
     Type type = onnx_type(node, "to", TYPE_F32);
+    if (type == TYPE_STRING || node->in[0]->type == TYPE_STRING)
+        t_fail(g, "a string has no bits to cast");
     Type bits = type == TYPE_BOOL ? TYPE_U8 : declared_type(type);
     node->out[0] = t_cast(g, t_bitcast(g, rounded_as_declared(g, node->in[0]), bits), type);
 }

@@ -20,8 +20,12 @@ void lower_constant(Graph *g, OnnxNode *node)
         y = t_constant(g, TYPE_I64, SHAPE(dim(integers.count)), integers.items);
     else if (reals.items)
         y = t_cast(g, t_constant(g, TYPE_F64, SHAPE(dim(reals.count)), reals.items), TYPE_F32);
+    else if (onnx_has(node, "value_string"))
+        y = onnx_string_scalar(node, "value_string", "");
+    else if (onnx_has(node, "value_strings"))
+        y = onnx_string_vector(node, "value_strings");
     else
-        y = t_fail(g, "it has no value that is a number or a tensor; strings are not supported");
+        y = t_fail(g, "it has no value");
     node->out[0] = y;
 }
 
