@@ -5,6 +5,7 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* How many elements are widened at a time. */
 enum { CHUNK = 256 };
@@ -49,10 +50,47 @@ static void apply_to_chunks(ScalarOp op, Type from, Type to, Scalar chunks[][CHU
     }
 }
 
+/*
+ * Bytes to bytes, as in unpacking and packing quantized weights. Two bytes have few combinations,
+ * so each is computed once and then looked up. A unary operator has its operand as both x and y.
+ */
+static void map_bytes(Array *result, ScalarOp op, const Array *x, const Array *y)
+{
+    enum { PAIRS = 1 << 16, IS_FILLED = 1 << 8 };
+    uint16_t *table = memset(allocate_elements(PAIRS, sizeof *table), 0, PAIRS * sizeof *table);
+    Layout layouts[] = {array_layout(x, result->rank), array_layout(y, result->rank),
+                        array_layout(result, result->rank)};
+    for (Walk run = walk_start(result, layouts, 3); run.more; walk_next(&run)) {
+        const uint8_t *left = (const uint8_t *)x->elements + run.offsets[0];
+        const uint8_t *right = (const uint8_t *)y->elements + run.offsets[1];
+        uint8_t *out = (uint8_t *)result->elements + run.offsets[2];
+        for (int64_t i = 0; i < run.length; i++, left += run.steps[0], right += run.steps[1]) {
+            uint16_t *entry = &table[*right << 8 | *left];
+            if (!*entry) {
+                Scalar pair[] = {scalar_load(x->type, left, 0), scalar_load(y->type, right, 0)};
+                scalar_store(result->type, out, i, scalar_apply(op, y->type, result->type, pair));
+                *entry = IS_FILLED | out[i];
+            }
+            out[i] = (uint8_t)*entry;
+        }
+    }
+    free(table);
+}
+
+static bool holds_small_integers(const Array *x)
+{
+    return type_is_integer(x->type) && type_bytes(x->type) == 1;
+}
+
 void array_elementwise(Array *result, ScalarOp op, const Array *const *operands)
 {
     int count = scalar_op_info(op)->operand_count;
     ASSERT(count >= 1 && count < MAX_LAYOUTS);
+    if (count <= 2 && array_count(result) > MAX_SMALL_ELEMENTS && holds_small_integers(result) &&
+        holds_small_integers(operands[0]) && holds_small_integers(operands[count - 1])) {
+        map_bytes(result, op, operands[0], operands[count - 1]);
+        return;
+    }
     Layout layouts[MAX_LAYOUTS];
     for (int k = 0; k < count; k++)
         layouts[k] = array_layout(operands[k], result->rank);

@@ -23,6 +23,8 @@ static void copy(Array *result, Layout to, const Array *x, Layout from, const Ar
             memcpy(destination, source, (size_t)(run.length * size));
         else if (size == sizeof(float))
             copy_strided(destination, source, &run, sizeof(float));
+        else if (size == 1)
+            copy_strided(destination, source, &run, 1);
         else
             copy_strided(destination, source, &run, size);
     }
