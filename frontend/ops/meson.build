@@ -1,4 +1,5 @@
 subdir('control')
 subdir('math')
+subdir('microsoft')
 subdir('nn')
 subdir('tensor')

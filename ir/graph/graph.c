@@ -201,7 +201,9 @@ static bool is_known(const Node *node)
         !has_constant_attributes(node))
         return false;
     int64_t count = constant_count(node->shape), budget = 0;
-    if (node->attributes.op == OP_DEQUANTIZE && count > MAX_SMALL_ELEMENTS)
+    /* Weights stay quantized, be they integers or indices into a codebook. */
+    bool is_lookup = primitive == T_GATHER && type_bits(node->operands[1]->type) < 8;
+    if ((node->attributes.op == OP_DEQUANTIZE || is_lookup) && count > MAX_SMALL_ELEMENTS)
         return false;
     for (int i = 0; i < node->operand_count; i++) {
         if (!node->operands[i]->is_known)

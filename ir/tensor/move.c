@@ -91,7 +91,9 @@ static Value as_indices(Graph *g, Value indices)
 
 Value t_gather(Graph *g, Value x, Value indices, int axis)
 {
-    indices = as_indices(g, indices);
+    /* The 4-bit indices into a codebook are weights, which stay narrow. */
+    if (indices->type != TYPE_U4)
+        indices = as_indices(g, indices);
     if (!check_axis(g, x, axis))
         return poison(g);
     Shape shape = shape_join(shape_join(shape_part(x->shape, 0, axis), indices->shape),

@@ -32,6 +32,7 @@ MAY_INCLUDE = {
     "frontend/file": ["support/"],
     "frontend": [*BASE, "frontend/file/"],
     **{f"frontend/ops/{family}": LOWERINGS for family in ["control", "math", "nn"]},
+    "frontend/ops/microsoft": [*LOWERINGS, "frontend/ops/math/", "frontend/ops/nn/"],
     "frontend/ops/tensor": [*LOWERINGS, "frontend/ops/nn/window.h"],
     "passes": BASE,
     "codegen": PRINTER,

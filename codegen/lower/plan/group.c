@@ -161,10 +161,35 @@ static void read_in_step(Grouping *grouping, Value v, Group *reader, Value throu
     plan->through = through;
 }
 
-/* Dequantizing narrow integers is treated as a view, so that only the integers are stored. */
-static bool is_dequantized(Value v)
+/* Whether v gathers whole matrices, as of experts, so that one index serves a whole product. */
+static bool picks_matrices(Value v)
 {
-    return v->attributes.op == OP_DEQUANTIZE && type_bytes(v->operands[1]->type) < 4;
+    return v->primitive == T_GATHER &&
+           v->attributes.axis + v->operands[1]->shape.rank <= v->shape.rank - 2;
+}
+
+/*
+ * If v decodes narrow elements, those; otherwise NULL. They are dequantized integers, indices into
+ * a codebook that is then scaled, or picked matrices of halves. Decoding is treated as a view, so
+ * that only the narrow elements are stored.
+ */
+static Value encoded_elements(Value v)
+{
+    if (v->primitive != T_ELEMENTWISE)
+        return NULL;
+    ScalarOp op = v->attributes.op;
+    Value x = v->operands[0];
+    if (op == OP_DEQUANTIZE)
+        return type_bytes(v->operands[1]->type) < 4 ? v->operands[1] : NULL;
+    if (op == OP_MUL && x->primitive == T_GATHER && x->operands[1]->type == TYPE_U4)
+        return x->operands[1];
+    return op == OP_CAST && type_is_half(x->type) && picks_matrices(x) ? x : NULL;
+}
+
+static bool are_weights(Value v)
+{
+    Value source = t_behind_views(v);
+    return v->is_known || (picks_matrices(source) && source->operands[0]->is_known);
 }
 
 /* An anchor rereads its operands, so a view that is costly to address is stored first. */
@@ -175,12 +200,12 @@ static bool is_costly_operand(Value anchor, Value operand)
     bool is_reshaped = false;
     for (Value v = operand; !v->is_known; v = v->operands[0]) {
         if (v->primitive == T_GATHER)
-            return true;
+            return anchor->primitive != T_MATMUL || v != operand || !picks_matrices(v);
         /* Quantized weights are decoded once per panel, and too large to store as floats. */
-        if (is_dequantized(v))
+        if (encoded_elements(v))
             return (anchor->primitive == T_MATMUL || anchor->primitive == T_CONV ||
                     anchor->primitive == T_ATTENTION) &&
-                   !v->operands[1]->is_known;
+                   !are_weights(encoded_elements(v));
         if (primitive_class(v->primitive) != VIEW)
             return false;
         if (v->primitive == T_TRANSPOSE && (is_reshaped || slides_vectors))
@@ -247,10 +272,12 @@ static int buffers_behind(Value v)
     Scalar scalar;
     if (t_as_scalar(v, &scalar))
         return 0;
-    if (is_dequantized(v) && !v->is_known)
-        return buffers_behind(v->operands[0]) + buffers_behind(v->operands[1]) +
-               buffers_behind(v->operands[2]);
-    return v->primitive == T_GATHER && !v->is_known ? 2 : 1;
+    if (v->is_known || !encoded_elements(v))
+        return v->primitive == T_GATHER && !v->is_known ? 2 : 1;
+    int count = 0;
+    for (int i = 0; i < v->operand_count; i++)
+        count += buffers_behind(v->operands[i]);
+    return count;
 }
 
 /* Whether the group's kernel could still bind all that it reads and writes, with v as a member. */
@@ -326,7 +353,7 @@ static void plan_value(Grouping *grouping, Graph *g, Value v)
     if (v->is_known || v->primitive == T_INPUT || !(is_stored || plan->reader || plan->is_shared))
         return;
     bool is_addressable = primitive_class(v->primitive) == VIEW || v->primitive == T_GATHER ||
-                          primitive_class(v->primitive) == LEAF || is_dequantized(v);
+                          primitive_class(v->primitive) == LEAF || encoded_elements(v);
     if (v->primitive == T_GATHER && grouping->target->is_gpu)
         store_inner_gathers(grouping, v);
     if (v->primitive == T_CONCAT) {

@@ -1,4 +1,5 @@
 /* Conv, CausalConvWithState and ConvTranspose. */
+#include "frontend/ops/nn/activation.h"
 #include "frontend/ops/nn/window.h"
 
 #include <inttypes.h>
@@ -64,7 +65,7 @@ void lower_causal_conv(Graph *g, OnnxNode *node)
     if (node->in[2] && onnx_check_rank(node, node->in[2], 1, 1, "the bias"))
         y = t_add(g, y, read_bias(node, channels));
     if (onnx_choice(node, "activation", activations))
-        y = t_mul(g, y, t_unary(g, OP_SIGMOID, y));
+        y = swish(g, y, 1);
     node->out[0] = channels_first(g, y);
     node->out[1] = t_slice_axis(g, samples, 2, length, history.dims[2], 1);
 }

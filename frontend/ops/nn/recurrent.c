@@ -1,86 +1,28 @@
 /*
- * RNN, GRU and LSTM. Each direction is a loop over time. The product with the input does not depend
- * on the state, so it is computed for all times at once, before the loop.
+ * RNN, GRU and LSTM, the last also with quantized weights. Each direction is a loop over time. The
+ * product with the input does not depend on the state, so it is computed for all times at once,
+ * before the loop.
  */
-#include "frontend/node.h"
-
-#include <strings.h>
+#include "frontend/ops/nn/activation.h"
+#include "frontend/ops/nn/quantize.h"
+#include "ir/tensor/sums.h"
 
 enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_STATES, IN_PEEPHOLES = IN_STATES + 2 };
+enum { IN_W_STEPS = IN_PEEPHOLES + 1, IN_R_STEPS = IN_W_STEPS + 2 };
 enum { MAX_STATES = 2, MAX_ACTIVATIONS = 3, MAX_DIRECTIONS = 2 };
 
-/*    name  text  whether it takes alpha, and the default; the same for beta */
-#define ACTIVATIONS(X)                                 \
-    X(SIGMOID, "Sigmoid", false, 0, false, 0)          \
-    X(TANH, "Tanh", false, 0, false, 0)                \
-    X(RELU, "Relu", false, 0, false, 0)                \
-    X(SOFTSIGN, "Softsign", false, 0, false, 0)        \
-    X(SOFTPLUS, "Softplus", false, 0, false, 0)        \
-    X(LEAKY, "LeakyRelu", true, 0.01, false, 0)        \
-    X(THRESHOLD, "ThresholdedRelu", true, 1, false, 0) \
-    X(ELU, "Elu", true, 1, false, 0)                   \
-    X(AFFINE, "Affine", true, 1, true, 0)              \
-    X(SCALED_TANH, "ScaledTanh", true, 1, true, 1)     \
-    X(HARD_SIGMOID, "HardSigmoid", true, 0.2, true, 0.5)
-
-typedef enum ActivationKind {
-#define X(name, text, takes_alpha, alpha, takes_beta, beta) ACTIVATION_##name,
-    ACTIVATIONS(X)
-#undef X
-} ActivationKind;
-
-typedef struct Activation {
-    ActivationKind kind;
-    const char *name;
-    bool takes_alpha, takes_beta;
-    double alpha, beta;
-} Activation;
-
-static const Activation known_activations[] = {
-#define X(name, text, takes_alpha, alpha, takes_beta, beta) \
-    {ACTIVATION_##name, text, takes_alpha, takes_beta, alpha, beta},
-    ACTIVATIONS(X)
-#undef X
-};
-
-static Value activate(Graph *g, Activation f, Value x)
-{
-    Value alpha = number_like(g, x, f.alpha), beta = number_like(g, x, f.beta);
-    Value zero = number_like(g, x, 0);
-    switch (f.kind) {
-    case ACTIVATION_SIGMOID:
-        return t_unary(g, OP_SIGMOID, x);
-    case ACTIVATION_TANH:
-        return t_unary(g, OP_TANH, x);
-    case ACTIVATION_RELU:
-        return t_binary(g, OP_MAX, x, zero);
-    case ACTIVATION_SOFTSIGN:
-        return t_div(g, x, t_add(g, t_unary(g, OP_ABS, x), number_like(g, x, 1)));
-    case ACTIVATION_SOFTPLUS:
-        return softplus(g, x);
-    case ACTIVATION_LEAKY:
-        return t_select(g, t_binary(g, OP_LESS, x, zero), t_mul(g, x, alpha), x);
-    case ACTIVATION_THRESHOLD:
-        return t_select(g, t_binary(g, OP_LESS, alpha, x), x, zero);
-    case ACTIVATION_ELU:
-        return t_select(g, t_binary(g, OP_LESS, x, zero), t_mul(g, t_unary(g, OP_EXPM1, x), alpha),
-                        x);
-    case ACTIVATION_AFFINE:
-        return t_add(g, t_mul(g, x, alpha), beta);
-    case ACTIVATION_SCALED_TANH:
-        return t_mul(g, t_unary(g, OP_TANH, t_mul(g, x, beta)), alpha);
-    case ACTIVATION_HARD_SIGMOID:
-        return clamped(g, t_add(g, t_mul(g, x, alpha), beta), 0, 1);
-    }
-    BUG("unknown activation %d", (int)f.kind);
-}
+/* W or R, as [directions, inputs, gates]. Floats have no steps. */
+typedef struct GateWeights {
+    Value matrix;
+    Steps steps; /* [directions, 1, gates or 1] */
+} GateWeights;
 
 typedef struct Cell Cell;
 
 /* What tells the three operators apart. */
 typedef struct CellKind {
     int gate_count, state_count, activation_count;
-    ActivationKind activations[MAX_ACTIVATIONS];
+    const char *activations[MAX_ACTIVATIONS];
     void (*step)(Cell *cell);
 } CellKind;
 
@@ -89,10 +31,11 @@ typedef struct Layer {
     const OnnxNode *node;
     const CellKind *kind;
     int direction_count;
-    bool is_reversed, is_batch_first;
+    bool is_reversed, is_batch_first, is_quantized;
     Dim time, batch, hidden;
     Activation activations[MAX_DIRECTIONS * MAX_ACTIVATIONS];
-    Value x, w, r, bias, lengths, peepholes, states[MAX_STATES];
+    GateWeights w, r;
+    Value x, bias, lengths, peepholes, states[MAX_STATES];
 } Layer;
 
 /* One direction, while the body of its loop is being built. */
@@ -102,8 +45,9 @@ struct Cell {
     Values operands;
     const Activation *activations;
     Dim now;
-    Value x, w, r, input_bias, state_bias, peepholes; /* Of the outer graph. */
-    Value states[MAX_STATES];                         /* Of the body; a step replaces them. */
+    GateWeights w, r; /* These and the next are of the outer graph. */
+    Value x, input_bias, state_bias, peepholes;
+    Value states[MAX_STATES]; /* Of the body; a step replaces them. */
 };
 
 /* Makes a value of the outer graph visible in the body. */
@@ -121,20 +65,36 @@ static Value gates_of(Graph *g, const Cell *cell, Value v, int first, int count)
                         1);
 }
 
+/* With quantized weights, x is quantized too, as a whole, and the product is of integers. */
+static Value weighted(Graph *g, Value x, GateWeights w)
+{
+    if (!w.steps.scale)
+        return t_matmul(g, x, w.matrix);
+    Factor a = quantized_dynamically(g, x);
+    Value sum = t_integer_matmul(g, a.integers, w.matrix, a.steps.zero, w.steps.zero);
+    Value y = t_mul(g, t_sum_as_real(g, sum, NULL), t_mul(g, a.steps.scale, w.steps.scale));
+    return t_cast(g, y, x->type);
+}
+
 /* This step's part of x * W + bias. */
 static Value input_product(Cell *cell, Value bias)
 {
     Graph *g = cell->outer;
-    Value all = t_add(g, t_matmul(g, cell->x, cell->w), bias);
-    all = t_reshape(g, all, SHAPE(cell->layer->time, cell->layer->batch, cell->w->shape.dims[1]));
+    Value all = t_add(g, weighted(g, cell->x, cell->w), bias);
+    all = t_reshape(g, all, SHAPE(cell->layer->time, cell->layer->batch, shape_last(bias->shape)));
     return t_pick(cell->g, capture(cell, "inputs", all), 0, cell->now);
 }
 
-/* state * R, for some of the gates. */
+/* state * R, for some of the gates. Only an LSTM has steps, and it takes all its gates at once. */
 static Value state_product(Cell *cell, Value state, int first, int count)
 {
-    Value weights = gates_of(cell->outer, cell, cell->r, first, count);
-    return t_matmul(cell->g, state, capture(cell, "weights", weights));
+    Value matrix = gates_of(cell->outer, cell, cell->r.matrix, first, count);
+    GateWeights r = {capture(cell, "weights", matrix)};
+    if (cell->r.steps.scale) {
+        r.steps.scale = capture(cell, "scale", cell->r.steps.scale);
+        r.steps.zero = capture(cell, "zero", cell->r.steps.zero);
+    }
+    return weighted(cell->g, state, r);
 }
 
 /* x * W + h * R + both biases, for every gate. */
@@ -215,6 +175,14 @@ static void lstm_step(Cell *cell)
     cell->states[1] = c;
 }
 
+static GateWeights pick_direction(Graph *g, GateWeights w, Dim which)
+{
+    w.matrix = t_pick(g, w.matrix, 0, which);
+    if (w.steps.scale)
+        w.steps = (Steps){t_pick(g, w.steps.scale, 0, which), t_pick(g, w.steps.zero, 0, which)};
+    return w;
+}
+
 static Cell create_cell(const Layer *layer, int direction)
 {
     Graph *g = layer->node->g;
@@ -223,8 +191,8 @@ static Cell create_cell(const Layer *layer, int direction)
     Cell cell = {.layer = layer, .outer = g, .g = graph_create_like(g), .x = layer->x};
     cell.g->origin = g->origin;
     cell.activations = layer->activations + direction * layer->kind->activation_count;
-    cell.w = t_move_axis(g, t_pick(g, layer->w, 0, which), 0, 1);
-    cell.r = t_move_axis(g, t_pick(g, layer->r, 0, which), 0, 1);
+    cell.w = pick_direction(g, layer->w, which);
+    cell.r = pick_direction(g, layer->r, which);
     cell.input_bias = gates_of(g, &cell, t_pick(g, layer->bias, 0, which), 0, gates);
     cell.state_bias = gates_of(g, &cell, t_pick(g, layer->bias, 0, which), gates, gates);
     cell.peepholes = layer->peepholes ? t_pick(g, layer->peepholes, 0, which) : NULL;
@@ -271,15 +239,6 @@ static void run_direction(const Layer *layer, int direction, Value *results)
         results[count] = t_slice_axis(g, results[count], 0, last, layer->time, -1);
 }
 
-static Activation find_activation(Graph *g, const char *name)
-{
-    for (int i = 0; i < COUNT_OF(known_activations); i++)
-        if (strcasecmp(name, known_activations[i].name) == 0)
-            return known_activations[i];
-    t_fail(g, "attribute 'activations' names '%s', which ONNX does not define", name);
-    return known_activations[0];
-}
-
 /* Each function that takes an alpha or a beta takes the next one in its list. */
 static void read_activations(Layer *layer)
 {
@@ -291,12 +250,12 @@ static void read_activations(Layer *layer)
     if (names.count != 0 && names.count < count)
         t_fail(node->g, "attribute 'activations' has %d names, but needs %d", names.count, count);
     for (int i = 0, alpha = 0, beta = 0; i < count; i++) {
-        Activation f = i < names.count ? find_activation(node->g, names.items[i])
-                                       : known_activations[layer->kind->activations[i % each]];
-        if (f.takes_alpha && alpha < alphas.count)
-            f.alpha = alphas.items[alpha++];
-        if (f.takes_beta && beta < betas.count)
-            f.beta = betas.items[beta++];
+        const char *name = i < names.count ? names.items[i] : layer->kind->activations[i % each];
+        Activation f = find_activation(node->g, "activations", name);
+        if (f.parameter_count > 0 && alpha < alphas.count)
+            f.parameters[0] = alphas.items[alpha++];
+        if (f.parameter_count > 1 && beta < betas.count)
+            f.parameters[1] = betas.items[beta++];
         layer->activations[i] = f;
     }
 }
@@ -317,6 +276,35 @@ static Value read_operand(const Layer *layer, int input, Shape shape, const char
     return t_reshape(g, v, shape);
 }
 
+/* A scale or a zero point has one number for each direction, or for each column of each. */
+static Value read_step(const Layer *layer, int input, Dim gates, const char *name)
+{
+    Dim directions = dim(layer->direction_count);
+    bool is_per_column = layer->node->in[input]->shape.rank > 1;
+    Shape shape = is_per_column ? SHAPE(directions, gates) : SHAPE(directions);
+    return t_reshape(layer->node->g, read_operand(layer, input, shape, name),
+                     SHAPE(directions, dim(1), is_per_column ? gates : dim(1)));
+}
+
+/* ONNX's floats are [directions, gates, inputs], and ONNX Runtime's integers the transpose. */
+static GateWeights read_weights(const Layer *layer, int input, int steps, Dim inputs,
+                                const char *name)
+{
+    Graph *g = layer->node->g;
+    Dim directions = dim(layer->direction_count);
+    Dim gates = dim_scale(layer->hidden, layer->kind->gate_count);
+    if (!layer->is_quantized) {
+        Value matrix = read_operand(layer, input, SHAPE(directions, gates, inputs), name);
+        return (GateWeights){t_move_axis(g, matrix, 1, 2)};
+    }
+    GateWeights w = {read_operand(layer, input, SHAPE(directions, inputs, gates), name)};
+    Value scale = read_step(layer, steps, gates, arena_format(g->arena, "%s_scale", name));
+    w.steps.scale = t_cast(g, scale, TYPE_F32);
+    w.steps.zero =
+        read_step(layer, steps + 1, gates, arena_format(g->arena, "%s_zero_point", name));
+    return w;
+}
+
 /* Between [batch, time or direction, ...] and the order that the loops use. */
 static Value swap_if_batch_first(const Layer *layer, Value v)
 {
@@ -335,8 +323,8 @@ static void read_operands(Layer *layer)
     Dim directions = dim(layer->direction_count);
     Dim gates = dim_scale(hidden, layer->kind->gate_count);
     layer->x = t_reshape(g, x, SHAPE(dim_mul(layer->time, layer->batch), features));
-    layer->w = read_operand(layer, IN_W, SHAPE(directions, gates, features), "W");
-    layer->r = read_operand(layer, IN_R, SHAPE(directions, gates, hidden), "R");
+    layer->w = read_weights(layer, IN_W, IN_W_STEPS, features, "W");
+    layer->r = read_weights(layer, IN_R, IN_R_STEPS, hidden, "R");
     layer->bias = read_operand(layer, IN_BIAS, SHAPE(directions, dim_scale(gates, 2)), "B");
     if (node->in[IN_LENGTHS]) {
         Value lengths = read_operand(layer, IN_LENGTHS, SHAPE(layer->batch), "sequence_lens");
@@ -365,7 +353,7 @@ static bool read_layer(Layer *layer)
         !onnx_check_rank(node, node->in[IN_X], 3, 3, "input 'X'") ||
         !onnx_check_rank(node, node->in[IN_R], 3, 3, "input 'R'"))
         return false;
-    layer->hidden = shape_last(node->in[IN_R]->shape);
+    layer->hidden = node->in[IN_R]->shape.dims[layer->is_quantized ? 1 : 2];
     if (onnx_has(node, "hidden_size"))
         layer->hidden =
             t_require_equal(node->g, layer->hidden, dim(onnx_int(node, "hidden_size", 0)),
@@ -377,7 +365,7 @@ static bool read_layer(Layer *layer)
 
 static void lower_recurrent(Graph *g, OnnxNode *node, const CellKind *kind)
 {
-    Layer layer = {.node = node, .kind = kind};
+    Layer layer = {.node = node, .kind = kind, .is_quantized = node->in[IN_W_STEPS] != NULL};
     if (!read_layer(&layer))
         return;
     Value results[MAX_DIRECTIONS][MAX_STATES + 1];
@@ -400,19 +388,27 @@ static void lower_recurrent(Graph *g, OnnxNode *node, const CellKind *kind)
 
 void lower_rnn(Graph *g, OnnxNode *node)
 {
-    static const CellKind rnn = {1, 1, 1, {ACTIVATION_TANH}, rnn_step};
+    static const CellKind rnn = {1, 1, 1, {"Tanh"}, rnn_step};
     lower_recurrent(g, node, &rnn);
 }
 
 void lower_gru(Graph *g, OnnxNode *node)
 {
-    static const CellKind gru = {3, 1, 2, {ACTIVATION_SIGMOID, ACTIVATION_TANH}, gru_step};
+    static const CellKind gru = {3, 1, 2, {"Sigmoid", "Tanh"}, gru_step};
     lower_recurrent(g, node, &gru);
 }
 
 void lower_lstm(Graph *g, OnnxNode *node)
 {
-    static const CellKind lstm = {
-        4, 2, 3, {ACTIVATION_SIGMOID, ACTIVATION_TANH, ACTIVATION_TANH}, lstm_step};
+    static const CellKind lstm = {4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step};
     lower_recurrent(g, node, &lstm);
+}
+
+void lower_dynamic_quantize_lstm(Graph *g, OnnxNode *node)
+{
+    for (int input = IN_W_STEPS; input < IN_R_STEPS + 2; input++)
+        if (!node->in[input])
+            t_fail(g, "input %d, a scale or a zero point, is missing", input);
+    if (!onnx_failed(node))
+        lower_lstm(g, node);
 }

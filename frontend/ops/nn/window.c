@@ -70,6 +70,8 @@ PaddedWindow read_window(const OnnxNode *node, Value filter)
     int64_t pads[2 * MAX_SPATIAL_RANK] = {0};
     if (padded.auto_pad == PAD_EXPLICIT)
         read_axis_list(node, "pads", 2 * rank, 0, pads);
+    else
+        onnx_ignore(node, "pads");
     for (int axis = 0; axis < rank; axis++) {
         padded.window.before[axis] = dim(pads[axis]);
         padded.after[axis] = dim(pads[axis + rank]);
