@@ -196,13 +196,14 @@ static Value routing_weights(const Mixture *m, Value scores, Value chosen)
 
 static void lower_mixture(Graph *g, OnnxNode *node, Mixture *m)
 {
-    Value x = node->in[IN_X], scores = node->in[IN_ROUTER];
+    Value x = node->in[IN_X], scores = node->in[IN_ROUTER], second = m->layers[FC2].weights;
     const Linear *third = &m->layers[FC3];
     require_default(node, "use_sparse_mixer", 0);
     Dim k = dim(onnx_has(node, "k") ? read_count(node, "k") : 1);
-    if (!m->layers[FC2].weights ||
-        (!third->weights && (third->bias || third->scales || third->zeros)))
+    if (!second || (!third->weights && (third->bias || third->scales || third->zeros))) {
         t_fail(g, "the weights of one of the experts' layers are missing");
+        return;
+    }
     if (!onnx_check_float(node, x, "the input") || !onnx_check_rank(node, x, 2, 3, "the input") ||
         !onnx_check_rank(node, scores, 2, 2, "the router's scores"))
         return;
@@ -221,7 +222,7 @@ static void lower_mixture(Graph *g, OnnxNode *node, Mixture *m)
 
     Dim width = shape_last(x->shape);
     if (!dim_is_constant(width))
-        width = t_require_equal(g, width, m->layers[FC2].weights->shape.dims[1],
+        width = t_require_equal(g, width, second->shape.dims[1],
                                 "the widths of the input and of the experts");
     Value chosen = choose_experts(g, scores, k);
     Value rows = t_reshape(g, x, SHAPE(tokens, width));
