@@ -44,7 +44,7 @@ typedef struct Axes {
 } Axes;
 
 /* `in` and `out` have room for at least this many, however few the node has. */
-enum { NODE_SLOTS = 16 };
+enum { NODE_SLOTS = 20 };
 
 typedef struct NodeSource NodeSource;
 

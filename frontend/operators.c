@@ -130,6 +130,18 @@ static void survey_node(Survey *survey, const NodeProto *node, int opset)
     gap->count++;
 }
 
+/* Whether the node generates text, by running a decoder that it holds as a subgraph. */
+static bool is_search(const NodeProto *node)
+{
+    static const char *const searches[] = {"com.microsoft.BeamSearch", "com.microsoft.GreedySearch",
+                                           "com.microsoft.Sampling",
+                                           "com.microsoft.WhisperBeamSearch"};
+    for (int i = 0; i < COUNT_OF(searches); i++)
+        if (has_name(node, searches[i]))
+            return true;
+    return false;
+}
+
 static void print_gap(Text *text, const Gap *gap)
 {
     Origin origin = node_origin(gap->first);
@@ -137,6 +149,8 @@ static void print_gap(Text *text, const Gap *gap)
     text_printf(text, "\n  %s", origin_string(text->arena, &origin));
     if (gap->count > 1)
         text_printf(text, " and %d more like it", gap->count - 1);
+    if (is_search(gap->first))
+        text_put(text, " (compile the decoder on its own, and run the search in your program)");
     if (!find_operator(gap->first, NEWEST_OPSET))
         return;
     if (gap->opset == 0)

@@ -1,10 +1,15 @@
 compiler_sources += files(
+  'attention.c',
   'blocks.c',
   'compose.c',
   'experts.c',
   'fused.c',
   'gelu.c',
+  'group_attention.c',
   'integer_products.c',
+  'layer_norm.c',
+  'linear_attention.c',
   'qlinear.c',
+  'rotary.c',
   'variants.c',
 )

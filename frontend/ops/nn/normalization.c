@@ -1,5 +1,5 @@
 /* The normalizations. */
-#include "frontend/node.h"
+#include "frontend/ops/nn/normalization.h"
 
 #include <inttypes.h>
 
@@ -87,15 +87,14 @@ void lower_batch_normalization(Graph *g, OnnxNode *node)
 }
 
 /* Normalizes over `axis` and every axis after it. */
-static Value normalize_from(const OnnxNode *node, Value x, int axis, bool centered)
+static Value normalize_from(const OnnxNode *node, Value x, int axis, double epsilon, bool centered)
 {
     Graph *g = node->g;
     if (onnx_failed(node))
         return x;
     Dim spanned = shape_count(shape_part(x->shape, axis, x->shape.rank));
     Value rows = t_reshape(g, x, shape_join(shape_part(x->shape, 0, axis), SHAPE(spanned)));
-    Value y =
-        t_normalize(g, onnx_in_precision(node, "stash_type", rows), read_epsilon(node), centered);
+    Value y = t_normalize(g, onnx_in_precision(node, "stash_type", rows), epsilon, centered);
     return t_reshape(g, t_cast(g, y, x->type), x->shape);
 }
 
@@ -104,7 +103,7 @@ void lower_instance_normalization(Graph *g, OnnxNode *node)
     (void)g;
     Value x = read_input(node, 2);
     if (x)
-        node->out[0] = scale_channels(node, normalize_from(node, x, 2, true));
+        node->out[0] = scale_channels(node, normalize_from(node, x, 2, read_epsilon(node), true));
 }
 
 void lower_group_normalization(Graph *g, OnnxNode *node)
@@ -120,7 +119,7 @@ void lower_group_normalization(Graph *g, OnnxNode *node)
     t_require_equal(g, dim_scale(per_group, groups), channels,
                     "the channels of the groups and of the input");
     Value y = t_reshape(g, x, shape_insert(shape_with(x->shape, 1, per_group), 1, dim(groups)));
-    y = normalize_from(node, y, 2, true);
+    y = normalize_from(node, y, 2, read_epsilon(node), true);
     /* Before opset 21, a whole group shares its scale and bias. */
     y = node->opset < 21 ? t_reshape(g, scale_channels(node, y), x->shape)
                          : scale_channels(node, t_reshape(g, y, x->shape));
@@ -134,34 +133,54 @@ static Value apply_parameter(Graph *g, ScalarOp op, Value y, Value parameter)
     return t_broadcast(g, result, y->shape);
 }
 
-void lower_layer_normalization(Graph *g, OnnxNode *node)
+Normalized normalize_layer(const OnnxNode *node, Value x, const LayerNorm *norm)
 {
-    int rank = node->in[0]->shape.rank, axis = onnx_axis(node, "axis", -1, rank);
-    Value x = read_input(node, 1);
-    if (!x)
-        return;
-    Value y = apply_parameter(g, OP_MUL, normalize_from(node, x, axis, true), node->in[1]);
-    node->out[0] = node->in[2] ? apply_parameter(g, OP_ADD, y, node->in[2]) : y;
+    Graph *g = node->g;
+    Value y = normalize_from(node, x, norm->axis, norm->epsilon, norm->is_centered);
+    y = apply_parameter(g, OP_MUL, y, norm->scale);
+    if (norm->bias)
+        y = apply_parameter(g, OP_ADD, y, norm->bias);
+    Normalized result = {t_cast(g, y, norm->scale->type)};
     if (!onnx_wants(node, 1) && !onnx_wants(node, 2))
-        return;
+        return result;
 
     Type stash = onnx_type(node, "stash_type", TYPE_F32);
+    AxisSet axes = axis_range(norm->axis, x->shape.rank);
     x = onnx_in_precision(node, "stash_type", x);
-    Value mean = mean_over(g, x, axis_range(axis, rank));
-    Value variance = mean_over(g, square(g, t_sub(g, x, mean)), axis_range(axis, rank));
-    Value deviation = t_unary(g, OP_SQRT, plus(g, variance, read_epsilon(node)));
-    node->out[1] = t_cast(g, mean, stash);
-    node->out[2] = t_cast(g, t_div(g, number_like(g, x, 1), deviation), stash);
+    Value mean = mean_over(g, x, axes);
+    if (!norm->is_centered)
+        mean = zeros_of(g, mean->type, mean->shape);
+    Value variance = mean_over(g, square(g, t_sub(g, x, mean)), axes);
+    Value deviation = t_unary(g, OP_SQRT, plus(g, variance, norm->epsilon));
+    result.mean = t_cast(g, mean, stash);
+    result.inverse_deviation = t_cast(g, t_div(g, number_like(g, x, 1), deviation), stash);
+    return result;
 }
 
+static Normalized normalize_input(const OnnxNode *node, bool is_centered)
+{
+    LayerNorm norm = {node->in[1], node->in[2], read_epsilon(node), is_centered,
+                      onnx_axis(node, "axis", -1, node->in[0]->shape.rank)};
+    Value x = read_input(node, 1);
+    return x ? normalize_layer(node, x, &norm) : (Normalized){0};
+}
+
+void lower_layer_normalization(Graph *g, OnnxNode *node)
+{
+    (void)g;
+    Normalized result = normalize_input(node, true);
+    node->out[0] = result.output;
+    node->out[1] = result.mean;
+    node->out[2] = result.inverse_deviation;
+}
+
+/* Only ONNX Runtime's SimplifiedLayerNormalization has the second output. */
 void lower_rms_normalization(Graph *g, OnnxNode *node)
 {
-    int axis = onnx_axis(node, "axis", -1, node->in[0]->shape.rank);
-    Value x = read_input(node, 1), scale = node->in[1];
-    if (!x)
-        return;
-    Value y = apply_parameter(g, OP_MUL, normalize_from(node, x, axis, false), scale);
-    node->out[0] = t_cast(g, y, scale->type);
+    (void)g;
+    Normalized result = normalize_input(node, false);
+    node->out[0] = result.output;
+    node->out[1] = result.inverse_deviation;
 }
 
 static Value divide_or_zero(Graph *g, Value x, Value divisor)

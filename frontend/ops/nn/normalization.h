@@ -1,0 +1,18 @@
+/* Layer and RMS normalization, for the operators of ONNX and of ONNX Runtime that contain one. */
+#pragma once
+
+#include "frontend/node.h"
+
+typedef struct LayerNorm {
+    Value scale, bias; /* Both broadcast to the input. The bias may be NULL. */
+    double epsilon;
+    bool is_centered; /* If not, this is RMS normalization, whose mean counts as 0. */
+    int axis;         /* The first of the normalized axes. */
+} LayerNorm;
+
+typedef struct Normalized {
+    Value output;                  /* Of the scale's type. */
+    Value mean, inverse_deviation; /* NULL unless the node has a second or a third output. */
+} Normalized;
+
+Normalized normalize_layer(const OnnxNode *node, Value x, const LayerNorm *norm);
