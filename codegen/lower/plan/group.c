@@ -350,7 +350,8 @@ static void plan_value(Grouping *grouping, Graph *g, Value v)
         return;
     }
     bool is_stored = plan->place || plan->must_store;
-    if (v->is_known || v->primitive == T_INPUT || !(is_stored || plan->reader || plan->is_shared))
+    if (v->is_known || v->primitive == T_INPUT || plan->is_in_place ||
+        !(is_stored || plan->reader || plan->is_shared))
         return;
     bool is_addressable = primitive_class(v->primitive) == VIEW || v->primitive == T_GATHER ||
                           primitive_class(v->primitive) == LEAF || encoded_elements(v);

@@ -26,11 +26,60 @@ static Value state_output(const Graph *g, int number)
     return g->outputs.items[g->states->pairs.items[number].output].value;
 }
 
-/* The axis along which the next value is Concat(state, ...), or -1. */
+static int count_uses(Graph *g, Value v)
+{
+    Arena *scratch = arena_create();
+    Values order = graph_order(g, scratch);
+    int uses = 0;
+    for (int i = 0; i < order.count; i++)
+        for (int j = 0; j < order.items[i]->operand_count; j++)
+            uses += order.items[i]->operands[j] == v;
+    for (int i = 0; i < g->outputs.count; i++)
+        uses += g->outputs.items[i].value == v;
+    arena_destroy(scratch);
+    return uses;
+}
+
+static bool is_front_of(Value v, Value whole)
+{
+    if (v->primitive != T_SLICE || v->operands[0] != whole)
+        return false;
+    for (int axis = 0; axis < v->shape.rank; axis++)
+        if (!dim_is(v->attributes.slice->starts[axis], 0) || v->attributes.slice->steps[axis] != 1)
+            return false;
+    return true;
+}
+
+static bool is_cast(Value v)
+{
+    return v->primitive == T_ELEMENTWISE && v->attributes.op == OP_CAST;
+}
+
+/*
+ * Whether `next` is Concat(state[:n], Gather(Concat(state[n:], ...))), as a cache is whose
+ * sequences differ in length. If nothing else reads the state, its end may be overwritten, since
+ * the inner concat has copied that by then.
+ */
+static bool rewrites_end(Graph *g, Value state, Value next)
+{
+    if (next->operand_count != 2 || !is_front_of(next->operands[0], state))
+        return false;
+    Value end = next->operands[1];
+    end = is_cast(end) ? end->operands[0] : end;
+    Value copy = end->primitive == T_GATHER ? t_behind_views(end->operands[0]) : NULL;
+    if (!copy || copy->primitive != T_CONCAT)
+        return false;
+    Value old = copy->operands[0], slice = is_cast(old) ? old->operands[0] : old;
+    return slice->primitive == T_SLICE && slice->operands[0] == state &&
+           count_uses(g, state) == 2 && count_uses(g, slice) == 1 && count_uses(g, old) == 1;
+}
+
+/* The axis along which the next value continues the state, or a first part of it; otherwise -1. */
 static int appended_axis(Graph *g, int number)
 {
     Value input = state_input(g, number), output = state_output(g, number);
-    if (output->primitive != T_CONCAT || output->operands[0] != input)
+    if (output->primitive != T_CONCAT ||
+        (output->operands[0] != input && !rewrites_end(g, input, output)))
         return -1;
     int axis = output->attributes.axis;
     bool grows_alone =
@@ -141,6 +190,8 @@ static void plan_session_state(Grouping *grouping, Keeper *keeper, int number, i
         value.next =
             storage_shaped(grouping, input, value.current->shape, keeper->last, keeper->renewed);
         set_place(grouping, output, place);
+        set_place(grouping, output->operands[0], place);
+        plan_of(grouping, output->operands[0])->is_in_place = true;
     } else {
         value.next = storage_in(grouping, output, keeper->last, keeper->renewed);
         value.staged = storage_in(grouping, output, keeper->last, keeper->renewed);

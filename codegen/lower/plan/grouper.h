@@ -6,7 +6,8 @@
 /* What is decided about one value. */
 typedef struct Plan {
     const Place *place;
-    Group *group; /* The group that computes it. */
+    Group *group;     /* The group that computes it. */
+    bool is_in_place; /* Needs no group, as the part of a state that a run keeps. */
 
     /* What its users ask for. */
     Group *reader;  /* Reads each element once, at the position that it is working on... */
