@@ -1,4 +1,4 @@
-"""The attention and normalization operators that ONNX Runtime's tools write, against its kernels."""
+"""The attention and normalization operators of ONNX Runtime, against its own kernels."""
 
 from dataclasses import dataclass
 
