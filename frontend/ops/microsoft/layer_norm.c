@@ -79,10 +79,12 @@ static void embed(OnnxNode *node, Value position_ids, Decoder decode)
 {
     Graph *g = node->g;
     Value ids = node->in[WORD_IDS], segment_ids = node->in[SEGMENT_IDS];
-    if (!node->in[WORDS] || !node->in[POSITIONS] || !node->in[GAMMA] || !node->in[BETA])
-        t_fail(g, "it needs the tables of words and positions, gamma and beta");
-    if (!segment_ids != !node->in[SEGMENTS])
-        t_fail(g, "segment_ids and segment_embedding must come together");
+    if (!node->in[WORDS] || !node->in[POSITIONS] || !node->in[GAMMA] || !node->in[BETA] ||
+        !segment_ids != !node->in[SEGMENTS]) {
+        t_fail(g, "it needs the tables of words and positions, gamma and beta, and both or neither "
+                  "of segment_ids and their table");
+        return;
+    }
     if (!onnx_check_rank(node, ids, 2, 2, "input_ids") ||
         (segment_ids && !onnx_check_shape(node, segment_ids, ids->shape, "segment_ids")))
         return;
