@@ -370,18 +370,19 @@ static bool unpack_projections(const OnnxNode *node, Value *parts)
 }
 
 /* Cross-attention may be given a key and a value that are split, and have their bias already. */
-static Attention read_projections(const OnnxNode *node, const Inputs *inputs)
+static bool read_projections(const OnnxNode *node, const Inputs *inputs, Attention *a)
 {
     Value parts[PROJECTIONS];
     if (!unpack_projections(node, parts))
-        return (Attention){0};
+        return false;
     Dim widths[PROJECTIONS], heads = read_head_count(node, "num_heads");
     bool is_split = parts[KEY]->shape.rank == 4;
     for (int i = 0; i < PROJECTIONS; i++)
         widths[i] = dim_mul(shape_last(parts[i]->shape), is_split && i != QUERY ? heads : dim(1));
     for (int i = 0; i < (is_split ? KEY : PROJECTIONS); i++)
         parts[i] = biased_heads(node, inputs, parts[i], widths, i);
-    return (Attention){parts[QUERY], parts[KEY], parts[VALUE]};
+    *a = (Attention){parts[QUERY], parts[KEY], parts[VALUE]};
+    return check_attention(node, a);
 }
 
 /*
@@ -425,8 +426,8 @@ static void attend_to_projections(OnnxNode *node, const Inputs *inputs, bool is_
         t_fail(g, "past_key and past_value must come together");
     if (past_value)
         onnx_check_rank(node, past_value, 4, 4, "past_value");
-    Attention a = read_projections(node, inputs);
-    if (onnx_failed(node) || !check_attention(node, &a))
+    Attention a;
+    if (!read_projections(node, inputs, &a))
         return;
     Past past = read_past(node, inputs, 4, is_shared);
     a.key = extend_cache(node, past_key, past, a.key, &node->out[1]);
