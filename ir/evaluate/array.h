@@ -83,6 +83,9 @@ void array_merge(Array *result, const Array *x, const Array *level, int64_t limi
 bool array_compact(Array *result, const Array *mask);
 void array_suppress(Array *result, const Array *const *operands, int64_t block);
 
+/* array_forest.c */
+void array_forest(Array *result, ScalarOp op, const Array *const *operands, int column_bits);
+
 /* array_product.c */
 /* A matmul or, with taps, a conv. The third and fourth operands, the zero points, may be NULL. */
 void array_product(Array *result, const Array *const *operands, const Taps *taps, int groups);

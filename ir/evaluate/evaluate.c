@@ -379,6 +379,9 @@ static bool compute(const Bindings *bindings, Step *step, const Array *const *op
     case T_SUPPRESS:
         array_suppress(result, operands, bindings_value(bindings, a->extent));
         break;
+    case T_FOREST:
+        array_forest(result, a->op, operands, a->number);
+        break;
     case T_MATMUL:
     case T_CONV:
         array_product(result, operands, a->window ? &taps : NULL, a->number);

@@ -42,6 +42,7 @@ typedef enum PrimitiveClass {
     X(MERGE, "merge", ANCHOR)                \
     X(COMPACT, "compact", ANCHOR)            \
     X(SUPPRESS, "suppress", ANCHOR)          \
+    X(FOREST, "forest", ANCHOR)              \
     X(MATMUL, "matmul", ANCHOR)              \
     X(CONV, "conv", ANCHOR)                  \
     X(POOL, "pool", ANCHOR)                  \
@@ -115,6 +116,11 @@ enum { COMPACT_BLOCK = 256, SUPPRESS_BLOCK = 64 };
 /* A box has two low and two high coordinates, and its area. */
 enum { BOX_LOW = 0, BOX_HIGH = 2, BOX_AREA = 4, BOX_FIELDS };
 
+/* The operands of a forest, and the columns of two of its tables; see ir/tensor/forest.h. */
+enum { FOREST_KEYS, FOREST_NODES, FOREST_TREES, FOREST_LEAVES };
+enum { NODE_VALUE, NODE_LINK, NODE_FIELDS };
+enum { TREE_ROOT, TREE_DEPTH, TREE_FIELDS };
+
 /* A symbol that is `first` before a loop, becomes `next` after each trip, and outlives the loop. */
 typedef struct LoopSize {
     const Atom *symbol;
@@ -148,15 +154,15 @@ Shape loop_resize(const Loop *loop, Shape carried, bool is_next);
 
 /* Each primitive uses the fields named beside them; the others stay zero. */
 typedef struct Attributes {
-    ScalarOp op;             /* elementwise, reduce, arg_reduce, cumulate, scatter, pool */
+    ScalarOp op;             /* elementwise, reduce, arg_reduce, cumulate, scatter, forest, pool */
     int axis;                /* gather, concat, arg_reduce, cumulate */
-    int number;              /* input, result: which one; conv: the groups */
+    int number;              /* input, result: which one; conv: the groups; forest: column bits */
     AxisSet axes;            /* reduce */
     bool last_wins;          /* arg_reduce */
     bool centered;           /* normalize */
     bool zero_nan;           /* attention */
     double epsilon;          /* normalize */
-    Dim extent;              /* check_index; merge: the limit; suppress: the block */
+    Dim extent;              /* check_index; merge: the limit; suppress: the block; forest: depth */
     Permutation permutation; /* transpose */
     const Slice *slice;      /* slice */
     const Padding *padding;  /* pad */

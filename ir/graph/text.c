@@ -193,6 +193,10 @@ static void print_attributes(Printer *p, const Graph *g, Value v)
     case T_SUPPRESS:
         print_dim(p, v->primitive == T_MERGE ? " limit=" : " block=", a->extent);
         break;
+    case T_FOREST:
+        text_printf(p->text, " column_bits=%d", a->number);
+        print_dim(p, " depth=", a->extent);
+        break;
     case T_CONV:
     case T_POOL:
         print_window(p, a->window);
@@ -233,7 +237,7 @@ static void print_value(Printer *p, const Graph *g, Value v)
     text_printf(p->text, "%*s%%%d = %s", p->indent, "", p->numbers[v->id],
                 primitive == T_ELEMENTWISE ? op : primitive_name(primitive));
     if (primitive == T_REDUCE || primitive == T_ARG_REDUCE || primitive == T_CUMULATE ||
-        primitive == T_SCATTER || primitive == T_POOL)
+        primitive == T_SCATTER || primitive == T_FOREST || primitive == T_POOL)
         text_printf(p->text, ".%s", op);
     for (int i = 0; i < v->operand_count; i++)
         print_use(p, i ? ", " : " ", v->operands[i]);

@@ -26,5 +26,6 @@ Value build(Graph *g, Node node);
 /* The node as a tensor of Dims, or NULL if it is not one. */
 Value fold_dims(Graph *g, const Node *node);
 
+Value build_forest(Graph *g, const Value *operands, int count, Attributes attributes);
 Value build_loop(Graph *g, const Loop *loop, const Value *operands);
 Value build_result(Graph *g, Value loop, int number);

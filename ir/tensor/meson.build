@@ -3,6 +3,7 @@ compiler_sources += files(
   'dims.c',
   'elementwise.c',
   'first_sizes.c',
+  'forest.c',
   'loop.c',
   'move.c',
   'order.c',

@@ -62,6 +62,8 @@ static Value rebuild(Graph *g, Value like, const Value *operands)
         return t_compact(g, operands[0], operands[1], like->shape.dims[0]);
     case T_SUPPRESS:
         return t_suppress(g, operands[0], operands[1], operands[2], a->extent);
+    case T_FOREST:
+        return build_forest(g, operands, like->operand_count, *a);
     case T_MATMUL:
         if (is_integer_product(like))
             return t_integer_matmul(g, operands[0], operands[1], operands[2], operands[3]);

@@ -1,4 +1,5 @@
 compiler_sources += files(
+  'forest.c',
   'gemm_shape.c',
   'halves.c',
   'kernel.c',

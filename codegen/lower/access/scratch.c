@@ -17,8 +17,9 @@ Dim scratch_reserve_words(Kernel *k, Dim count)
 
 Dim scratch_reserve_elements(Kernel *k, Type element, Dim count)
 {
-    int per_word = WORD_BYTES / type_bytes(element);
-    return dim_scale(scratch_reserve_words(k, dim_ceil_div(count, dim(per_word))), per_word);
+    int bytes = type_bytes(element);
+    Dim first = scratch_reserve_words(k, dim_ceil_div(dim_scale(count, bytes), dim(WORD_BYTES)));
+    return dim_div(dim_scale(first, WORD_BYTES), dim(bytes));
 }
 
 static int elements_per_word(const Kernel *k)

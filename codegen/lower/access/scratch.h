@@ -1,6 +1,6 @@
 /*
  * A CPU kernel's scratch: memory of its thread's own, which lasts from one task to the next. It is
- * reserved in 32-bit words. Its elements are f32, or the narrow integers that a GEMM stages there.
+ * reserved in 32-bit words. Its elements are f32, or the integers that a GEMM or a forest stages.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 enum { WORD_BYTES = 4 };
 
-/* Gives the scratch narrow integers as its elements. It must precede any other use. */
+/* Gives the scratch integers as its elements. It must precede any other use. */
 void scratch_open(Kernel *k, Type element);
 
 /* These reserve an aligned stretch, and give the index of its first word or element. */

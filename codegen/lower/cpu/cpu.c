@@ -51,6 +51,8 @@ void schedule_for_cpu(Kernel *k)
         schedule_chain(k);
     else if (k->anchor && k->anchor->primitive == T_ATTENTION)
         schedule_attention(k);
+    else if (k->anchor && k->anchor->primitive == T_FOREST)
+        schedule_forest(k);
     else
         (can_tune(k->anchor) ? schedule_tuned : schedule_generic)(k);
 }

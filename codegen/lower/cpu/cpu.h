@@ -18,6 +18,8 @@ void schedule_gemv(Kernel *k);
 void schedule_columns(Kernel *k);
 void schedule_attention(Kernel *k);
 void schedule_chain(Kernel *k);
+/* Also takes f64. */
+void schedule_forest(Kernel *k);
 
 /* The m of the F(m,3) that beats direct convolution, or 0. */
 int winograd_out_size(const Kernel *k);

@@ -5,6 +5,8 @@ compiler_sources += files(
   'chain_kernel.c',
   'columns.c',
   'cpu.c',
+  'forest.c',
+  'forest_crown.c',
   'gemm.c',
   'gemm_form.c',
   'gemm_plan.c',

@@ -54,6 +54,7 @@ void schedule_generic(Kernel *k)
         schedule_normalize(k);
         return;
     case T_ATTENTION:
+    case T_FOREST:
     case T_POISON:
     case T_INPUT:
     case T_CONSTANT:

@@ -50,7 +50,9 @@ static void check_loops(Kernel *k)
 
 void schedule_for_gpu(Kernel *k)
 {
-    if (can_tune(k) && !slides(k->anchor))
+    if (k->anchor && k->anchor->primitive == T_FOREST)
+        schedule_gpu_forest(k);
+    else if (can_tune(k) && !slides(k->anchor))
         schedule_gpu_gemm(k);
     else if (can_tune(k) && has_short_lines(k->anchor->attributes.window))
         schedule_gpu_window(k);

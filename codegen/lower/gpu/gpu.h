@@ -11,3 +11,5 @@ void schedule_for_gpu(Kernel *k);
 
 void schedule_gpu_gemm(Kernel *k);
 void schedule_gpu_window(Kernel *k);
+/* Also takes f64. */
+void schedule_gpu_forest(Kernel *k);

@@ -1,4 +1,5 @@
 compiler_sources += files(
+  'forest.c',
   'gemm.c',
   'gpu.c',
   'window.c',
