@@ -1,5 +1,6 @@
 subdir('control')
 subdir('math')
 subdir('microsoft')
+subdir('ml')
 subdir('nn')
 subdir('tensor')

@@ -19,6 +19,16 @@ Value repeat_use(Repeat *repeat, Value outside)
     return graph_add_input(repeat->body, "", outside->type, outside->shape);
 }
 
+void repeat_while(Repeat *repeat, Value goes_on)
+{
+    Range truth = {0, 1};
+    Dim running = dim_symbol(repeat->outer->symbols, "running", truth);
+    Dim next = t_define(repeat->body, t_cast(repeat->body, goes_on, TYPE_I64), truth,
+                        "the loop's condition");
+    repeat->running = (LoopSize){dim_as_symbol(running), dim(1), next};
+    repeat->trips = dim_mul(repeat->trips, running);
+}
+
 void repeat_end(Repeat *repeat, Value *values, int count)
 {
     for (int i = 0; i < count; i++)
@@ -27,6 +37,8 @@ void repeat_end(Repeat *repeat, Value *values, int count)
                  .trips = repeat->trips,
                  .iteration = dim_as_symbol(repeat->trip),
                  .carried_count = repeat->carried_count};
+    if (repeat->running.symbol)
+        LIST_PUSH(repeat->outer->arena, &loop.sizes, repeat->running);
     t_loop(repeat->outer, &loop, repeat->operands.items, values);
 }
 

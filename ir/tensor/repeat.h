@@ -9,6 +9,7 @@ typedef struct Repeat {
     Dim trip; /* Counts from 0; only for use in the body. */
     Values operands;
     int carried_count;
+    LoopSize running; /* 1 until repeat_while stops the loop; unset in a counted loop. */
 } Repeat;
 
 Repeat repeat_begin(Graph *g, Dim trips);
@@ -16,6 +17,8 @@ Repeat repeat_begin(Graph *g, Dim trips);
 Value repeat_carry(Repeat *repeat, Value initial);
 /* The body's view of a value from outside. */
 Value repeat_use(Repeat *repeat, Value outside);
+/* Ends the loop after a trip on which this bool of the body is false. Nothing may be stacked. */
+void repeat_while(Repeat *repeat, Value goes_on);
 /*
  * `values` holds the next of each carried value, and then those to stack along a new first axis.
  * Each is replaced by the loop's result.

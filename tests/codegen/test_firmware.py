@@ -2,6 +2,7 @@
 
 import subprocess
 
+import onnx
 import pytest
 
 from bench.firmware import MODELS, cortex
@@ -9,6 +10,7 @@ from tests.codegen.test_c import MIXED, MIXED_CONSTANTS, MIXED_INPUTS, save
 from tests.harness import COMPILER, ROOT, run_onnxruntime
 from tests.models.test_digits import MODEL, sample
 from tests.models.test_zoo import zoo_model
+from tests.operators.ml import MODES, forest, ml, ml_model, table
 
 pytestmark = pytest.mark.no_sanitizer
 
@@ -43,6 +45,31 @@ def test_other_types_need_only_the_compilers_helpers(board, tmp_path):
     )
     # The image links without libm.
     make_run(board, tmp_path, f"MODEL={model}", f"SOURCES={tmp_path / 'main.c'}")
+
+
+def test_a_forest_on_the_cortex_m4f(tmp_path):
+    """Fifty trees of depth about ten, against ONNX Runtime's bits."""
+    trees = forest([40] * 50, lambda tree, node: [tree % 3], prefix="class", modes=MODES[:4])
+    inputs = {"x": table(1, 5, special=[])}
+    model = ml_model([ml("TreeEnsembleClassifier", classlabels_int64s=[4, 5, 6], **trees)], inputs)
+    onnx.save(model, tmp_path / "forest.onnx")
+    (label,), (scores,) = run_onnxruntime(model, inputs)
+    right = [f"label == {label}", *(f"y[{i}] == {float(s).hex()}f" for i, s in enumerate(scores))]
+    (tmp_path / "main.c").write_text(f"""
+        #include "model.h"
+        static MODEL_WORKSPACE(workspace);
+        static const float x[] = {{{", ".join(map(str, inputs["x"][0]))}}};
+        int main(void)
+        {{
+            int64_t label;
+            float y[3];
+            int status = model_run(x, &label, y, workspace);
+            return status || !({" && ".join(right)}) || sizeof workspace > 256;
+        }}
+    """)
+    make_run("cortex-m4f", tmp_path, f"MODEL={tmp_path}/forest.onnx", f"SOURCES={tmp_path}/main.c")
+    sizes = subprocess.check_output(["arm-none-eabi-size", *tmp_path.rglob("*.elf")], text=True)
+    assert int(sizes.splitlines()[1].split()[0]) < 40 * 1024
 
 
 @pytest.mark.parametrize("cpu", ["cortex-m4", pytest.param("generic", marks=pytest.mark.full)])

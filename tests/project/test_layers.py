@@ -31,7 +31,7 @@ MAY_INCLUDE = {
     "ir/kernel": [*IR_BASE, "ir/dim/"],
     "frontend/file": ["support/"],
     "frontend": [*BASE, "frontend/file/"],
-    **{f"frontend/ops/{family}": LOWERINGS for family in ["control", "math", "nn"]},
+    **{f"frontend/ops/{family}": LOWERINGS for family in ["control", "math", "ml", "nn"]},
     "frontend/ops/microsoft": [*LOWERINGS, "frontend/ops/math/", "frontend/ops/nn/"],
     "frontend/ops/tensor": [*LOWERINGS, "frontend/ops/nn/window.h"],
     "passes": BASE,

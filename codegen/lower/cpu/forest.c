@@ -33,12 +33,12 @@ typedef struct Plan {
     Dim by_column; /* [tiles, columns, tile]: the keys, for scanning */
 } Plan;
 
-/* The part of the work that a task is at. */
-typedef struct Part {
+/* The rows and trees that a task is at. */
+typedef struct Work {
     Dim group;
     Dim first_row, rows;
     Dim first_tree, trees;
-} Part;
+} Work;
 
 static Dim key_columns(const Kernel *k)
 {
@@ -56,12 +56,12 @@ static Dim found_at(const Plan *plan, Dim tree, Dim row)
 }
 
 /* The last row is repeated to fill the last tile. */
-static void stage_keys(Kernel *k, const Plan *plan, Part part)
+static void stage_keys(Kernel *k, const Plan *plan, Work work)
 {
     Builder *b = k->b;
     Dim columns = key_columns(k), tile = dim(plan->tile);
-    K_FOR(b, row, dim_round_up(part.rows, plan->tile)) {
-        Dim source = dim_add(part.first_row, dim_min(row, dim_offset(part.rows, -1)));
+    K_FOR(b, row, dim_round_up(work.rows, plan->tile)) {
+        Dim source = dim_add(work.first_row, dim_min(row, dim_offset(work.rows, -1)));
         K_FOR(b, column, columns) {
             Expr key;
             k_let(
@@ -90,24 +90,24 @@ static Expr lowest_clear_bit(Builder *b, Expr x)
 }
 
 /* Finds the exits by which the rows of a tile leave the crown of the chunk's tree `number`. */
-static void scan_crown(Kernel *k, const Plan *plan, Part part, Dim number, Dim first_row)
+static void scan_crown(Kernel *k, const Plan *plan, Work work, Dim number, Dim first_row)
 {
     Builder *b = k->b;
     const Crowns *crowns = &plan->crowns;
     int lanes = k->target->lanes, vectors = plan->tile / lanes;
-    Dim tree = dim_add(part.first_tree, number);
+    Dim tree = dim_add(work.first_tree, number);
     Dim keys = dim_madd(first_row, key_columns(k), plan->by_column);
     Expr zero = k_splat(b, k_integer(b, TYPE_I32, 0), lanes);
     const Variable *ruled_out[SCAN_VECTORS];
     for (int i = 0; i < vectors; i++)
         k_declare(b, &ruled_out[i], "ruled_out", zero);
     Expr count =
-        kernel_read(k, crowns->sizes, SHAPE(part.group, tree, dim(CROWN_SPLITS)), ONE_LANE);
+        kernel_read(k, crowns->sizes, SHAPE(work.group, tree, dim(CROWN_SPLITS)), ONE_LANE);
     K_FOR(b, split, k_as_index(b, count, dim(crowns->most_splits + 1))) {
         Expr fields[SPLIT_FIELDS];
         for (int i = 0; i < SPLIT_FIELDS; i++)
             k_let(b, &fields[i], "split",
-                  kernel_read(k, crowns->splits, SHAPE(part.group, tree, split, dim(i)), ONE_LANE));
+                  kernel_read(k, crowns->splits, SHAPE(work.group, tree, split, dim(i)), ONE_LANE));
         Dim column = k_as_index(b, fields[SPLIT_COLUMN], dim_scale(key_columns(k), plan->tile));
         for (int i = 0; i < vectors; i++) {
             Dim index = dim_offset(dim_add(keys, column), (int64_t)i * lanes);
@@ -123,21 +123,21 @@ static void scan_crown(Kernel *k, const Plan *plan, Part part, Dim number, Dim f
 }
 
 /* Walks a few rows from their exits of the crown of the chunk's tree `number` to its leaves. */
-static void walk_rows(Kernel *k, const Plan *plan, Part part, Dim number, Dim first_row)
+static void walk_rows(Kernel *k, const Plan *plan, Work work, Dim number, Dim first_row)
 {
     Builder *b = k->b;
     const Crowns *crowns = &plan->crowns;
-    Dim tree = dim_add(part.first_tree, number), found = found_at(plan, number, first_row);
+    Dim tree = dim_add(work.first_tree, number), found = found_at(plan, number, first_row);
     Walkers walkers = {WALKERS, .is_staged = true,
                        .staged = dim_madd(first_row, key_columns(k), plan->by_row)};
     walkers.depth =
         crowns->most_depth
-            ? kernel_read(k, crowns->sizes, SHAPE(part.group, tree, dim(CROWN_DEPTH)), ONE_LANE)
+            ? kernel_read(k, crowns->sizes, SHAPE(work.group, tree, dim(CROWN_DEPTH)), ONE_LANE)
             : k_integer(b, TYPE_I32, 0);
     for (int i = 0; i < WALKERS; i++) {
         Dim exit = k_as_index(b, k_load(b, k->scratch, dim_offset(found, i), 1),
                               dim(crowns->most_splits + 1));
-        walkers.starts[i] = kernel_read(k, crowns->exits, SHAPE(part.group, tree, exit), ONE_LANE);
+        walkers.starts[i] = kernel_read(k, crowns->exits, SHAPE(work.group, tree, exit), ONE_LANE);
     }
     Expr values[WALKERS];
     walkers_run(k, &walkers, values);
@@ -145,25 +145,25 @@ static void walk_rows(Kernel *k, const Plan *plan, Part part, Dim number, Dim fi
         k_store(b, k->scratch, dim_offset(found, i), values[i]);
 }
 
-static void find_leaves_of_block(Kernel *k, const Plan *plan, Part part)
+static void find_leaves_of_block(Kernel *k, const Plan *plan, Work work)
 {
     Builder *b = k->b;
-    Dim tiles = dim_ceil_div(part.rows, dim(plan->tile));
+    Dim tiles = dim_ceil_div(work.rows, dim(plan->tile));
     K_FOR(b, tile, plan->crowns.most_splits ? tiles : dim(0))
-        K_FOR(b, tree, part.trees)
-            scan_crown(k, plan, part, tree, dim_scale(tile, plan->tile));
-    K_FOR(b, tree, part.trees)
-        K_FOR(b, bundle, dim_ceil_div(part.rows, dim(WALKERS)))
-            walk_rows(k, plan, part, tree, dim_scale(bundle, WALKERS));
+        K_FOR(b, tree, work.trees)
+            scan_crown(k, plan, work, tree, dim_scale(tile, plan->tile));
+    K_FOR(b, tree, work.trees)
+        K_FOR(b, bundle, dim_ceil_div(work.rows, dim(WALKERS)))
+            walk_rows(k, plan, work, tree, dim_scale(bundle, WALKERS));
 }
 
 /* The last tree is repeated to fill the last chunk. */
-static void find_leaves_of_row(Kernel *k, const Plan *plan, Part part)
+static void find_leaves_of_row(Kernel *k, const Plan *plan, Work work)
 {
-    Walkers walkers = {.row = part.first_row};
+    Walkers walkers = {.row = work.first_row};
     for (int i = 0; i < plan->chunk; i++)
-        walkers_add_tree(k, &walkers, part.group,
-                         dim_min(dim_offset(part.first_tree, i), dim_offset(group_trees(k), -1)));
+        walkers_add_tree(k, &walkers, work.group,
+                         dim_min(dim_offset(work.first_tree, i), dim_offset(group_trees(k), -1)));
     Expr values[MOST_WALKERS];
     walkers_run(k, &walkers, values);
     for (int i = 0; i < plan->chunk; i++)
@@ -173,7 +173,7 @@ static void find_leaves_of_row(Kernel *k, const Plan *plan, Part part)
 /* A vector of totals. It runs along the columns of the result or, if there is one, its rows. */
 typedef struct Totals {
     const Plan *plan;
-    Part part;
+    Work work;
     Dim row, column; /* The row is counted within the block. */
     Lanes lanes;
     Dim index; /* In the scratch, where every vector is whole */
@@ -184,14 +184,14 @@ static Dim totals_pitch(const Kernel *k, const Plan *plan)
     return dim_round_up(k->anchor->shape.dims[2], forest_has_inline_leaves(k) ? 1 : plan->lanes);
 }
 
-static void visit_totals(Kernel *k, const Plan *plan, Part part, void (*visit)(Kernel *, Totals))
+static void visit_totals(Kernel *k, const Plan *plan, Work work, void (*visit)(Kernel *, Totals))
 {
     bool is_column = forest_has_inline_leaves(k);
-    K_FOR(k->b, row, is_column ? dim(1) : part.rows) {
-        K_FOR_LANES(k->b, lanes, is_column ? part.rows : k->anchor->shape.dims[2], plan->lanes) {
+    K_FOR(k->b, row, is_column ? dim(1) : work.rows) {
+        K_FOR_LANES(k->b, lanes, is_column ? work.rows : k->anchor->shape.dims[2], plan->lanes) {
             Dim index = dim_madd(row, totals_pitch(k, plan), lanes_first(lanes));
             visit(k,
-                  (Totals){plan, part, is_column ? lanes.index : row,
+                  (Totals){plan, work, is_column ? lanes.index : row,
                            is_column ? dim(0) : lanes.index, lanes, dim_add(plan->totals, index)});
         }
     }
@@ -219,7 +219,7 @@ static void add_leaves(Kernel *k, Totals totals)
     int rows = lanes_vary(totals.lanes, totals.row) ? totals.lanes.count : 1;
     const Variable *total;
     k_declare(b, &total, "total", load_totals(k, totals));
-    K_FOR(b, tree, totals.part.trees) {
+    K_FOR(b, tree, totals.work.trees) {
         Dim found = found_at(totals.plan, tree, lanes_pick(totals.lanes, totals.row, 0));
         Expr values = k_load(b, k->scratch, found, rows);
         k_set(b, total, forest_add_leaf(k, k_get(b, total), values, totals.column, totals.lanes));
@@ -229,8 +229,8 @@ static void add_leaves(Kernel *k, Totals totals)
 
 static void write_totals(Kernel *k, Totals totals)
 {
-    Part part = totals.part;
-    Shape position = SHAPE(part.group, dim_add(part.first_row, totals.row), totals.column);
+    Work work = totals.work;
+    Shape position = SHAPE(work.group, dim_add(work.first_row, totals.row), totals.column);
     kernel_write(k, position, totals.lanes, load_totals(k, totals));
 }
 
@@ -293,20 +293,20 @@ void schedule_forest(Kernel *k)
     k->description = arena_format(k_arena(b), "forest %dx%d", plan.block, plan.chunk);
     k->cycles = estimate_cycles(k, &plan);
     K_FOR_TASKS(k, task, SHAPE(dim_ceil_div(rows, block), k->anchor->shape.dims[0])) {
-        Part part = {task.dims[1], dim_mul(task.dims[0], block), block};
+        Work work = {task.dims[1], dim_mul(task.dims[0], block), block};
         if (plan.block > 1) {
-            k_let_dim(b, &part.rows, "rows", dim_min(dim_sub(rows, part.first_row), block));
-            K_IF(b, scratch_is_stale(k, part.group))
-                stage_keys(k, &plan, part);
+            k_let_dim(b, &work.rows, "rows", dim_min(dim_sub(rows, work.first_row), block));
+            K_IF(b, scratch_is_stale(k, work.group))
+                stage_keys(k, &plan, work);
         }
-        visit_totals(k, &plan, part, clear_totals);
+        visit_totals(k, &plan, work, clear_totals);
         K_FOR(b, number, dim_ceil_div(group_trees(k), chunk)) {
-            part.first_tree = dim_mul(number, chunk);
-            k_let_dim(b, &part.trees, "trees",
-                      dim_min(dim_sub(group_trees(k), part.first_tree), chunk));
-            (plan.block > 1 ? find_leaves_of_block : find_leaves_of_row)(k, &plan, part);
-            visit_totals(k, &plan, part, add_leaves);
+            work.first_tree = dim_mul(number, chunk);
+            k_let_dim(b, &work.trees, "trees",
+                      dim_min(dim_sub(group_trees(k), work.first_tree), chunk));
+            (plan.block > 1 ? find_leaves_of_block : find_leaves_of_row)(k, &plan, work);
+            visit_totals(k, &plan, work, add_leaves);
         }
-        visit_totals(k, &plan, part, write_totals);
+        visit_totals(k, &plan, work, write_totals);
     }
 }
