@@ -231,6 +231,33 @@ def test_the_text_form(tmp_path):
     assert re.search(r"= forest\.add %.* column_bits=8 depth=[23] : f32\[1, 100, 1\]", text)
 
 
+def categories(members):
+    """LightGBM's form of a set: a chain of tests for equality that share their true child."""
+    count = len(members)
+    attributes = forest([1], lambda tree, node: [0]) | {
+        "nodes_treeids": [0] * (count + 2),
+        "nodes_nodeids": list(range(count + 2)),
+        "nodes_modes": ["BRANCH_EQ"] * count + ["LEAF"] * 2,
+        "nodes_featureids": [2] * (count + 2),
+        "nodes_values": [*map(float, members), 0.0, 0.0],
+        "nodes_missing_value_tracks_true": [node == 3 for node in range(count + 2)],
+        "nodes_truenodeids": [count + 1] * count + [0, 0],
+        "nodes_falsenodeids": [*range(1, count + 1), 0, 0],
+        "target_nodeids": [count, count + 1],
+    }
+    return ml("TreeEnsembleRegressor", n_targets=1, **attributes)
+
+
+def test_a_chain_of_categories_is_searched_as_a_set(tmp_path):
+    members = np.random.default_rng(0).permutation(90)[:60]
+    assert "depth=7 " in inspect(categories(members), tmp_path, "--dump", "import")
+    x = np.float32([*range(-1, 91), np.nan])[:, None].repeat(5, 1)
+    want = np.isin(x[:, 2], members) | np.isnan(x[:, 2])
+    weights = np.float32(forest([1], lambda tree, node: [0])["target_weights"])
+    with onnxcc.compile(ml_model([categories(members)], {"x": x})) as session:
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0][:, 0], weights[want * 1])
+
+
 def test_the_code_does_not_grow_with_the_forest(tmp_path):
     small, large = (
         inspect(regressor([size] * count), tmp_path, "--dump", "kernels").count("\n")

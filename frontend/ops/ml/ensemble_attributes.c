@@ -165,6 +165,50 @@ static void read_votes(const OnnxNode *node, Ensemble *ensemble, const Directory
     }
 }
 
+/* Whether the node's false child, which no other node reaches, tests one more value of its set. */
+static bool continues_set(const Ensemble *ensemble, const int *parents, const TreeNode *node)
+{
+    const TreeNode *next = &ensemble->nodes[node->children[false]];
+    return node->mode == MODE_EQ && next->mode == MODE_EQ && parents[node->children[false]] == 1 &&
+           next->feature == node->feature && next->children[true] == node->children[true];
+}
+
+static void absorb_chain(const Ensemble *ensemble, const int *parents, TreeNode *head)
+{
+    LIST(double) members = {0};
+    LIST_PUSH(ensemble->scratch, &members, head->values.items[0]);
+    while (continues_set(ensemble, parents, head)) {
+        const TreeNode *next = &ensemble->nodes[head->children[false]];
+        LIST_PUSH(ensemble->scratch, &members, next->values.items[0]);
+        head->missing_is_true |= next->missing_is_true;
+        head->children[false] = next->children[false];
+    }
+    head->mode = MODE_MEMBER;
+    head->values = (Reals){members.count, members.items};
+}
+
+/*
+ * This form has no sets, so LightGBM's categories come as chains of tests for equality. As a set,
+ * a chain is searched in logarithmic time.
+ */
+static void raise_sets(Ensemble *ensemble)
+{
+    int count = ensemble->node_count;
+    int *parents = ARENA_ARRAY(ensemble->scratch, int, count + 1);
+    bool *is_link = ARENA_ARRAY(ensemble->scratch, bool, count + 1);
+    for (int i = 0; i < ensemble->roots.count; i++)
+        parents[ensemble->roots.items[i]]++;
+    for (int i = 0; i < count; i++)
+        for (int truth = 0; truth < 2 && ensemble->nodes[i].mode != MODE_LEAF; truth++)
+            parents[ensemble->nodes[i].children[truth]]++;
+    for (int i = 0; i < count; i++)
+        if (continues_set(ensemble, parents, &ensemble->nodes[i]))
+            is_link[ensemble->nodes[i].children[false]] = true;
+    for (int i = 0; i < count; i++)
+        if (!is_link[i] && continues_set(ensemble, parents, &ensemble->nodes[i]))
+            absorb_chain(ensemble, parents, &ensemble->nodes[i]);
+}
+
 Ensemble read_ensemble_by_ids(const OnnxNode *node, const char *prefix, int64_t outputs,
                               Arena *scratch)
 {
@@ -183,6 +227,8 @@ Ensemble read_ensemble_by_ids(const OnnxNode *node, const char *prefix, int64_t 
         own->children[true] = find_node(&directory, (NodeId){directory.ids[i].tree, if_true[i]});
     }
     read_votes(node, &ensemble, &directory, prefix);
+    if (!onnx_failed(node))
+        raise_sets(&ensemble);
     return ensemble;
 }
 
