@@ -74,6 +74,19 @@ def test_keys_too_many_for_the_cache(check):
     check_exactly(check, [regressor([3000] * 3, features=6000)], table(20, 6000))
 
 
+@pytest.mark.full
+def test_nodes_too_many_for_the_cache(check):
+    check_exactly(check, [regressor([1500] * 50)], table(300, 5))
+
+
+def test_a_forest_of_constants_folds(check):
+    x = table(3, 5)
+    (want,) = run_onnxruntime(ml_model([regressor([9, 4], 2)], {"x": x}), {"x": x})
+    model = ml_model([regressor([9, 4], 2)], {}, outputs=[want])
+    model.graph.initializer.append(numpy_helper.from_array(x, "x"))
+    check(model, {}, want=[want], tolerance=EXACT)
+
+
 def test_aggregates_with_leaves_that_skip_outputs(check):
     nodes = [
         regressor([2, 5, 3], 4, votes, {"aggregate_function": name})

@@ -19,11 +19,13 @@ enum {
     CHUNK = 8,        /* Trees */
     FEW_ROWS = 8,     /* Up to here, most of a tile would be wasted. */
     ROW_CYCLES = 4,   /* Of a step, in a block of one row */
+    MOST_PREFETCHED = 64, /* Lines for a bundle, which itself reads about as many */
 };
 
 typedef struct Plan {
     int block, tile; /* In rows */
     int chunk;
+    int prefetched_lines; /* By each bundle of walkers */
     Crowns crowns; /* Only if a block has several rows */
     int lanes;     /* Of the totals */
     /* Offsets in the scratch. */
@@ -145,6 +147,20 @@ static void walk_rows(Kernel *k, const Plan *plan, Work work, Dim number, Dim fi
         k_store(b, k->scratch, dim_offset(found, i), values[i]);
 }
 
+/* Each bundle of walkers asks for its share of the next tree, whose nodes follow its root. */
+static void prefetch_next_tree(Kernel *k, const Plan *plan, Work work, Dim number, Dim bundle)
+{
+    Value nodes = k->anchor->operands[FOREST_NODES];
+    int64_t line = LINE_BYTES / type_bytes(nodes->type);
+    Dim next = dim_min(dim_offset(dim_add(work.first_tree, number), 1), dim_offset(group_trees(k), -1));
+    Expr root = kernel_read(k, k->anchor->operands[FOREST_TREES], SHAPE(work.group, next, dim(TREE_ROOT)), ONE_LANE);
+    k_let(k->b, &root, "root", root);
+    Dim first = dim_scale(k_as_index(k->b, root, nodes->shape.dims[0]), NODE_FIELDS);
+    first = dim_madd(bundle, dim(plan->prefetched_lines * line), first);
+    for (int i = 0; i < plan->prefetched_lines; i++)
+        kernel_prefetch(k, nodes, dim_offset(first, i * line));
+}
+
 static void find_leaves_of_block(Kernel *k, const Plan *plan, Work work)
 {
     Builder *b = k->b;
@@ -152,9 +168,13 @@ static void find_leaves_of_block(Kernel *k, const Plan *plan, Work work)
     K_FOR(b, tile, plan->crowns.most_splits ? tiles : dim(0))
         K_FOR(b, tree, work.trees)
             scan_crown(k, plan, work, tree, dim_scale(tile, plan->tile));
-    K_FOR(b, tree, work.trees)
-        K_FOR(b, bundle, dim_ceil_div(work.rows, dim(WALKERS)))
+    K_FOR(b, tree, work.trees) {
+        K_FOR(b, bundle, dim_ceil_div(work.rows, dim(WALKERS))) {
+            if (plan->prefetched_lines)
+                prefetch_next_tree(k, plan, work, tree, bundle);
             walk_rows(k, plan, work, tree, dim_scale(bundle, WALKERS));
+        }
+    }
 }
 
 /* The last tree is repeated to fill the last chunk. */
@@ -256,6 +276,17 @@ static void choose_block(Kernel *k, Plan *plan)
     plan->crowns = choose_crowns(k, plan->tile);
 }
 
+/* Prefetching pays if the nodes outgrow the L2 cache, and a block reads most of each tree. */
+static int count_prefetched_lines(const Kernel *k, const Plan *plan)
+{
+    Value nodes = k->anchor->operands[FOREST_NODES];
+    int64_t bytes = constant_count(nodes->shape) * type_bytes(nodes->type);
+    int64_t trees = constant_count(k->anchor->operands[FOREST_TREES]->shape) / TREE_FIELDS;
+    int64_t lines = ceil_div(bytes / trees / LINE_BYTES * WALKERS, plan->block);
+    bool is_far = plan->crowns.most_depth && bytes > k->target->l2_bytes;
+    return is_far && lines <= MOST_PREFETCHED ? (int)lines : 0;
+}
+
 static Dim reserve(Kernel *k, Dim count)
 {
     return scratch_reserve_elements(k, k->scratch->element, count);
@@ -266,6 +297,7 @@ static Plan plan_forest(Kernel *k)
     Plan plan = {0};
     scratch_open(k, k->anchor->operands[FOREST_KEYS]->type);
     choose_block(k, &plan);
+    plan.prefetched_lines = count_prefetched_lines(k, &plan);
     Dim block = dim(plan.block), keys = dim_mul(block, key_columns(k));
     plan.lanes =
         lanes_for(forest_has_inline_leaves(k) ? block : k->anchor->shape.dims[2], kernel_lanes(k));

@@ -267,7 +267,7 @@ static bool has_probabilities(const OnnxNode *node)
 static void classify_by_pairs(Graph *g, OnnxNode *node, SvmKernel kernel, Value labels,
                               int64_t vectors)
 {
-    enum { MOST_CLASSES = 4096 };
+    enum { MOST_CLASSES = 1024 };
     Transform transform = transform_attribute(node);
     Integers counts = onnx_ints(node, "vectors_per_class");
     int classes = (int)labels->shape.dims[0].constant;
