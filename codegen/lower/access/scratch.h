@@ -7,6 +7,7 @@
 #include "codegen/lower/access/kernel.h"
 
 enum { WORD_BYTES = 4 };
+enum { LINE_BYTES = 64 }; /* Of a cache */
 
 /* Gives the scratch integers as its elements. It must precede any other use. */
 void scratch_open(Kernel *k, Type element);

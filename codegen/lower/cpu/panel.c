@@ -4,8 +4,6 @@
 #include "ir/tensor/tensor.h"
 #include "support/integers.h"
 
-enum { LINE_BYTES = 64 }; /* Of a cache */
-
 /* To [matrix][panel][word along K][column][kr][steps_per_word]. */
 static Value pack(Graph *g, Value matrices, Tile tile, int kr, int steps_per_word)
 {
