@@ -26,8 +26,8 @@ typedef struct Plan {
     int block, tile; /* In rows */
     int chunk;
     int prefetched_lines; /* By each bundle of walkers */
-    Crowns crowns; /* Only if a block has several rows */
-    int lanes;     /* Of the totals */
+    Crowns crowns;        /* Only if a block has several rows */
+    int lanes;            /* Of the totals */
     /* Offsets in the scratch. */
     Dim totals;    /* [block, width in whole vectors] */
     Dim found;     /* [chunk, block]: the exits that a scan found, and then the leaves' values */
@@ -57,25 +57,38 @@ static Dim found_at(const Plan *plan, Dim tree, Dim row)
     return dim_add(plan->found, dim_madd(tree, dim(plan->block), row));
 }
 
-/* The last row is repeated to fill the last tile. */
-static void stage_keys(Kernel *k, const Plan *plan, Work work)
+/* The last row is repeated to fill a bundle of walkers or a tile. */
+static Expr read_keys(Kernel *k, Work work, Dim row, Dim column, Lanes lanes)
+{
+    row = dim_add(work.first_row, dim_min(row, dim_offset(work.rows, -1)));
+    Expr keys = kernel_read(k, k->anchor->operands[FOREST_KEYS], SHAPE(row, column), lanes);
+    return k_splat(k->b, keys, lanes.count);
+}
+
+static void stage_by_row(Kernel *k, const Plan *plan, Work work)
 {
     Builder *b = k->b;
-    Dim columns = key_columns(k), tile = dim(plan->tile);
-    K_FOR(b, row, dim_round_up(work.rows, plan->tile)) {
-        Dim source = dim_add(work.first_row, dim_min(row, dim_offset(work.rows, -1)));
-        K_FOR(b, column, columns) {
-            Expr key;
-            k_let(
-                b, &key, "key",
-                kernel_read(k, k->anchor->operands[FOREST_KEYS], SHAPE(source, column), ONE_LANE));
-            Dim line = dim_madd(dim_div(row, tile), columns, column);
-            if (plan->crowns.most_depth)
-                k_store(b, k->scratch, dim_add(plan->by_row, dim_madd(row, columns, column)), key);
-            if (plan->crowns.most_splits)
-                k_store(b, k->scratch,
-                        dim_add(plan->by_column, dim_madd(line, tile, dim_mod(row, tile))),
-                        k_binary(b, K_XOR, key, k_like(b, key, CROWN_FLIP)));
+    Dim columns = key_columns(k);
+    K_FOR(b, row, dim_round_up(work.rows, WALKERS)) {
+        K_FOR_LANES(b, lanes, columns, kernel_lanes_along(k, columns)) {
+            Dim index = dim_add(plan->by_row, dim_madd(row, columns, lanes.index));
+            lanes_store(b, k->scratch, index, lanes, read_keys(k, work, row, lanes.index, lanes));
+        }
+    }
+}
+
+static void stage_by_column(Kernel *k, const Plan *plan, Work work)
+{
+    Builder *b = k->b;
+    Dim columns = key_columns(k), pitch = dim(plan->tile);
+    K_FOR(b, tile, dim_ceil_div(work.rows, pitch)) {
+        K_FOR_LANES(b, lanes, pitch, k->target->lanes) {
+            K_FOR(b, column, columns) {
+                Expr keys = read_keys(k, work, dim_madd(tile, pitch, lanes.index), column, lanes);
+                Dim index = dim_madd(dim_madd(tile, columns, column), pitch, lanes.index);
+                lanes_store(b, k->scratch, dim_add(plan->by_column, index), lanes,
+                            k_binary(b, K_XOR, keys, k_like(b, keys, CROWN_FLIP)));
+            }
         }
     }
 }
@@ -152,8 +165,10 @@ static void prefetch_next_tree(Kernel *k, const Plan *plan, Work work, Dim numbe
 {
     Value nodes = k->anchor->operands[FOREST_NODES];
     int64_t line = LINE_BYTES / type_bytes(nodes->type);
-    Dim next = dim_min(dim_offset(dim_add(work.first_tree, number), 1), dim_offset(group_trees(k), -1));
-    Expr root = kernel_read(k, k->anchor->operands[FOREST_TREES], SHAPE(work.group, next, dim(TREE_ROOT)), ONE_LANE);
+    Dim next =
+        dim_min(dim_offset(dim_add(work.first_tree, number), 1), dim_offset(group_trees(k), -1));
+    Expr root = kernel_read(k, k->anchor->operands[FOREST_TREES],
+                            SHAPE(work.group, next, dim(TREE_ROOT)), ONE_LANE);
     k_let(k->b, &root, "root", root);
     Dim first = dim_scale(k_as_index(k->b, root, nodes->shape.dims[0]), NODE_FIELDS);
     first = dim_madd(bundle, dim(plan->prefetched_lines * line), first);
@@ -254,14 +269,15 @@ static void write_totals(Kernel *k, Totals totals)
     kernel_write(k, position, totals.lanes, load_totals(k, totals));
 }
 
-/* Keeps the keys of a block within half of the L1 cache, or else of the L2 cache, or gives up. */
+/* A block is as many tiles as fill half of the L1 cache with keys. Staging one that outgrows the L2
+ * cache would cost more than it saves, so then a block is one row. */
 static void choose_block(Kernel *k, Plan *plan)
 {
     const Target *target = k->target;
     Dim rows = k->anchor->shape.dims[1];
     int64_t tile = smaller(MOST_TILE, (int64_t)SCAN_VECTORS * target->lanes);
     int64_t tile_bytes = tile * key_columns(k).constant * type_bytes(k->scratch->element);
-    if (target->favours_size || tile_bytes > target->l2_bytes / 2 ||
+    if (target->favours_size || tile_bytes > target->l2_bytes ||
         kernel_assumes_at_most(k, rows, FEW_ROWS)) {
         plan->block = 1;
         plan->chunk = (int)smaller(group_trees(k).constant,
@@ -328,8 +344,12 @@ void schedule_forest(Kernel *k)
         Work work = {task.dims[1], dim_mul(task.dims[0], block), block};
         if (plan.block > 1) {
             k_let_dim(b, &work.rows, "rows", dim_min(dim_sub(rows, work.first_row), block));
-            K_IF(b, scratch_is_stale(k, work.group))
-                stage_keys(k, &plan, work);
+            K_IF(b, scratch_is_stale(k, work.group)) {
+                if (plan.crowns.most_depth)
+                    stage_by_row(k, &plan, work);
+                if (plan.crowns.most_splits)
+                    stage_by_column(k, &plan, work);
+            }
         }
         visit_totals(k, &plan, work, clear_totals);
         K_FOR(b, number, dim_ceil_div(group_trees(k), chunk)) {
