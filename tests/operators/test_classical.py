@@ -129,6 +129,7 @@ def test_a_vector_is_one_row(tmp_path):
     check_on_the_evaluator(nodes, {"x": noise(4), "picks": np.int64([2, 1])}, tmp_path)
 
 
+@pytest.mark.full
 def test_integers_that_onnx_runtime_does_not_take(check):
     x = noise(5, 4, dtype=np.int32)
     nodes = [ml("Binarizer", threshold=-1.5)]

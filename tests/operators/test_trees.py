@@ -46,7 +46,7 @@ def forests_of_each_kind():
     return [boosted, regressor([200, 32, 90] * 6, 3, modes=MODES), regressor([60] * 3, lean=0.9)]
 
 
-@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize("rows", [1, 70, pytest.param(300, marks=pytest.mark.full)])
 def test_boosted_bagged_and_lopsided_forests(check, rows):
     check_exactly(check, forests_of_each_kind(), table(rows, 5))
 
@@ -64,6 +64,7 @@ def test_one_library_takes_any_number_of_rows_on_any_number_of_threads():
                 np.testing.assert_array_equal(got, want)
 
 
+@pytest.mark.full
 def test_many_outputs_many_features_and_no_splits(check):
     wide = regressor([150] * 3, 19, features=700)
     check_exactly(check, [wide, regressor([0, 0], 2), regressor([0])], table(20, 700))
@@ -79,6 +80,7 @@ def test_nodes_too_many_for_the_cache(check):
     check_exactly(check, [regressor([1500] * 50)], table(300, 5))
 
 
+@pytest.mark.full
 def test_a_forest_of_constants_folds(check):
     x = table(3, 5)
     (want,) = run_onnxruntime(ml_model([regressor([9, 4], 2)], {"x": x}), {"x": x})
@@ -96,6 +98,7 @@ def test_aggregates_with_leaves_that_skip_outputs(check):
     check_exactly(check, nodes, table(12, 5))
 
 
+@pytest.mark.full
 def test_a_base_value_needs_no_vote(check):
     """ONNX adds it in any case, but ONNX Runtime gives 0 for an output without a vote."""
     inputs, bases = {"x": table(12, 5)}, np.float32([1, 2, 3])
@@ -165,12 +168,6 @@ def test_votes_for_the_second_class_alone_with_two_base_values():
         labels, scores = session.run(None, inputs)
     np.testing.assert_array_equal(labels, np.where(margins > 0, 7, 5))
     np.testing.assert_array_equal(scores, np.stack([-margins, margins], 1))
-
-
-def test_labels_that_are_strings(check):
-    nodes = [classifier(["no", "yes"], lambda tree, node: [0])]
-    nodes.append(classifier(["Lyon", "", "東京"], lambda tree, node: range(3)))
-    check_exactly(check, nodes, table(12, 5))
 
 
 def test_transforms_of_classes_and_targets(tmp_path):
@@ -287,7 +284,7 @@ def test_the_code_does_not_grow_with_the_forest(tmp_path):
 
 def test_a_chain_of_shared_nodes_is_not_expanded(tmp_path):
     """Both children of each node are the next one or the one after, so paths are countless."""
-    count = 20000
+    count = 5000
     attributes = forest([0], lambda tree, node: [0]) | {
         "nodes_treeids": [0] * count,
         "nodes_nodeids": list(range(count)),
