@@ -6,7 +6,8 @@
  * the workspace, in a block that lasts from run to run, and are replaced like the resized values of
  * a loop. A state that the model only appends to, such as a KV cache, has spare capacity (its
  * *room*) along that axis, so a run writes only what is new. When the room runs out, a loop of one
- * trip first moves all the states to a larger block.
+ * trip first moves all the states to a larger block. A cache whose sequences differ in length also
+ * has its end rewritten in place, so a failed run may have overwritten tokens that it took back.
  */
 #include "codegen/lower/plan/grouper.h"
 

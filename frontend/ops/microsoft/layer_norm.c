@@ -128,7 +128,7 @@ static Value from_integers(const OnnxNode *node, int input, Value x)
     return dequantized(node->g, x, (Steps){scale, zero});
 }
 
-void lower_quantized_embed_layer_norm(Graph *g, OnnxNode *node)
+void lower_quantized_embedding(Graph *g, OnnxNode *node)
 {
     (void)g;
     embed(node, NULL, from_integers);
