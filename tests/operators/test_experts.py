@@ -54,6 +54,12 @@ def test_each_activation_and_router(check):
 
 
 @on_this_cpu
+def test_a_long_prompt_with_a_favourite_expert(check):
+    scores = noise(400, EXPERTS) + np.float32([0, 0, 3, 0, 0])
+    check(*moe(Nodes(), (400,), scores=scores, k=2).parts())
+
+
+@on_this_cpu
 def test_each_form_of_quantized_expert(check):
     nodes = qmoe(Nodes(), **SWIGLU)
     qmoe(nodes, zeros=True, **SWIGLU)

@@ -18,6 +18,8 @@ f32 = np.float32
 def test_the_gelu_family(check):
     nodes, x, bias = Nodes(), 3 * noise(2, 5, 20), noise(20)
     nodes.add("Gelu", x).add("BiasGelu", x, bias).add("FastGelu", x).add("FastGelu", x, bias)
+    nodes.add("ScaledSiLU", x, alpha=0.5).add("ScaledSiLU", x, f32(2), alpha=0.5)
+    nodes.add("GatedAdd", x, noise(2, 5, 20, seed=1), noise(2, 5, 1))
     check(*nodes.add("QuickGelu", x).add("QuickGelu", x, alpha=1.0).parts())
 
 

@@ -2,13 +2,24 @@
 
 #include "ir/tensor/sort.h"
 
-/* With tiles as high as the mean group, at most half of their slots stay empty. */
+/*
+ * Each group may leave its last tile almost empty, so lower tiles waste less, but each tile reads
+ * its matrix anew. They are as high as the mean group, up to a height at which that reading is
+ * cheap. Returns [tiles, height], with tiles enough for any choice of groups.
+ */
+static Shape choose_grid(Dim selections, Dim group_count)
+{
+    enum { MAX_HEIGHT = 128 };
+    Dim height = dim_min(dim_max(dim_ceil_div(selections, group_count), dim(1)), dim(MAX_HEIGHT));
+    Dim full = dim_max(group_count, dim_div(selections, dim(MAX_HEIGHT)));
+    return SHAPE(dim_min(selections, dim_add(full, group_count)), height);
+}
+
 Tiles tile_tokens(Graph *g, Value x, Value chosen, Dim group_count)
 {
     Shape pairs = chosen->shape;
     Dim selections = shape_count(pairs);
-    Shape grid = SHAPE(dim_min(selections, dim_scale(group_count, 2)),
-                       dim_max(dim_ceil_div(selections, group_count), dim(1)));
+    Shape grid = choose_grid(selections, group_count);
     Value list = flattened(g, chosen);
     Value is_member = t_binary(g, OP_EQUAL, t_insert_axis(g, t_iota(g, group_count), 1), list);
     Value sizes = t_reduce(g, OP_ADD, t_cast(g, is_member, TYPE_I32), axis_range(1, 2));

@@ -35,6 +35,18 @@ void lower_bias_split_gelu(Graph *g, OnnxNode *node)
     node->out[0] = t_mul(g, t_slice_axis(g, x, last, dim(0), half, 1), gate);
 }
 
+void lower_scaled_silu(Graph *g, OnnxNode *node)
+{
+    Value x = node->in[0], scale = onnx_input_scalar(node, 1, "scale");
+    Value alpha = number_like(g, x, onnx_float(node, "alpha", 1));
+    node->out[0] = swish(g, t_mul(g, x, scale ? t_cast(g, scale, x->type) : alpha), 1);
+}
+
+void lower_gated_add(Graph *g, OnnxNode *node)
+{
+    node->out[0] = t_add(g, node->in[0], t_mul(g, node->in[1], node->in[2]));
+}
+
 void lower_bias_add(Graph *g, OnnxNode *node)
 {
     node->out[0] = t_add(g, with_bias(node, node->in[0], 1), node->in[2]);
