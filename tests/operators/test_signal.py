@@ -61,3 +61,11 @@ def test_mel_filters_of_speech(check):
     sizes = {"bands": 80, "n": 400, "rate": 16000, "low": 20.0, "high": 7600.0}
     nodes = "m = MelWeightMatrix(bands, n, rate, low, high)  y = MatMul(x, m)"
     check(nodes, {"x": noise(3, 201)}, sizes)
+
+
+def test_a_smooth_frame_has_a_phase_at_the_nyquist_frequency(check):
+    text = """spectrum = STFT(x, four, "", four)  bin = Gather<axis=2>(spectrum, two)
+        real, imaginary = Split<axis=2, num_outputs=2>(bin)
+        slope = Div(imaginary, real)  phase = Atan(slope)"""
+    x = np.float32([[[1], [2], [2], [1]]])
+    check(text, {"x": x}, {"four": 4, "two": 2}, want=[np.zeros((1, 1, 1), np.float32)])

@@ -163,6 +163,23 @@ void lower_dft(Graph *g, OnnxNode *node)
     node->out[0] = t_move_axis(g, y, rank - 1, axis);
 }
 
+/*
+ * A real signal's Nyquist bin has no imaginary part, and in a smooth frame its real part is so
+ * small that it may round to 0 too. Exporters write the phase as atan(imaginary / real), which
+ * would then be NaN. So that real part gains a share of bin 0 that is far below the rounding error.
+ */
+static Value with_nonzero_nyquist(Graph *g, Value y, Dim length)
+{
+    if (failed(g->diagnostic))
+        return y;
+    Value doubled = scaled(g, positions_along(g, y->shape, 2), 2);
+    Value is_nyquist = t_binary(g, OP_EQUAL, doubled, t_dim(g, length));
+    Value is_real = is_below(g, positions_along(g, y->shape, 1), 1);
+    Value first = t_slice_axis(g, t_slice_axis(g, y, 1, dim(0), dim(1), 1), 2, dim(0), dim(1), 1);
+    Value raised = t_add(g, y, scaled(g, t_unary(g, OP_ABS, first), 0x1p-60));
+    return t_select(g, t_binary(g, OP_AND, is_nyquist, is_real), raised, y);
+}
+
 void lower_stft(Graph *g, OnnxNode *node)
 {
     Value x = node->in[0], window = node->in[2];
@@ -188,6 +205,8 @@ void lower_stft(Graph *g, OnnxNode *node)
     Dim count = one_sided_if(onnx_flag(node, "onesided", true), length);
     y = transform(g, t_reshape(g, y, SHAPE(dim_mul(batch, frames.dims[0]), parts, length)), count,
                   false, 0);
+    if (dim_is(parts, 1))
+        y = with_nonzero_nyquist(g, y, length);
     y = t_move_axis(g, t_reshape(g, y, SHAPE(batch, frames.dims[0], dim(2), count)), 2, 3);
     node->out[0] = y;
 }
