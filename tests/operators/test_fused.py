@@ -95,6 +95,33 @@ def test_a_channels_last_convolution(check):
 
 
 @on_this_cpu
+def test_group_norms(check):
+    x, gamma, beta, bias = noise(2, 6, 3, 4), noise(6), noise(6, seed=1), noise(6, seed=2)
+
+    def normalized(x, activation):
+        text = "y = GroupNormalization<num_groups=3, epsilon=0.1>(x, gamma, beta)"
+        [y] = standard(text, {"x": x, "gamma": gamma, "beta": beta})
+        return y / (1 + np.exp(-y)) if activation else y
+
+    nodes, want = Nodes(), []
+    for layout, activation in [(channels_last, 1), (np.asarray, 0)]:
+        form = {"groups": 3, "epsilon": 0.1, "activation": activation}
+        form["channels_last"] = None if layout is channels_last else 0
+        nodes.add("GroupNorm", layout(x), gamma, beta, **form)
+        want.append(layout(normalized(x, activation)))
+        image, pixel = noise(2, 6, 3, 4, seed=1), noise(2, 6, 1, 1)
+        for skip, given in [
+            (image, layout(image)),
+            (pixel, layout(pixel)),
+            (pixel, pixel[..., 0, 0]),
+        ]:
+            nodes.add("SkipGroupNorm", layout(x), gamma, beta, given, bias, outputs=2, **form)
+            total = x + skip + bias[:, None, None]
+            want += [layout(normalized(total, activation)), layout(total)]
+    check(*nodes.parts(), want=want)
+
+
+@on_this_cpu
 def test_integer_images_with_channels_last(check):
     nodes, x, w = Nodes(), uniform(256, 2, 7, 7, 7), uniform(256, 6, 7, 3, 3)
     steps = [(f32(2.0**power), np.uint8(120)) for power in (-3, -4, 3)]

@@ -6,6 +6,7 @@ compiler_sources += files(
   'fused.c',
   'gelu.c',
   'group_attention.c',
+  'group_norm.c',
   'integer_products.c',
   'layer_norm.c',
   'linear_attention.c',

@@ -106,6 +106,17 @@ void lower_instance_normalization(Graph *g, OnnxNode *node)
         node->out[0] = scale_channels(node, normalize_from(node, x, 2, read_epsilon(node), true));
 }
 
+Value normalize_groups(const OnnxNode *node, Value x, int64_t groups, bool scales_channels)
+{
+    Graph *g = node->g;
+    Dim per_group = whole_quotient(g, x->shape.dims[1], dim(groups),
+                                   "the channels of the groups and of the input");
+    Value y = t_reshape(g, x, shape_insert(shape_with(x->shape, 1, per_group), 1, dim(groups)));
+    y = normalize_from(node, y, 2, read_epsilon(node), true);
+    return scales_channels ? scale_channels(node, t_reshape(g, y, x->shape))
+                           : t_reshape(g, scale_channels(node, y), x->shape);
+}
+
 void lower_group_normalization(Graph *g, OnnxNode *node)
 {
     onnx_require(node, "num_groups");
@@ -113,17 +124,8 @@ void lower_group_normalization(Graph *g, OnnxNode *node)
     if (groups < 1 || groups > DIM_LIMIT)
         t_fail(g, "attribute 'num_groups' is %" PRId64 ", but must be a count of groups", groups);
     Value x = read_input(node, 2);
-    if (!x)
-        return;
-    Dim channels = x->shape.dims[1], per_group = dim_div(channels, dim(groups));
-    t_require_equal(g, dim_scale(per_group, groups), channels,
-                    "the channels of the groups and of the input");
-    Value y = t_reshape(g, x, shape_insert(shape_with(x->shape, 1, per_group), 1, dim(groups)));
-    y = normalize_from(node, y, 2, read_epsilon(node), true);
-    /* Before opset 21, a whole group shares its scale and bias. */
-    y = node->opset < 21 ? t_reshape(g, scale_channels(node, y), x->shape)
-                         : scale_channels(node, t_reshape(g, y, x->shape));
-    node->out[0] = y;
+    if (x)
+        node->out[0] = normalize_groups(node, x, groups, node->opset >= 21);
 }
 
 /* y op parameter, where only the parameter may broadcast. */

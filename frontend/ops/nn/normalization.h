@@ -1,4 +1,5 @@
-/* Layer and RMS normalization, for the operators of ONNX and of ONNX Runtime that contain one. */
+/* Layer, RMS and group normalization, for the operators of ONNX and of ONNX Runtime that contain
+ * one. */
 #pragma once
 
 #include "frontend/node.h"
@@ -16,3 +17,9 @@ typedef struct Normalized {
 } Normalized;
 
 Normalized normalize_layer(const OnnxNode *node, Value x, const LayerNorm *norm);
+
+/*
+ * Normalizes each group of the channels of x[batch, channels, ...], and applies the node's second
+ * and third inputs as a scale and a bias: for each channel, or else for each group.
+ */
+Value normalize_groups(const OnnxNode *node, Value x, int64_t groups, bool scales_channels);
