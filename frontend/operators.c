@@ -116,9 +116,9 @@ static void survey_node(Survey *survey, const NodeProto *node, int opset)
         return;
     if (strcmp(node->domain, "com.microsoft.nchwc") == 0)
         fail(survey->importer->diagnostic, STATUS_REFUSED,
-             "ONNX Runtime saved this model with its weights in blocks for one CPU "
-             "(com.microsoft.nchwc), and the file does not say how large those are; compile the "
-             "original model, or save it at the level ORT_ENABLE_EXTENDED");
+             "ONNX Runtime saved this model at the level ORT_ENABLE_ALL, with its weights in "
+             "blocks for one CPU (com.microsoft.nchwc), and the file does not say how large those "
+             "are; compile the original model, or save it at ORT_ENABLE_EXTENDED");
     const char *name = qualified_name(arena, node);
     Gap *gap = names_get(&survey->gaps_by_name, name);
     if (!gap) {

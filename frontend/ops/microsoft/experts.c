@@ -183,7 +183,7 @@ static Value routing_weights(const Mixture *m, Value scores, Value chosen)
         return t_softmax(g, t_gather_in_rows(g, scores, chosen));
     if (!given)
         return t_gather_in_rows(g, t_softmax(g, scores), chosen);
-    if (!onnx_check_shape(node, given, scores->shape, "the router's weights"))
+    if (!onnx_check_shape(node, given, scores->shape, "input 'router_weights'"))
         return given;
     Value weights = t_gather_in_rows(g, given, chosen), zero = number_like(g, given, 0);
     if (normalizes) {
