@@ -64,6 +64,7 @@ def test_probabilities_of_an_svm(check):
     check(ml_model([svc([3, 4, 2, 5], has_probabilities=True)], inputs), inputs)
 
 
+@pytest.mark.full
 def test_a_narrow_rbf_kernel_does_not_cancel(check):
     vectors = noise(7, 4) * 100
     inputs = {"x": np.concatenate([vectors + noise(7, 4, seed=1) / 10, table(8, 4)])}

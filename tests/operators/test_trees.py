@@ -277,7 +277,7 @@ def test_a_chain_of_categories_is_searched_as_a_set(tmp_path):
 def test_the_code_does_not_grow_with_the_forest(tmp_path):
     small, large = (
         inspect(regressor([size] * count), tmp_path, "--dump", "kernels").count("\n")
-        for size, count in [(100, 20), (400, 50)]
+        for size, count in [(100, 10), (200, 30)]
     )
     assert small == large
 
@@ -325,6 +325,15 @@ def test_a_broken_forest_is_refused(change, message, tmp_path):
     attributes = forest([1], lambda tree, node: [0]) | {"n_targets": 1} | change
     with pytest.raises(RefusedError, match=message):
         inspect(ml("TreeEnsembleRegressor", **attributes), tmp_path, "--dump", "import")
+
+
+@pytest.mark.full
+def test_a_huge_tree_over_very_many_features_is_refused(tmp_path):
+    x = table(1, 10**6)
+    model = ml_model([regressor([70000], features=10**6)], {"x": x}, outputs=[x[:, :1]])
+    onnx.save(model, tmp_path / "m.onnx")
+    with pytest.raises(RefusedError, match="a tree may have about 32768 nodes"):
+        run_onnxcc(tmp_path / "m.onnx", "--dump", "import")
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ static void take_step(Kernel *k, const Walkers *walkers, int walker, const Varia
 void walkers_run(Kernel *k, const Walkers *walkers, Expr *values)
 {
     Builder *b = k->b;
-    const Variable *nodes[MOST_WALKERS], *links;
+    const Variable *nodes[WALKERS], *links;
     for (int i = 0; i < walkers->count; i++)
         k_declare(b, &nodes[i], "node", k_convert(b, walkers->starts[i], k->target->index_type));
     Expr zero = k_number(b, k->anchor->operands[FOREST_NODES]->type, 0);

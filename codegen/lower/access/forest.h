@@ -3,7 +3,8 @@
 
 #include "codegen/lower/access/kernel.h"
 
-enum { MOST_WALKERS = 16 };
+/* With the addresses of the tables, this many nodes fill x86-64's registers. */
+enum { WALKERS = 8 };
 
 /*
  * Walks that advance in lockstep. A step is two loads, one of which depends on the other, so a
@@ -11,9 +12,9 @@ enum { MOST_WALKERS = 16 };
  */
 typedef struct Walkers {
     int count;
-    Expr starts[MOST_WALKERS]; /* Nodes */
-    Expr depth;                /* No walk is longer */
-    Dim row;                   /* Of the keys, unless they are staged */
+    Expr starts[WALKERS]; /* Nodes */
+    Expr depth;           /* No walk is longer */
+    Dim row;              /* Of the keys, unless they are staged */
     bool is_staged;
     Dim staged; /* Where the first walker's keys lie in the scratch. The others' follow. */
 } Walkers;

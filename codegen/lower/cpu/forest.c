@@ -12,13 +12,11 @@
 #include "support/integers.h"
 
 enum {
-    WALKERS = 8,      /* With the addresses of the tables, their nodes fill x86-64's registers. */
-    SCAN_VECTORS = 8, /* Likewise the vector registers, with a split's fields */
-    MOST_TILE = 64,   /* The rows of one scan */
-    MOST_BLOCK = 256, /* More rows would leave threads without tasks. */
-    CHUNK = 8,        /* Trees */
-    FEW_ROWS = 8,     /* Up to here, most of a tile would be wasted. */
-    ROW_CYCLES = 4,   /* Of a step, in a block of one row */
+    SCAN_VECTORS = 8,     /* With a split's fields, their masks fit 16 registers. */
+    MOST_TILE = 64,       /* The rows of one scan */
+    MOST_BLOCK = 256,     /* More rows would leave threads without tasks. */
+    CHUNK = 8,            /* Trees */
+    FEW_ROWS = 8,         /* Up to here, most of a tile would be wasted. */
     MOST_PREFETCHED = 64, /* Lines for a bundle, which itself reads about as many */
 };
 
@@ -199,7 +197,7 @@ static void find_leaves_of_row(Kernel *k, const Plan *plan, Work work)
     for (int i = 0; i < plan->chunk; i++)
         walkers_add_tree(k, &walkers, work.group,
                          dim_min(dim_offset(work.first_tree, i), dim_offset(group_trees(k), -1)));
-    Expr values[MOST_WALKERS];
+    Expr values[WALKERS];
     walkers_run(k, &walkers, values);
     for (int i = 0; i < plan->chunk; i++)
         k_store(k->b, k->scratch, found_at(plan, dim(i), dim(0)), values[i]);
@@ -330,7 +328,7 @@ static Dim estimate_cycles(const Kernel *k, const Plan *plan)
     if (plan->block > 1)
         return dim_scale(shape.dims[1], (int64_t)plan->crowns.cycles);
     Dim walks = dim_mul(dim_mul(shape.dims[0], shape.dims[1]), group_trees(k));
-    return dim_scale(walks, ROW_CYCLES * (k->anchor->attributes.extent.constant + 1));
+    return dim_scale(walks, STEP_CYCLES * (k->anchor->attributes.extent.constant + 1));
 }
 
 void schedule_forest(Kernel *k)

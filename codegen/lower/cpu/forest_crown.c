@@ -6,8 +6,6 @@
 
 /* One for each bit of a lane. */
 enum { MOST_EXITS = 32 };
-/* The cycles of one step of a walk, and of one split for a vector of rows. */
-static const double STEP_CYCLES = 4, SPLIT_CYCLES = 2;
 
 typedef struct Survey {
     Value nodes;
@@ -74,7 +72,7 @@ static void grow(const Survey *survey, Crown *crown, int exit)
 static double crown_cycles(const Crown *crown, int lanes)
 {
     /* Reading a leaf costs about as much as a step. */
-    return crown->sizes[CROWN_SPLITS] * SPLIT_CYCLES / lanes +
+    return (double)crown->sizes[CROWN_SPLITS] * SPLIT_CYCLES / lanes +
            (crown->sizes[CROWN_DEPTH] + 1) * STEP_CYCLES;
 }
 

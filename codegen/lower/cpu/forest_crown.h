@@ -9,6 +9,8 @@
 
 #include "codegen/lower/access/kernel.h"
 
+/* The cycles of one step of a walk, and of one split for a vector of rows. */
+enum { STEP_CYCLES = 4, SPLIT_CYCLES = 2 };
 /* The fields of a split: where its column begins, its threshold, and the exits on its low side. */
 enum { SPLIT_COLUMN, SPLIT_THRESHOLD, SPLIT_RULES_OUT, SPLIT_FIELDS };
 /* The fields of a crown: how many splits it has, and the longest walk from one of its exits. */
