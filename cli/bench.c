@@ -9,13 +9,13 @@
 
 #include <inttypes.h>
 
-static void print_text(Text *report, const Profile *profile, const char *on, TensorInfos inputs,
+static void print_text(Text *report, const Profile *profile, const char *on, Signature timed,
                        Outcome outcome)
 {
     Arena *arena = report->arena;
     Timing timing = outcome.timing;
     text_put(report, "Inputs\n");
-    tensor_infos_print(report, inputs);
+    tensor_infos_print(report, timed.inputs, timed.boundary);
     text_printf(report, "%" PRId64 " run%s on %s with ", timing.runs, timing.runs == 1 ? "" : "s",
                 escape_terminal(arena, on));
     if (outcome.gpu)
@@ -30,7 +30,7 @@ static void print_text(Text *report, const Profile *profile, const char *on, Ten
         profile_print(report, profile);
 }
 
-static void print_json(Text *report, const Profile *profile, const char *on, TensorInfos inputs,
+static void print_json(Text *report, const Profile *profile, const char *on, Signature timed,
                        Outcome outcome)
 {
     Timing timing = outcome.timing;
@@ -42,7 +42,7 @@ static void print_json(Text *report, const Profile *profile, const char *on, Ten
         json_put(root, "gpu_kind", json_text(arena, outcome.gpu_kind));
     }
     json_put(root, "threads", json_integer(outcome.threads));
-    json_put(root, "inputs", tensor_infos_json(arena, inputs));
+    json_put(root, "inputs", tensor_infos_json(arena, timed.inputs, timed.boundary));
     json_put(root, "runs", json_integer(timing.runs));
     json_put(root, "median_ms", milliseconds_json(timing.median));
     json_put(root, "min_ms", milliseconds_json(timing.min));
@@ -74,7 +74,8 @@ bool command_bench(Model *model, Text *report)
     if (trace && !(profile_write_trace(&profile, trace) && outputs_commit(model, &staging)))
         return false;
 
-    TensorInfos timed = signature_of_tensors(model->signature.inputs, inputs, arena);
+    Signature timed = model->signature;
+    timed.inputs = signature_of_tensors(required_inputs(model->signature), inputs, arena);
     const char *on =
         model->library && model->library->device ? model->library->device : back_end->name;
     (options->wants_json ? print_json : print_text)(report, &profile, on, timed, outcome);

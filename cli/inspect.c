@@ -6,6 +6,7 @@
 #include "cli/report/report.h"
 #include "driver/budget.h"
 #include "driver/made_up.h"
+#include "ir/boundary_json.h"
 #include "support/escape.h"
 
 #include <inttypes.h>
@@ -224,10 +225,15 @@ static void print_launches(Text *report, const Inspection *model)
 static void print_text(Text *report, const Inspection *model)
 {
     print_origin(report, model);
+    const Boundary *boundary = model->signature.boundary;
     text_put(report, "\nInputs\n");
-    tensor_infos_print(report, model->signature.inputs);
+    tensor_infos_print(report, required_inputs(model->signature), boundary);
+    if (overridable_inputs(model->signature).count)
+        text_put(report, "Inputs that have a default\n");
+    tensor_infos_print(report, overridable_inputs(model->signature), boundary);
     text_put(report, "Outputs\n");
-    tensor_infos_print(report, model->signature.outputs);
+    tensor_infos_print(report, model->signature.outputs, boundary);
+    metadata_print(report, &boundary->metadata);
     print_flags(report, fixing_flags(model->signature.inputs, report->arena));
     if (model->artifact)
         print_operators(report, tally_operators(model->imported, report->arena));
@@ -286,8 +292,13 @@ static void print_json(Text *report, const Inspection *model)
     Arena *arena = report->arena;
     Strings flags = fixing_flags(model->signature.inputs, arena);
     json_t *root = json_object();
-    json_put(root, "inputs", tensor_infos_json(arena, model->signature.inputs));
-    json_put(root, "outputs", tensor_infos_json(arena, model->signature.outputs));
+    Signature signature = model->signature;
+    json_put(root, "inputs",
+             tensor_infos_json(arena, required_inputs(signature), signature.boundary));
+    json_put(root, "overridable_inputs",
+             tensor_infos_json(arena, overridable_inputs(signature), signature.boundary));
+    json_put(root, "outputs", tensor_infos_json(arena, signature.outputs, signature.boundary));
+    json_put(root, "metadata", metadata_json(arena, &signature.boundary->metadata));
     json_put(root, "flags", json_texts(arena, flags.items, flags.count));
     json_put(root, "target", json_text(arena, model->triple));
     json_put(root, "cpu", json_text(arena, model->cpu));

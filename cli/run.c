@@ -4,15 +4,17 @@
 #include "cli/data/authorship.h"
 #include "cli/data/image.h"
 #include "cli/data/npy.h"
+#include "cli/data/ports.h"
 #include "cli/model/inputs.h"
 #include "cli/model/outputs.h"
+#include "cli/report/report.h"
 #include "cli/verify/difference.h"
 #include "support/escape.h"
 #include "support/folder.h"
 
 #include <string.h>
 
-static void print_first_elements(Text *report, const Tensor *tensor)
+static void print_first_elements(Text *report, const Tensor *tensor, const StringTable *strings)
 {
     enum { SHOWN = 10 };
     int64_t count = shape_count(tensor->shape).constant;
@@ -21,10 +23,33 @@ static void print_first_elements(Text *report, const Tensor *tensor)
         text_put(report, i ? " " : "  ");
         if (type_is_float(tensor->type))
             text_printf(report, "%.4g", value.real);
+        else if (tensor->type == TYPE_STRING)
+            text_put(report, quoted_string(report->arena, strings, value.integer));
         else
             text_put(report, element_string(report->arena, tensor->type, value));
     }
     text_put(report, count > SHOWN ? " ...\n" : "\n");
+}
+
+static void print_datum(Text *report, const Datum *datum)
+{
+    const Tensor *first = datum->tensors.items;
+    if (datum->is_absent) {
+        text_put(report, "an empty optional\n");
+    } else if (datum->kind == PART_ELEMENTS) {
+        text_printf(report, "a sequence of %d tensor%s\n", datum->tensors.count,
+                    datum->tensors.count == 1 ? "" : "s");
+    } else {
+        text_printf(report, "%s%s %s", datum->kind == PART_VALUES ? "a map to " : "",
+                    type_name(first->type), shape_string(report->arena, first->shape));
+        print_first_elements(report, first, datum->strings);
+    }
+}
+
+/* Only a .pb file can hold a value of several ports. */
+static const char *format_for(const Model *model, TensorInfos ports)
+{
+    return ports.count > 1 ? "pb" : model->options->format ? model->options->format : "npy";
 }
 
 static const char *output_path(const Model *model, int number, const char *format)
@@ -38,41 +63,44 @@ static const char *output_path(const Model *model, int number, const char *forma
 static bool check_paths(const Model *model)
 {
     const char *folder = model->options->output_folder;
-    const char *format = model->options->format ? model->options->format : "npy";
     if (folder && !folder_create(folder, model->diagnostic))
         return false;
     Staging trial = {.arena = model->arena};
-    for (int i = 0; strcmp(format, "png") != 0 && i < model->signature.outputs.count; i++)
-        if (!outputs_add(model, &trial, output_path(model, i, format)))
+    for (int i = 0, number = 0; i < model->signature.outputs.count; number++) {
+        TensorInfos ports = value_ports(model->signature.outputs, i);
+        const char *format = format_for(model, ports);
+        if (strcmp(format, "png") != 0 &&
+            !outputs_add(model, &trial, output_path(model, number, format)))
             return false;
+        i += ports.count;
+    }
     return true;
 }
 
-static bool stage_output(Staging *staging, const Model *model, int number, const Tensor *tensor,
-                         Text *report)
+static bool stage_output(Staging *staging, const Model *model, int number, TensorInfos ports,
+                         const Tensor *tensor, Text *report)
 {
     Arena *arena = model->arena;
-    const Options *options = model->options;
-    const char *format = options->format ? options->format : "npy";
+    Datum datum = datum_join(ports, tensor, model->strings, arena);
+    const char *format = format_for(model, ports);
     if (strcmp(format, "png") == 0 && !image_can_encode(tensor))
         format = "npy";
-    const char *name = model->signature.outputs.items[number].name;
+    const char *name = ports.items->name;
     const char *path = output_path(model, number, format);
 
     Text bytes = {.arena = arena};
     if (strcmp(format, "pb") == 0) {
-        tensor_proto_write(&bytes, name, tensor);
+        datum_write(&bytes, name, &datum);
         text_put(&bytes, TENSOR_PROTO_MARK);
     } else if (strcmp(format, "png") == 0) {
         image_encode_png(&bytes, tensor);
-    } else if (!npy_encode(&bytes, tensor, model->diagnostic)) {
+    } else if (!npy_encode(&bytes, tensor, model->strings, model->diagnostic)) {
         return false;
     }
     const char *staged = staging_add(staging, path, model->diagnostic);
 
-    text_printf(report, "%s: %s  %s %s", escape_terminal(arena, path), escape_terminal(arena, name),
-                type_name(tensor->type), shape_string(arena, tensor->shape));
-    print_first_elements(report, tensor);
+    text_printf(report, "%s: %s  ", escape_terminal(arena, path), escape_terminal(arena, name));
+    print_datum(report, &datum);
     return staged && file_write(staged, bytes.bytes, bytes.length, model->diagnostic);
 }
 
@@ -100,9 +128,12 @@ bool command_run(Model *model, Text *report)
         return false;
 
     Staging staging = {.arena = model->arena};
-    for (int i = 0; i < model->signature.outputs.count; i++)
-        if (!stage_output(&staging, model, i, &outcome.outputs[i], report))
+    for (int i = 0, number = 0; i < model->signature.outputs.count; number++) {
+        TensorInfos ports = value_ports(model->signature.outputs, i);
+        if (!stage_output(&staging, model, number, ports, &outcome.outputs[i], report))
             return false;
+        i += ports.count;
+    }
     if (outcome.gpu)
         text_printf(report, "Ran on %s\n", outcome_gpu_string(model->arena, &outcome));
     return outputs_commit(model, &staging);

@@ -106,7 +106,8 @@ static void warn_of_constants(Verification *verification)
 {
     const Model *model = verification->subject->model;
     for (int i = 0; i < model->signature.outputs.count; i++) {
-        if (!is_nearly_constant(&subject_reference(verification->subject)[i]))
+        if (!part_starts_value(model->signature.outputs.items[i].form.part) ||
+            !is_nearly_constant(&subject_reference(verification->subject)[i]))
             continue;
         const char *warning = arena_format(
             model->arena,
@@ -191,7 +192,8 @@ static bool try_other_side(Subject *subject, Result *result)
     const Model *model = subject->model;
     const Options *options = model->options;
     result->outputs =
-        options->peer ? peer_run(subject) : read_outputs(model, options->data_folder, "pb");
+        options->peer ? peer_run(subject)
+                      : read_outputs(model, options->data_folder, "pb", subject_reference(subject));
     if (!result->outputs)
         return false;
     result->overall =

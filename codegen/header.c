@@ -67,15 +67,16 @@ static void add_parameters(Header *header, const ProgramTensor *tensors, int cou
                            Arena *arena)
 {
     Table taken = {.arena = arena};
+    int required = is_input ? program_required_count(header->program) : count;
     for (int i = 0; i < count; i++) {
         const char *identifier =
             identifier_of(arena, is_input ? "input" : "output", tensors[i].name);
         while (names_get(&taken, identifier))
             identifier = arena_format(arena, "%s_%d", identifier, i);
         names_put(&taken, identifier, identifier);
-        LIST_PUSH(
-            arena, &header->parameters,
-            (Parameter){&tensors[i], is_input, identifier, is_state(header->program, is_input, i)});
+        LIST_PUSH(arena, &header->parameters,
+                  (Parameter){&tensors[i], is_input, identifier,
+                              is_state(header->program, is_input, i), i >= required});
     }
 }
 
@@ -102,6 +103,21 @@ static void print_pixels(Text *text, const Parameter *parameter)
                                       : "; alpha is 255");
 }
 
+static void print_form(Text *text, const Parameter *parameter)
+{
+    static const char *const notes[] = {
+        [PART_TENSOR] = NULL,
+        [PART_ELEMENTS] = "The tensors of a sequence, end to end.",
+        [PART_VALUES] = "The values of a map.",
+        [PART_SHAPES] = "A row for the shape of each of those tensors, padded with -1.",
+        [PART_KEYS] = "The key of each of those values.",
+        [PART_PRESENCE] = "Whether that value, an optional, holds anything.",
+    };
+    const char *note = notes[parameter->tensor->form.part];
+    if (note || parameter->has_default)
+        text_printf(text, " *          %s\n", note ? note : "It has a default.");
+}
+
 static void print_summary(const Header *header)
 {
     Text *text = header->text;
@@ -119,6 +135,7 @@ static void print_summary(const Header *header)
             text_put(text, " *          Each element is the low bits of a byte of its own.\n");
         if (parameter->tensor->image)
             print_pixels(text, parameter);
+        print_form(text, parameter);
     }
     if (header->program->target.halves_weights)
         text_put(text, " *\n * Large weights are rounded to float16; the arithmetic is float32.\n");
@@ -162,11 +179,27 @@ static void print_quantization(const Header *header, const Parameter *parameter)
     text_printf(text, "#define %s_ZERO_POINT (%d)\n\n", name, steps.zero);
 }
 
-static void print_quantizations(const Header *header)
+static void print_labels(const Header *header, const Parameter *output)
 {
-    for (int i = 0; i < header->parameters.count; i++)
-        if (header->parameters.items[i].tensor->quantization.scale)
-            print_quantization(header, &header->parameters.items[i]);
+    Text *text = header->text;
+    text_printf(text, "/* Initializes an array with the label of each column of %s. */\n",
+                output->identifier);
+    text_printf(text, "#define %s_%s_LABELS ", header->macro_prefix,
+                upper_case(text->arena, output->identifier));
+    header_print_labels(text, header, output->tensor->form.labels);
+    text_put(text, "\n\n");
+}
+
+/* What the numbers in the tensors stand for. */
+static void print_meanings(const Header *header)
+{
+    for (int i = 0; i < header->parameters.count; i++) {
+        const Parameter *parameter = &header->parameters.items[i];
+        if (parameter->tensor->quantization.scale)
+            print_quantization(header, parameter);
+        if (parameter->tensor->form.labels)
+            print_labels(header, parameter);
+    }
 }
 
 static void print_error_codes(const Header *header)
@@ -190,7 +223,7 @@ static void print_shapes_struct(const Header *header)
     bool is_empty = true;
     for (int i = 0; i < header->parameters.count; i++) {
         const Parameter *parameter = &header->parameters.items[i];
-        if (parameter->tensor->rank == 0 || parameter->is_state)
+        if (parameter->tensor->rank == 0 || parameter->is_state || parameter->has_default)
             continue;
         text_printf(text, "    int64_t %s[%d]; /* ", parameter->identifier,
                     parameter->tensor->rank);
@@ -217,28 +250,47 @@ static void print_state_struct(const Header *header)
     text_printf(header->text, "} %s_state;\n", header->prefix);
 }
 
-void header_print_prototype(Text *text, const Header *header)
+static RunArgument struct_argument(const Header *header, const char *qualifier, const char *name,
+                                   Arena *arena)
 {
-    Arena *arena = text->arena;
-    Strings parts = {0};
+    return (RunArgument){arena_format(arena, "%s%s_%s *", qualifier, header->prefix, name), name};
+}
+
+RunArguments header_run_arguments(const Header *header, bool takes_overrides, Arena *arena)
+{
+    RunArguments arguments = {0};
+    if (takes_overrides)
+        LIST_PUSH(arena, &arguments, struct_argument(header, "const ", "overrides", arena));
     if (!header->program->is_fixed)
-        LIST_PUSH(arena, &parts, arena_format(arena, "%s_shapes *shapes,", header->prefix));
+        LIST_PUSH(arena, &arguments, struct_argument(header, "", "shapes", arena));
     if (header->program->states.count)
-        LIST_PUSH(arena, &parts, arena_format(arena, "%s_state *state,", header->prefix));
+        LIST_PUSH(arena, &arguments, struct_argument(header, "", "state", arena));
     for (int i = 0; i < header->parameters.count; i++) {
         const Parameter *parameter = &header->parameters.items[i];
-        if (parameter->is_state)
-            continue;
-        LIST_PUSH(arena, &parts,
-                  arena_format(arena, "%s%s *%s,", parameter->is_input ? "const " : "",
-                               header_c_type(parameter->tensor->type), parameter->identifier));
+        const char *type = arena_format(arena, "%s%s *", parameter->is_input ? "const " : "",
+                                        header_c_type(parameter->tensor->type));
+        if (!parameter->is_state && !parameter->has_default)
+            LIST_PUSH(arena, &arguments, (RunArgument){type, parameter->identifier, parameter});
     }
     if (header->takes_weights)
-        LIST_PUSH(arena, &parts, "const void *weights,");
+        LIST_PUSH(arena, &arguments, (RunArgument){"const void *", "weights"});
     if (header->program->draws)
-        LIST_PUSH(arena, &parts, "uint64_t stream,");
-    LIST_PUSH(arena, &parts, "void *workspace)");
-    header_print_wrapped(text, arena_format(arena, "int %s_run(", header->prefix), parts);
+        LIST_PUSH(arena, &arguments, (RunArgument){"uint64_t ", "stream"});
+    LIST_PUSH(arena, &arguments, (RunArgument){"void *", "workspace"});
+    return arguments;
+}
+
+void header_print_prototype(Text *text, const Header *header, bool takes_overrides)
+{
+    Arena *arena = text->arena;
+    RunArguments arguments = header_run_arguments(header, takes_overrides, arena);
+    Strings parts = {0};
+    for (int i = 0; i < arguments.count; i++)
+        LIST_PUSH(arena, &parts,
+                  arena_format(arena, "%s%s%s", arguments.items[i].type, arguments.items[i].name,
+                               i + 1 < arguments.count ? "," : ")"));
+    const char *name = header_run_name(header->program, header->prefix, takes_overrides, arena);
+    header_print_wrapped(text, arena_format(arena, "int %s(", name), parts);
 }
 
 void header_print_wrapped(Text *text, const char *start, Strings parts)
@@ -267,6 +319,25 @@ static const char *workspace_declaration(const Header *header)
                         prefix, prefix);
 }
 
+static void print_run_with(const Header *header)
+{
+    Text *text = header->text;
+    text_printf(
+        text,
+        "\n/* The inputs that have a default. Each is null, or replaces it for one run. */\n"
+        "typedef struct %s_overrides {\n",
+        header->prefix);
+    for (int i = 0; i < header->parameters.count; i++) {
+        const Parameter *input = &header->parameters.items[i];
+        if (input->has_default)
+            text_printf(text, "    const %s *%s;\n", header_c_type(input->tensor->type),
+                        input->identifier);
+    }
+    text_printf(text, "} %s_overrides;\n\n", header->prefix);
+    header_print_prototype(text, header, true);
+    text_put(text, ";\n");
+}
+
 static void print_run(const Header *header)
 {
     print_sizes(header);
@@ -290,15 +361,22 @@ static void print_run(const Header *header)
                  " * The model draws random numbers, and the same stream gives the same ones. Give "
                  "each run a\n"
                  " * stream of its own, such as a counter that starts from a random value.\n");
+    if (program_has_strings(header->program))
+        text_printf(header->text,
+                    " *\n * Strings are indices here. %s_run, below, takes and gives their text.\n",
+                    header->prefix);
     text_put(header->text, " */\n");
-    header_print_prototype(header->text, header);
-    text_printf(header->text, ";\n%s", header->appendix);
+    header_print_prototype(header->text, header, false);
+    text_put(header->text, ";\n");
+    if (header_has_overrides(header->program))
+        print_run_with(header);
+    text_put(header->text, header->appendix);
 }
 
 static void print_declarations(Header *header, bool has_sessions)
 {
     Text *text = header->text;
-    print_quantizations(header);
+    print_meanings(header);
     if (header_has_run(header->program))
         print_run(header);
     else if (header->program->target.device)
@@ -320,6 +398,8 @@ static void print_declarations(Header *header, bool has_sessions)
         LIST_PUSH(text->arena, &header->further_functions, describe);
     }
     header_print_check(text, header);
+    if (header_has_run(header->program) && program_has_strings(header->program))
+        header_print_strings(text, header);
 }
 
 Header header_describe(const Program *program, const char *prefix, Arena *arena)

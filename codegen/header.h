@@ -12,7 +12,12 @@ bool header_is_bounded(Range range);
 bool header_has_run(const Program *program);
 /* If PREFIX_run does not exist: the reason and the way out, as the end of a sentence. */
 const char *header_missing_bound(Arena *arena, const Program *program);
-/* What PREFIX_run needs for the workspace and the scratch together; -1 if there is no bound. */
+/* Whether some input has a default, so that there is a PREFIX_run_with too. */
+bool header_has_overrides(const Program *program);
+/* The function that is compiled: PREFIX_run, then _indexed if it has strings, and then _with. */
+const char *header_run_name(const Program *program, const char *prefix, bool takes_overrides,
+                            Arena *arena);
+/* What PREFIX_run needs for the workspace, the scratch and its strings; -1 if there is no bound. */
 int64_t header_workspace_bytes(const Program *program);
 
 enum onnxcc_status header_error_code(ErrorKind kind);
@@ -29,6 +34,7 @@ typedef struct Parameter {
     bool is_input;
     const char *identifier; /* "input_image" */
     bool is_state;          /* PREFIX_state stands for it */
+    bool has_default;       /* PREFIX_overrides does */
 } Parameter;
 
 /* What a header says. Generated C amends it, and must agree with it. */
@@ -48,8 +54,18 @@ typedef struct Header {
 Header header_describe(const Program *program, const char *prefix, Arena *arena);
 /* With `has_sessions`, the header holds all of runtime/onnxcc.h too. */
 void header_print(Text *text, Header header, bool has_sessions);
-/* Prints PREFIX_run's prototype, up to its closing parenthesis. */
-void header_print_prototype(Text *text, const Header *header);
+
+typedef struct RunArgument {
+    const char *type, *name;    /* "const float *", "input_image" */
+    const Parameter *parameter; /* NULL unless it is a tensor */
+} RunArgument;
+
+typedef LIST(RunArgument) RunArguments;
+
+/* Those of the function that header_run_name names. */
+RunArguments header_run_arguments(const Header *header, bool takes_overrides, Arena *arena);
+/* Prints that function's prototype, up to its closing parenthesis. */
+void header_print_prototype(Text *text, const Header *header, bool takes_overrides);
 /* From the start of a line. The parts follow `start` with spaces between them, or below it. */
 void header_print_wrapped(Text *text, const char *start, Strings parts);
 
@@ -57,6 +73,25 @@ void header_print_wrapped(Text *text, const char *start, Strings parts);
 const char *header_words(Arena *arena, const char *name);
 /* Nothing in the result can end a comment, open one, join two lines or form a trigraph. */
 const char *header_escape_comment(Arena *arena, const char *string);
+
+/* header_strings.c */
+
+/* The arrays of an onnxcc_string_table (runtime/lookup.h). */
+typedef struct PackedStrings {
+    const char *bytes;
+    const int32_t *offsets, *slots;
+    int count, slot_count;
+} PackedStrings;
+
+PackedStrings header_pack_strings(const StringTable *table, Arena *arena);
+/* The most strings that the inputs hold in all; -1 if there is no bound that a lookup can meet. */
+int64_t header_input_strings(const Program *program);
+/* The end of the workspace, in which PREFIX_run looks up the strings of its inputs. */
+int64_t header_lookup_bytes(const Program *program);
+/* As the initializer of an array, for a macro. */
+void header_print_labels(Text *text, const Header *header, const Labels *labels);
+/* PREFIX_strings, and the functions that take strings in place of their indices. */
+void header_print_strings(Text *text, const Header *header);
 
 /* header_check.c */
 

@@ -17,12 +17,21 @@ static uint64_t hash_string(uint64_t seed, const char *string)
     return hash_bytes(seed, string, strlen(string));
 }
 
+static uint64_t hash_form(uint64_t hash, const Header *header, PortForm form, Arena *arena)
+{
+    Text labels = {.arena = arena};
+    if (form.labels)
+        header_print_labels(&labels, header, form.labels);
+    return hash_string(hash_integer(hash, form.part), text_string(&labels));
+}
+
 static uint64_t hash_parameter(uint64_t hash, const Parameter *parameter)
 {
     const ProgramTensor *tensor = parameter->tensor;
     Quantization steps = tensor->quantization;
-    int64_t facts[] = {parameter->is_input, parameter->is_state, header_type_code(tensor->type),
-                       tensor->rank,        tensor->image,       steps.scale ? steps.zero : 0};
+    int64_t facts[] = {parameter->is_input,   parameter->is_state, header_type_code(tensor->type),
+                       tensor->rank,          tensor->image,       steps.scale ? steps.zero : 0,
+                       parameter->has_default};
     hash = hash_bytes(hash_string(hash, tensor->name), facts, sizeof facts);
     hash = hash_bytes(hash, &steps.scale, sizeof steps.scale);
     for (int axis = 0; axis < tensor->rank; axis++) {
@@ -34,10 +43,10 @@ static uint64_t hash_parameter(uint64_t hash, const Parameter *parameter)
     return hash;
 }
 
-static const char *run_prototype(const Header *header, Arena *arena)
+static const char *run_prototype(const Header *header, bool takes_overrides, Arena *arena)
 {
     Text text = {.arena = arena};
-    header_print_prototype(&text, header);
+    header_print_prototype(&text, header, takes_overrides);
     return text_string(&text);
 }
 
@@ -46,15 +55,17 @@ static uint64_t hash_header(const Header *header, Arena *arena)
 {
     const Program *program = header->program;
     uint64_t hash = 0;
-    for (int i = 0; i < header->parameters.count; i++)
-        hash = hash_parameter(hash, &header->parameters.items[i]);
+    for (int i = 0; i < header->parameters.count; i++) {
+        const Parameter *parameter = &header->parameters.items[i];
+        hash = hash_form(hash_parameter(hash, parameter), header, parameter->tensor->form, arena);
+    }
     if (!header_has_run(program))
         return hash;
     for (int i = 0; i < header->parameters.count; i++)
         hash = hash_integer(hash, header->parameters.items[i].tensor->max_bytes);
     int64_t sizes[] = {program->target.alignment, header->workspace_bytes,
                        header->takes_weights ? program->weight_bytes : 0};
-    return hash_string(hash_bytes(hash, sizes, sizeof sizes), run_prototype(header, arena));
+    return hash_string(hash_bytes(hash, sizes, sizeof sizes), run_prototype(header, false, arena));
 }
 
 const char *header_symbol(const Header *header, Arena *arena)
@@ -67,7 +78,9 @@ static Strings functions_of(const Header *header, Arena *arena)
 {
     Strings all = {0};
     if (header_has_run(header->program))
-        LIST_PUSH(arena, &all, run_prototype(header, arena));
+        LIST_PUSH(arena, &all, run_prototype(header, false, arena));
+    if (header_has_run(header->program) && header_has_overrides(header->program))
+        LIST_PUSH(arena, &all, run_prototype(header, true, arena));
     for (int i = 0; i < header->further_functions.count; i++)
         LIST_PUSH(arena, &all, header->further_functions.items[i]);
     return all;

@@ -22,6 +22,7 @@ static const CType C_TYPES[TYPE_COUNT] = {
     [TYPE_BF16] = {ONNXCC_BFLOAT16, "bfloat16", "uint16_t"},
     [TYPE_F32] = {ONNXCC_FLOAT32, "float32", "float"},
     [TYPE_F64] = {ONNXCC_FLOAT64, "float64", "double"},
+    [TYPE_STRING] = {ONNXCC_STRING, "string", "int32_t"},
     [TYPE_I2] = {ONNXCC_INT2, "int2", "uint8_t"},
     [TYPE_U2] = {ONNXCC_UINT2, "uint2", "uint8_t"},
     [TYPE_I4] = {ONNXCC_INT4, "int4", "uint8_t"},
@@ -64,11 +65,24 @@ enum onnxcc_status header_error_code(ErrorKind kind)
     return ONNXCC_ERROR_INDEX;
 }
 
+bool header_has_overrides(const Program *program)
+{
+    return program_required_count(program) < program->inputs.count;
+}
+
+const char *header_run_name(const Program *program, const char *prefix, bool takes_overrides,
+                            Arena *arena)
+{
+    return arena_format(arena, "%s_run%s%s", prefix, program_has_strings(program) ? "_indexed" : "",
+                        takes_overrides ? "_with" : "");
+}
+
 int64_t header_workspace_bytes(const Program *program)
 {
     int64_t bytes;
     if (program->max_workspace_bytes < 0 || program->max_scratch_bytes < 0 ||
-        __builtin_add_overflow(program->max_workspace_bytes, program->max_scratch_bytes, &bytes))
+        __builtin_add_overflow(program->max_workspace_bytes, program->max_scratch_bytes, &bytes) ||
+        __builtin_add_overflow(bytes, header_lookup_bytes(program), &bytes))
         return -1;
     return bytes;
 }
@@ -95,7 +109,7 @@ bool header_has_run(const Program *program)
         if (program->outputs.items[i].max_bytes < 0)
             return false;
     return !program->target.device && !program->kept_slots &&
-           header_workspace_bytes(program) >= 0 &&
+           header_workspace_bytes(program) >= 0 && header_input_strings(program) >= 0 &&
            !find_unbounded(program->inputs.items, program->inputs.count, &axis);
 }
 
@@ -125,6 +139,8 @@ const char *header_missing_bound(Arena *arena, const Program *program)
     int axis;
     const ProgramTensor *tensor =
         find_unbounded(program->inputs.items, program->inputs.count, &axis);
+    if (!tensor && header_input_strings(program) < 0)
+        return "the inputs may hold over 2^28 strings; lower their bounds with --dim";
     if (!tensor && program->unbounded)
         return arena_format(arena,
                             "the size '%s', which the model works out as it runs, has no bound; "

@@ -3,6 +3,7 @@ compiler_sources += files(
   'header.c',
   'header_check.c',
   'header_facts.c',
+  'header_strings.c',
   'query.c',
   'weight_file.c',
 )

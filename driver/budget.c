@@ -53,7 +53,7 @@ static Uses caller_buffers(const Artifact *artifact)
     for (int i = 0; i < header.parameters.count; i++) {
         const Parameter *parameter = &header.parameters.items[i];
         const char *role = parameter->is_state ? "state" : parameter->is_input ? "input" : "output";
-        if (parameter->is_input || !parameter->is_state)
+        if (parameter->is_input ? !parameter->has_default : !parameter->is_state)
             add_use(&uses, arena, named(arena, role, parameter->tensor->name),
                     parameter->tensor->max_bytes);
     }
@@ -72,9 +72,14 @@ static int64_t sample_bytes(const Artifact *artifact)
     return artifact->source ? source_sample_bytes(artifact->source) : 0;
 }
 
+static int64_t boundary_bytes(const Artifact *artifact)
+{
+    return artifact->source ? source_boundary_bytes(artifact->source, artifact->driver->arena) : 0;
+}
+
 int64_t budget_flash_bytes(const Artifact *artifact)
 {
-    return artifact->footprint.weight_bytes + sample_bytes(artifact);
+    return artifact->footprint.weight_bytes + sample_bytes(artifact) + boundary_bytes(artifact);
 }
 
 static Uses ram_uses(const Artifact *artifact)
@@ -85,6 +90,7 @@ static Uses ram_uses(const Artifact *artifact)
     for (int i = 0; i < program->peak.count; i++)
         add_use(&uses, arena, named(arena, "tensor", program->peak.items[i].name),
                 program->peak.items[i].bytes);
+    add_use(&uses, arena, "the lookup of strings", header_lookup_bytes(program));
     add_use(&uses, arena, "the kernels' scratch", program->max_scratch_bytes);
     if (artifact->source && artifact->source->samples)
         add_use(&uses, arena, "outputs held for --selftest",
@@ -100,6 +106,7 @@ static Uses flash_uses(const Artifact *artifact)
         const Weights *weights = &artifact->program->weights.items[i];
         add_use(&uses, arena, named(arena, "weight", weights->name), weights->byte_count);
     }
+    add_use(&uses, arena, "the strings and the defaults of inputs", boundary_bytes(artifact));
     add_use(&uses, arena, "the case for --selftest", sample_bytes(artifact));
     return uses;
 }

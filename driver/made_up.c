@@ -52,6 +52,12 @@ void *make_room_for(Tensor *input, const char *name, Diagnostic *diagnostic)
 static bool fill(Tensor *tensor, const TensorInfo *input, Diagnostic *diagnostic)
 {
     Type type = tensor->type = input->type;
+    tensor->elements = input->form.default_elements;
+    if (tensor->elements)
+        return true;
+    if (input->form.part == PART_ELEMENTS)
+        return fail(diagnostic, STATUS_USAGE, "input '%s' is a sequence, which cannot be made up",
+                    input->name);
     void *elements = make_room_for(tensor, input->name, diagnostic);
     int64_t count = elements && type_is_float(type) ? shape_count(tensor->shape).constant : 0;
     for (int64_t i = 0; i < count; i++) {

@@ -25,7 +25,8 @@ static TensorInfos infos_of_ports(const Port *ports, int count, Arena *arena)
 {
     TensorInfos infos = {0};
     for (const Port *port = ports; infos.count < count; port++) {
-        TensorInfo info = tensor_info(port->name, port->value->type, port->value->shape, arena);
+        TensorInfo info = tensor_info(port->name, port_type(port), port->value->shape, arena);
+        info.form = port->form;
         info.image = port->image;
         info.quantization = port->quantization;
         LIST_PUSH(arena, &infos, info);
@@ -36,15 +37,17 @@ static TensorInfos infos_of_ports(const Port *ports, int count, Arena *arena)
 Signature signature_of_graph(const Graph *g, Arena *arena)
 {
     return (Signature){infos_of_ports(g->inputs.items, graph_given_count(g), arena),
-                       infos_of_ports(g->outputs.items, graph_returned_count(g), arena)};
+                       infos_of_ports(g->outputs.items, graph_returned_count(g), arena),
+                       g->boundary};
 }
 
 static TensorInfos infos_of_program(const ProgramTensor *tensors, int count, Arena *arena)
 {
     TensorInfos infos = {0};
     for (const ProgramTensor *tensor = tensors; infos.count < count; tensor++) {
-        TensorInfo info = {tensor->name, tensor->type, tensor->rank, .image = tensor->image,
-                           .quantization = tensor->quantization};
+        TensorInfo info = {tensor->name,           tensor->type,
+                           tensor->rank,           .form = tensor->form,
+                           .image = tensor->image, .quantization = tensor->quantization};
         memcpy(info.axes, tensor->axes, sizeof info.axes);
         LIST_PUSH(arena, &infos, info);
     }
@@ -54,16 +57,42 @@ static TensorInfos infos_of_program(const ProgramTensor *tensors, int count, Are
 Signature signature_of_program(const Program *program, Arena *arena)
 {
     return (Signature){infos_of_program(program->inputs.items, program->inputs.count, arena),
-                       infos_of_program(program->outputs.items, program->outputs.count, arena)};
+                       infos_of_program(program->outputs.items, program->outputs.count, arena),
+                       program->boundary};
 }
 
 TensorInfos signature_of_tensors(TensorInfos named, const Tensor *tensors, Arena *arena)
 {
     TensorInfos infos = {0};
-    for (int i = 0; i < named.count; i++)
-        LIST_PUSH(arena, &infos,
-                  tensor_info(named.items[i].name, tensors[i].type, tensors[i].shape, arena));
+    for (int i = 0; i < named.count; i++) {
+        TensorInfo info =
+            tensor_info(named.items[i].name, tensors[i].type, tensors[i].shape, arena);
+        info.form = named.items[i].form;
+        LIST_PUSH(arena, &infos, info);
+    }
     return infos;
+}
+
+TensorInfos value_ports(TensorInfos ports, int first)
+{
+    int end = first + 1;
+    while (end < ports.count && !part_starts_value(ports.items[end].form.part))
+        end++;
+    return (TensorInfos){ports.items + first, end - first};
+}
+
+TensorInfos required_inputs(Signature signature)
+{
+    TensorInfos inputs = {signature.inputs.items, signature.inputs.count};
+    while (inputs.count && inputs.items[inputs.count - 1].form.default_elements)
+        inputs.count--;
+    return inputs;
+}
+
+TensorInfos overridable_inputs(Signature signature)
+{
+    int required = required_inputs(signature).count, count = signature.inputs.count - required;
+    return (TensorInfos){count ? signature.inputs.items + required : NULL, count};
 }
 
 bool signature_is_fixed(Signature signature)
@@ -96,6 +125,15 @@ const char *tensor_info_string(Arena *arena, const TensorInfo *info)
             text_printf(&text, " = %" PRId64 "..%" PRId64, axis.range.min, axis.range.max);
     }
     text_put(&text, "]");
+    static const char *const notes[] = {
+        [PART_TENSOR] = "",
+        [PART_ELEMENTS] = ", the tensors of a sequence, end to end",
+        [PART_VALUES] = ", the values of a map",
+        [PART_SHAPES] = ", their shapes",
+        [PART_KEYS] = ", their keys",
+        [PART_PRESENCE] = ", whether that optional holds anything",
+    };
+    text_put(&text, notes[info->form.part]);
     if (info->image)
         text_printf(&text, " of %s pixels", pixel_format_name(info->image));
     if (info->quantization.scale)

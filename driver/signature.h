@@ -9,6 +9,7 @@ typedef struct TensorInfo {
     Type type;
     int rank;
     ProgramAxis axes[MAX_RANK];
+    PortForm form;
 
     /* A compiled library does not record these. */
     int64_t steps[MAX_RANK]; /* As in --dim h=32../32; 0 where there is none */
@@ -19,7 +20,8 @@ typedef struct TensorInfo {
 typedef LIST(TensorInfo) TensorInfos;
 
 typedef struct Signature {
-    TensorInfos inputs, outputs;
+    TensorInfos inputs, outputs; /* The ports; see ir/boundary.h */
+    const Boundary *boundary;
 } Signature;
 
 /* It lives in `arena` alone, so it outlasts the graph. */
@@ -27,6 +29,12 @@ Signature signature_of_graph(const Graph *g, Arena *arena);
 Signature signature_of_program(const Program *program, Arena *arena);
 /* The same names, with the types and shapes that these tensors have. */
 TensorInfos signature_of_tensors(TensorInfos named, const Tensor *tensors, Arena *arena);
+
+/* The ports of the value that starts at this one. */
+TensorInfos value_ports(TensorInfos ports, int first);
+/* The inputs that a caller must give, and those that have a default. */
+TensorInfos required_inputs(Signature signature);
+TensorInfos overridable_inputs(Signature signature);
 
 /* Whether no input has a dimension that varies. */
 bool signature_is_fixed(Signature signature);

@@ -60,7 +60,8 @@ static Sample *make_up_samples(const Driver *driver, Signature signature)
         return NULL;
     Sample *samples = ARENA_ARRAY(driver->arena, Sample, inputs + signature.outputs.count);
     for (int i = 0; i < inputs; i++) {
-        fill_bytes(&tensors[i], driver->arena);
+        if (!signature.inputs.items[i].form.default_elements)
+            fill_bytes(&tensors[i], driver->arena);
         samples[i].elements = tensors[i].elements;
         samples[i].byte_count = (int64_t)tensor_bytes(&tensors[i]);
         for (int axis = 0; axis < tensors[i].shape.rank; axis++)

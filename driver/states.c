@@ -52,6 +52,18 @@ static bool check_once(const Driver *driver, Signature signature, const State *e
     return true;
 }
 
+/* The index of a string that the model lacks would mean nothing in the next run. */
+static bool check_plain(const Driver *driver, TensorInfos ports, int number)
+{
+    const TensorInfo *port = &ports.items[number];
+    return (port->type != TYPE_STRING && port->form.part == PART_TENSOR && !port->form.labels &&
+            !port->form.default_elements && value_ports(ports, number).count == 1) ||
+           fail(driver->diagnostic, STATUS_USAGE,
+                "a state must be a tensor of numbers without a default, and '%s' is not; pass it "
+                "from run to run yourself",
+                port->name);
+}
+
 /* In generated C a state is an array in the caller's struct. */
 static bool check_fixed(const Driver *driver, Signature signature, State state)
 {
@@ -79,7 +91,9 @@ static const State *find_states(const Driver *driver, Signature signature)
     State *states = ARENA_ARRAY(driver->arena, State, options->states.count + 1);
     for (int i = 0; i < options->states.count; i++) {
         if (!find_state(&states[i], driver, signature, options->states.items[i]) ||
-            !check_once(driver, signature, states, i, states[i])) {
+            !check_once(driver, signature, states, i, states[i]) ||
+            !check_plain(driver, signature.inputs, states[i].input) ||
+            !check_plain(driver, signature.outputs, states[i].output)) {
             fail_context(driver->diagnostic, "--state %s", options->states.items[i]);
             return NULL;
         }

@@ -170,11 +170,17 @@ static Value string_constant(const OnnxNode *node, const ProtobufCBinaryData *te
                       read_strings(reader, texts, (size_t)shape_count(shape).constant));
 }
 
+Value onnx_string_constant(const OnnxNode *node, const char *text)
+{
+    return string_constant(node, &(ProtobufCBinaryData){strlen(text), (uint8_t *)text},
+                           SCALAR_SHAPE);
+}
+
 Value onnx_string_scalar(const OnnxNode *node, const char *name, const char *fallback)
 {
     const AttributeProto *attribute = find_typed(node, name, ATTRIBUTE_STRING);
-    ProtobufCBinaryData otherwise = {strlen(fallback), (uint8_t *)fallback};
-    return string_constant(node, attribute ? &attribute->s : &otherwise, SCALAR_SHAPE);
+    return attribute ? string_constant(node, &attribute->s, SCALAR_SHAPE)
+                     : onnx_string_constant(node, fallback);
 }
 
 Value onnx_string_vector(const OnnxNode *node, const char *name)

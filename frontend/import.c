@@ -37,23 +37,14 @@ static bool import_graph(Scope *scope, const ModelProto *model, Imported *import
     /* Operators come first: an unsupported one is often why an input has an unsupported type. */
     Nodes nodes = {0};
     if (!order_nodes(scope, body, &nodes) || !set_node_budget(importer, nodes) ||
-        !check_operators(scope, nodes) || !import_inputs(scope, graph, body.outputs))
+        !check_operators(scope, nodes) || !import_inputs(scope, graph, body.outputs) ||
+        !assemble_inputs(scope))
         return false;
     Item *results = ARENA_ARRAY(importer->arena, Item, body.outputs.count);
     if (!lower_body(scope, body, results))
         return false;
-    for (int i = 0; i < body.outputs.count; i++) {
-        Value result = item_as_tensor(results[i]);
-        if (!result)
-            return fail(importer->diagnostic, STATUS_REFUSED,
-                        "the output '%s' is %s, and outputs must be tensors; choose others with "
-                        "--outputs",
-                        body.outputs.items[i], item_noun(results[i]));
-        if (result->type == TYPE_STRING)
-            return fail(importer->diagnostic, STATUS_REFUSED, "the output '%s' holds strings",
-                        body.outputs.items[i]);
-        import_output(importer, body.outputs.items[i], result);
-    }
+    for (int i = 0; i < body.outputs.count; i++)
+        import_result(importer, body.outputs.items[i], results[i]);
     if (importer->options->wants_listing)
         imported->listing = list_nodes(scope, model, nodes, body.outputs);
     const Graph *g = importer->g;
@@ -91,6 +82,7 @@ bool import_model(Imported *imported, const char *path, const ImportOptions *opt
         .specialized = {.arena = arena},
     };
     importer.g->bounds = bounds_of_sizes(options, arena);
+    model = flatten_ports(&importer, model);
     declare_functions(&importer, model);
     imported->opset = standard_opset(&importer, model->opset_import, model->n_opset_import, 0);
     Scope scope = {.importer = &importer,

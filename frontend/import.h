@@ -31,6 +31,7 @@ typedef struct NamedTensor {
     const char *name;
     int position;
     Tensor tensor;
+    const StringTable *strings; /* What a tensor of strings indexes */
 } NamedTensor;
 
 typedef struct ImportOptions {
@@ -63,6 +64,7 @@ bool import_model(Imported *imported, const char *path, const ImportOptions *opt
 
 /* ONNX's TensorProto files. The name that is read may be empty. */
 bool tensor_proto_read(NamedTensor *tensor, const char *path, Arena *arena, Diagnostic *diagnostic);
+/* For a tensor of numbers; frontend/ports/datum.h has the other values. */
 void tensor_proto_write(Text *bytes, const char *name, const Tensor *tensor);
 
 typedef struct AttributeText {

@@ -11,6 +11,7 @@ enum { IR_VERSION_WITH_DEFAULTS = 4 };
 
 typedef LIST(const NodeProto *) Nodes;
 typedef struct Nest Nest;
+typedef struct ModelPorts ModelPorts;
 
 typedef struct OriginNode {
     const NodeProto *proto;
@@ -27,6 +28,7 @@ typedef struct Importer {
     Diagnostic *diagnostic;
     Graph *g;
     const ImportOptions *options;
+    const ModelPorts *ports;
     TensorReader tensors;
     Table functions;   /* From a function_key to its FunctionProto */
     Table specialized; /* From a value to its folded form on the sample inputs */
@@ -183,3 +185,14 @@ bool names_axis_of(Arena *arena, const char *name, const char *tensor, int *axis
 /* The graph's body, with the outputs that the options ask for. */
 bool select_outputs(const Scope *scope, const GraphProto *graph, Body *body);
 void import_output(Importer *importer, const char *name, Value value);
+
+/* ports/inputs.c and ports/outputs.c */
+
+/* The model with only tensors for inputs. Also adapts the importer's options to those. */
+const ModelProto *flatten_ports(Importer *importer, const ModelProto *model);
+/* After import_inputs: binds the sequences, maps and optionals that the plain inputs make. */
+bool assemble_inputs(Scope *scope);
+/* Whether --bind gives this input a value. */
+bool is_bound(const ImportOptions *options, const char *name);
+/* Adds one or a few outputs. */
+void import_result(Importer *importer, const char *name, Item item);

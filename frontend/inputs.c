@@ -120,11 +120,9 @@ static bool declare_input(Inputs *inputs, const ValueInfoProto *info)
     const ShapeProto *shape = NULL;
     if (!info->type || !info->type->tensor_type)
         fail(diagnostic, STATUS_REFUSED,
-             "it is not a tensor; sequences, maps and optionals are not supported");
+             "it is not a tensor, a sequence of tensors, a map, or an optional one of those");
     else if (type_from_onnx(info->type->tensor_type->elem_type, &input.type, diagnostic))
         shape = info->type->tensor_type->shape;
-    if (input.type == TYPE_STRING)
-        fail(diagnostic, STATUS_REFUSED, "the element type string is not supported");
     if (shape && shape->n_dim > MAX_RANK)
         fail(diagnostic, STATUS_REFUSED, "it has %zu axes, and the limit is %d", shape->n_dim,
              MAX_RANK);
@@ -140,14 +138,6 @@ static bool declare_input(Inputs *inputs, const ValueInfoProto *info)
     return true;
 }
 
-static bool is_overridden(const ImportOptions *options, const char *name)
-{
-    for (int i = 0; i < options->bound.count; i++)
-        if (options->bound.items[i].name && strcmp(options->bound.items[i].name, name) == 0)
-            return true;
-    return false;
-}
-
 /* An input with an initializer is a constant, to which only --bind can give another value. */
 static bool declare_inputs(Inputs *inputs, const Scope *scope, const GraphProto *graph)
 {
@@ -159,7 +149,7 @@ static bool declare_inputs(Inputs *inputs, const Scope *scope, const GraphProto 
                         "two inputs are named '%s'; give each its own name", info->name);
         names_put(&seen, info->name, info);
         bool is_constant =
-            scope_binds(scope, info->name) && !is_overridden(inputs->importer->options, info->name);
+            scope_binds(scope, info->name) && !is_bound(inputs->importer->options, info->name);
         if (!is_constant && !declare_input(inputs, info))
             return false;
     }
@@ -336,7 +326,7 @@ static bool apply_pixels(Inputs *inputs, Input *input, const Tensor *pixels)
     return true;
 }
 
-static bool attach_tensor(Inputs *inputs, const NamedTensor *named, bool is_bound)
+static bool attach_tensor(Inputs *inputs, const NamedTensor *named, bool binds)
 {
     Input *input = input_for(inputs, named);
     if (!input)
@@ -344,8 +334,8 @@ static bool attach_tensor(Inputs *inputs, const NamedTensor *named, bool is_boun
     if (input->bound)
         return fail(inputs->importer->diagnostic, STATUS_USAGE,
                     "the input '%s' already has a value, from --bind", input->info->name);
-    *(is_bound ? &input->bound : &input->sample) = &named->tensor;
-    if (input->image && !is_bound)
+    *(binds ? &input->bound : &input->sample) = &named->tensor;
+    if (input->image && !binds)
         return true;
     Arena *arena = inputs->importer->diagnostic->arena;
     const char *source =

@@ -1,6 +1,9 @@
 #include "frontend/item.h"
 
 #include "frontend/formulas.h"
+#include "support/integers.h"
+
+#include <string.h>
 
 Item item_of(Arena *arena, ItemKind kind, const Value *parts, int count)
 {
@@ -29,6 +32,8 @@ const char *item_noun(Item item)
 {
     if (item.is_present || item.kind == ITEM_NONE)
         return "an optional";
+    if (item.kind == ITEM_MAP || item.kind == ITEM_ZIPPED)
+        return item.kind == ITEM_MAP ? "a map" : "the maps of a ZipMap";
     return item.kind == ITEM_TENSOR ? "a tensor" : "a sequence";
 }
 
@@ -42,19 +47,37 @@ void item_flatten(Arena *arena, Item item, Values *values)
 
 Item item_like(Arena *arena, Item form, const Value **cursor)
 {
-    Item item = item_of(arena, form.kind, *cursor, form.parts.count);
+    Item item = form;
+    item.parts = item_of(arena, form.kind, *cursor, form.parts.count).parts;
     *cursor += form.parts.count;
     if (form.is_present)
         item.is_present = *(*cursor)++;
     return item;
 }
 
-/* The rank of the elements of a sequence that has one, or could have one. */
+/* The highest rank among the elements of a sequence; 0 for an empty list. */
 static int element_rank(Item sequence)
 {
-    return sequence.kind == ITEM_LIST
-               ? sequence.parts.items[0]->shape.rank
-               : (int)sequence.parts.items[PACKED_SHAPES]->shape.dims[1].constant;
+    if (sequence.kind == ITEM_PACKED)
+        return (int)sequence.parts.items[PACKED_SHAPES]->shape.dims[1].constant;
+    int rank = 0;
+    for (int i = 0; i < sequence.parts.count; i++)
+        rank = (int)larger(rank, sequence.parts.items[i]->shape.rank);
+    return rank;
+}
+
+static bool has_mixed_ranks(Item sequence)
+{
+    for (int i = 0; sequence.kind == ITEM_LIST && i < sequence.parts.count; i++)
+        if (sequence.parts.items[i]->shape.rank != sequence.parts.items[0]->shape.rank)
+            return true;
+    return sequence.has_mixed_ranks;
+}
+
+static bool same_labels(const Labels *a, const Labels *b)
+{
+    return a->type == b->type && a->count == b->count &&
+           memcmp(a->items, b->items, (size_t)a->count * sizeof *a->items) == 0;
 }
 
 static bool parts_match(Item a, Item b)
@@ -63,28 +86,42 @@ static bool parts_match(Item a, Item b)
     for (int i = 0; match && i < a.parts.count; i++)
         match = a.parts.items[i]->type == b.parts.items[i]->type &&
                 a.parts.items[i]->shape.rank == b.parts.items[i]->shape.rank;
-    return match && (a.kind != ITEM_PACKED || element_rank(a) == element_rank(b));
+    if (match && a.kind == ITEM_PACKED)
+        return element_rank(a) == element_rank(b) && a.has_mixed_ranks == b.has_mixed_ranks;
+    return match && (a.kind != ITEM_ZIPPED || same_labels(a.labels, b.labels));
 }
 
 bool items_match(Item a, Item b)
 {
-    return parts_match(a, b) && !a.is_present == !b.is_present;
+    return parts_match(a, b) && !a.is_present == !b.is_present && a.extents == b.extents;
 }
 
-static Value shape_row(Graph *g, Value x, int rank)
+static Value shape_row(Graph *g, Value x, int width)
 {
-    if (x->shape.rank != rank)
-        return t_fail(g,
-                      "a sequence whose length or positions are known only at run time must hold "
-                      "tensors of one rank, but this one has ranks %d and %d",
-                      rank, x->shape.rank);
-    return t_dims(g, TYPE_I64, SHAPE(dim(1), dim(rank)), x->shape.dims);
+    Shape row = x->shape;
+    while (row.rank < width)
+        shape_push(&row, dim(NO_AXIS));
+    return t_dims(g, TYPE_I64, SHAPE(dim(1), dim(width)), row.dims);
 }
 
-static Item pack(Graph *g, Item sequence, Type type, int rank)
+/* The same packed sequence, with room in its table for shapes of this rank too. */
+static Item with_mixed_ranks(Graph *g, Item packed, int rank)
+{
+    Shape none = SHAPE(dim(0), dim(0));
+    Shape after = shape_with(none, 1, dim(larger(rank - element_rank(packed), 0)));
+    packed.parts = item_of(g->arena, ITEM_PACKED, packed.parts.items, 2).parts;
+    packed.parts.items[PACKED_SHAPES] =
+        t_pad(g, packed.parts.items[PACKED_SHAPES], none, after, t_dim(g, dim(NO_AXIS)));
+    packed.has_mixed_ranks = true;
+    packed.extents = NULL;
+    return packed;
+}
+
+Item sequence_pack(Graph *g, Item sequence, Type type, int rank)
 {
     if (sequence.kind == ITEM_PACKED)
         return sequence;
+    rank = sequence.parts.count ? element_rank(sequence) : rank;
     Values elements = {0}, shapes = {0};
     LIST_PUSH(g->arena, &elements, zeros_of(g, type, SHAPE(dim(0))));
     LIST_PUSH(g->arena, &shapes, zeros_of(g, TYPE_I64, SHAPE(dim(0), dim(rank))));
@@ -96,13 +133,16 @@ static Item pack(Graph *g, Item sequence, Type type, int rank)
     parts[PACKED_SHAPES] = t_concat(g, shapes.items, shapes.count, 0);
     Item packed = item_of(g->arena, ITEM_PACKED, parts, 2);
     packed.is_present = sequence.is_present;
+    packed.has_mixed_ranks = has_mixed_ranks(sequence);
     return packed;
 }
 
 /* A placeholder for the contents of an empty optional. */
 static Item blank_like(Graph *g, Item form)
 {
-    Item blank = {form.kind, .is_present = t_number(g, TYPE_BOOL, false)};
+    Item blank = form;
+    blank.parts = (Values){0};
+    blank.is_present = t_number(g, TYPE_BOOL, false);
     for (int i = 0; i < form.parts.count; i++) {
         Shape shape = form.parts.items[i]->shape;
         for (int axis = 0; axis < shape.rank; axis++)
@@ -118,10 +158,14 @@ Item item_widen(Graph *g, Item item, Item other)
         return other.kind == ITEM_NONE ? item : blank_like(g, other);
     if (!item.is_present && (other.kind == ITEM_NONE || other.is_present))
         item.is_present = t_number(g, TYPE_BOOL, true);
+    if (item.extents != other.extents)
+        item.extents = NULL;
     if (!item_is_sequence(item) || !item_is_sequence(other) || parts_match(item, other))
         return item;
     Item sample = item.parts.count ? item : other;
-    return pack(g, item, sample.parts.items[0]->type, element_rank(sample));
+    item = sequence_pack(g, item, sample.parts.items[0]->type, element_rank(sample));
+    bool mixes = has_mixed_ranks(item) || has_mixed_ranks(other);
+    return mixes ? with_mixed_ranks(g, item, element_rank(other)) : item;
 }
 
 Dim sequence_length(Item sequence)
@@ -136,22 +180,37 @@ static Dim packed_size(Graph *g, Item packed, Value size)
                     "the size of an element of a sequence");
 }
 
+Value sequence_elements_before(Graph *g, Item packed, Dim position)
+{
+    Value before = t_slice_axis(g, packed.parts.items[PACKED_SHAPES], 0, dim(0), position, 1);
+    if (packed.has_mixed_ranks)
+        before = t_unary(g, OP_ABS, before); /* NO_AXIS then counts as 1. */
+    return t_reduce(g, OP_ADD, t_reduce(g, OP_MUL, before, axis_range(1, 2)), axis_range(0, 1));
+}
+
 /* The offset of an element in a packed sequence's data. */
 static Dim packed_start(Graph *g, Item packed, Dim position)
 {
     if (dim_equal(position, sequence_length(packed)))
         return packed.parts.items[PACKED_ELEMENTS]->shape.dims[0];
-    Value before = t_slice_axis(g, packed.parts.items[PACKED_SHAPES], 0, dim(0), position, 1);
-    Value sizes = t_reduce(g, OP_MUL, before, axis_range(1, 2));
-    return packed_size(g, packed, t_reduce(g, OP_ADD, sizes, axis_range(0, 1)));
+    return packed_size(g, packed, sequence_elements_before(g, packed, position));
 }
 
 Shape sequence_shape_at(Graph *g, Item packed, Dim position)
 {
     Value row = t_pick(g, packed.parts.items[PACKED_SHAPES], 0, position);
     Shape shape = {0};
-    for (int axis = 0; axis < element_rank(packed) && !failed(g->diagnostic); axis++)
-        shape_push(&shape, packed_size(g, packed, t_pick(g, row, 0, dim(axis))));
+    if (packed.has_mixed_ranks)
+        t_fail(g,
+               "a sequence whose length or positions are known only at run time must hold tensors "
+               "of one rank; if it is an input without a declared shape, give one with --shape");
+    for (int axis = 0; axis < element_rank(packed) && !failed(g->diagnostic); axis++) {
+        Value extent = t_pick(g, row, 0, dim(axis));
+        int64_t fixed = packed.extents ? packed.extents->dims[axis].constant : NO_AXIS;
+        if (fixed != NO_AXIS)
+            t_define(g, extent, (Range){fixed, fixed}, "an extent of a tensor of the sequence");
+        shape_push(&shape, fixed != NO_AXIS ? dim(fixed) : packed_size(g, packed, extent));
+    }
     return shape;
 }
 
@@ -176,7 +235,7 @@ Value sequence_at(Graph *g, Item sequence, Dim position)
             rows[i] = t_insert_axis(g, parts.items[i], 0);
         return t_pick(g, t_concat(g, rows, parts.count, 0), 0, position);
     }
-    sequence = pack(g, sequence, parts.items[0]->type, element_rank(sequence));
+    sequence = sequence_pack(g, sequence, parts.items[0]->type, element_rank(sequence));
     if (failed(g->diagnostic))
         return sequence.parts.items[0];
     Shape shape = sequence_shape_at(g, sequence, position);
@@ -209,8 +268,9 @@ Item sequence_splice(Graph *g, Item sequence, Dim position, int removed, Value a
             LIST_PUSH(g->arena, &list.parts, old.items[i]);
         return list;
     }
-    int rank = element_rank(sequence);
-    sequence = pack(g, sequence, old.items[0]->type, rank);
+    sequence = sequence_pack(g, sequence, old.items[0]->type, 0);
+    if (added && added->shape.rank != element_rank(sequence) && !failed(g->diagnostic))
+        sequence = with_mixed_ranks(g, sequence, added->shape.rank);
     if (failed(g->diagnostic))
         return (Item){ITEM_LIST};
     Dim after = dim_offset(position, removed), begin = packed_start(g, sequence, position);
@@ -219,6 +279,9 @@ Item sequence_splice(Graph *g, Item sequence, Dim position, int removed, Value a
                             added ? flattened(g, added) : NULL),
                      NULL};
     parts[PACKED_SHAPES] = splice(g, sequence.parts.items[PACKED_SHAPES], position, after,
-                                  added ? shape_row(g, added, rank) : NULL);
-    return failed(g->diagnostic) ? (Item){ITEM_LIST} : item_of(g->arena, ITEM_PACKED, parts, 2);
+                                  added ? shape_row(g, added, element_rank(sequence)) : NULL);
+    Item spliced = item_of(g->arena, ITEM_PACKED, parts, 2);
+    spliced.has_mixed_ranks = sequence.has_mixed_ranks;
+    spliced.extents = added ? NULL : sequence.extents;
+    return failed(g->diagnostic) ? (Item){ITEM_LIST} : spliced;
 }

@@ -22,3 +22,4 @@ compiler_sources += files(
 )
 
 subdir('ops')
+subdir('ports')

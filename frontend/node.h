@@ -82,6 +82,7 @@ Integers onnx_ints(const OnnxNode *node, const char *name);
 Reals onnx_floats(const OnnxNode *node, const char *name);
 Texts onnx_strings(const OnnxNode *node, const char *name);
 /* Constants of TYPE_STRING, such as a classifier's labels. The vector is NULL if absent. */
+Value onnx_string_constant(const OnnxNode *node, const char *text);
 Value onnx_string_scalar(const OnnxNode *node, const char *name, const char *fallback);
 Value onnx_string_vector(const OnnxNode *node, const char *name);
 /* A list of extents, which is required. */

@@ -282,11 +282,10 @@ bool tensor_proto_read(NamedTensor *tensor, const char *path, Arena *arena, Diag
         return false;
     if (is_container(proto))
         return fail(diagnostic, STATUS_REFUSED,
-                    "'%s' holds a sequence or an optional, but an input must be a tensor; make "
-                    "each of its tensors an input of the model",
-                    path);
+                    "'%s' holds a sequence or an optional, but a tensor is needed", path);
     TensorReader reader = tensor_reader(path, arena, diagnostic);
     tensor->name = proto->name;
+    tensor->strings = reader.strings;
     if (!read_tensor(&reader, proto, &tensor->tensor))
         fail_context(diagnostic, "the tensor in '%s'", path);
     return !failed(diagnostic);

@@ -1,5 +1,10 @@
 #include "ir/boundary.h"
 
+const Boundary EMPTY_BOUNDARY = {
+    .strings = &(const StringTable){.texts = {0}},
+    .metadata = {"", "", "", "", "", "", NO_MODEL_VERSION},
+};
+
 const char *part_name(Part part)
 {
     static const char *const names[] = {

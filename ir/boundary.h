@@ -63,3 +63,6 @@ typedef struct Boundary {
     Strings folded_inputs; /* Those that have an initializer, and cannot be overridden */
     Metadata metadata;
 } Boundary;
+
+/* That of a graph that comes from no model. */
+extern const Boundary EMPTY_BOUNDARY;

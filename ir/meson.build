@@ -1,5 +1,6 @@
 compiler_sources += files(
   'boundary.c',
+  'boundary_json.c',
   'narrow_float.c',
   'pixels.c',
   'scalar.c',

@@ -1,7 +1,7 @@
 /* The parts of the runtime that the build puts inside the compiler, as strings. */
 #pragma once
 
-extern const char embedded_onnxcc_h[];
+extern const char embedded_onnxcc_h[], embedded_lookup_h[];
 /* Assembly for Linux, with no global symbol. */
 extern const char embedded_x86_64_s[], embedded_aarch64_s[];
 extern const char embedded_x86_64_vulkan_s[], embedded_aarch64_vulkan_s[];

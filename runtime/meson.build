@@ -18,7 +18,7 @@ architecture_flags = {
 runtime_flags += ['-idirafter', dependency('vulkan').get_variable('includedir')]
 
 # A model gets the sessions with one executor, compiled as one unit.
-shared_sources = files('cpu.c', 'guard.c', 'memory.c')
+shared_sources = files('cpu.c', 'guard.c', 'memory.c', 'strings.c')
 executor_sources = {
   '': files('cpu_count.c', 'host.c', 'pool.c'),
   '_vulkan': files(
@@ -33,7 +33,7 @@ executor_sources = {
   ),
 }
 
-embedded_files = files('onnxcc.h')
+embedded_files = files('lookup.h', 'onnxcc.h')
 foreach suffix, sources : executor_sources
   inclusions = []
   foreach source : shared_sources + sources

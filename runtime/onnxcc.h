@@ -32,6 +32,9 @@ enum onnxcc_status {
 /*
  * Element types, numbered as in ONNX. A bool is one byte, 0 or 1. An element of fewer than 8 bits
  * is the low bits of a byte of its own; the rest are ignored in an input, and zero in an output.
+ *
+ * A string is a `const char *` to UTF-8 that ends with a NUL. Those of an output belong to the
+ * model, or are the very strings of an input.
  */
 enum onnxcc_type {
     ONNXCC_FLOAT32 = 1,
@@ -41,6 +44,7 @@ enum onnxcc_type {
     ONNXCC_INT16 = 5,
     ONNXCC_INT32 = 6,
     ONNXCC_INT64 = 7,
+    ONNXCC_STRING = 8,
     ONNXCC_BOOL = 9,
     ONNXCC_FLOAT16 = 10,
     ONNXCC_FLOAT64 = 11,
@@ -78,6 +82,19 @@ typedef struct onnxcc_tensor {
     size_t capacity; /* Of the caller's buffer for an output, in bytes; 0 if there is none */
 } onnxcc_tensor;
 
+/*
+ * A sequence, a map or an optional is a few tensors in a row. The first has its name, and is of one
+ * of the first three kinds.
+ */
+enum onnxcc_part {
+    ONNXCC_PART_TENSOR = 0,
+    ONNXCC_PART_ELEMENTS = 1, /* Of a sequence's tensors, end to end; their shapes follow */
+    ONNXCC_PART_VALUES = 2,   /* Of a map, as a vector; its keys follow */
+    ONNXCC_PART_SHAPES = 3,   /* int64 [length, rank], with -1 after the extents of a lower rank */
+    ONNXCC_PART_KEYS = 4,
+    ONNXCC_PART_PRESENCE = 5 /* A bool scalar: whether the tensors before it, an optional, count */
+};
+
 /* What a model says of one input or output. Each array has `rank` entries. */
 typedef struct onnxcc_tensor_info {
     size_t size;
@@ -88,7 +105,29 @@ typedef struct onnxcc_tensor_info {
     const int64_t *min_dims;   /* Never negative */
     const int64_t *max_dims;   /* -1 where there is no bound */
     const char *const *labels; /* Each dimension as text: "128", "seq", "(height + 31) / 32" */
+    const void *default_data;  /* Of an input that may be overridden; otherwise NULL */
+    /* For the matrix of a ZipMap, the key of each column; otherwise NULL. If the keys are strings,
+     * these are their indices, and `class_names` has the strings. */
+    const int64_t *class_labels;
+    const char *const *class_names;
+    int32_t part; /* An onnxcc_part */
+    int32_t default_bytes;
 } onnxcc_tensor_info;
+
+/* What the ONNX file says of itself. No string is NULL. */
+typedef struct onnxcc_metadata {
+    size_t size;
+    const char *producer_name;
+    const char *producer_version;
+    const char *domain;
+    const char *description;
+    const char *graph_name;
+    const char *graph_description;
+    int64_t version;         /* INT64_MAX if it states none */
+    const char *const *keys; /* Of its metadata_props */
+    const char *const *values;
+    int32_t key_count;
+} onnxcc_metadata;
 
 /* Calls task(argument, i) once for each 0 <= i < count, on any threads, and waits for them all. */
 typedef void (*onnxcc_parallel_for)(void *context, void (*task)(void *argument, int32_t index),
@@ -123,6 +162,11 @@ typedef struct onnxcc_options {
      * one, they also start full of NaN, and take longer to allocate.
      */
     int32_t guard;
+    /*
+     * If not 0, each string of an input or an output is an int32_t: its index among the model's
+     * strings or, for any other string, a number from `string_count` up that the caller chooses.
+     */
+    int32_t indexes_strings;
 } onnxcc_options;
 
 /* The GPU that a session runs on. */
@@ -147,6 +191,8 @@ typedef struct onnxcc_runtime {
     int32_t (*threads)(const onnxcc_session *session);
     const onnxcc_gpu *(*gpu)(const onnxcc_session *session);
     void (*reset)(onnxcc_session *session);
+    int (*run_with)(onnxcc_session *session, const onnxcc_tensor *overrides,
+                    const onnxcc_tensor *inputs, onnxcc_tensor *outputs);
 } onnxcc_runtime;
 
 /* A model's descriptor. A shared library also exports it as `onnxcc_describe()`. */
@@ -165,6 +211,16 @@ struct onnxcc_model {
     int64_t workspace_bytes; /* The most that one thread needs; -1 if there is no bound */
     int64_t multiply_adds;   /* Of one run; at typical sizes, if dimensions vary */
     const char *device;      /* "vulkan", or NULL if the kernels run on the CPU */
+    const onnxcc_metadata *metadata;
+    /* So many more entries of `inputs` follow the `input_count`: the inputs that have a default. */
+    int32_t overridable_count;
+    /* The inputs with an initializer that cannot be overridden, since it is compiled in. */
+    int32_t folded_count;
+    const char *const *folded_inputs;
+    /* String i starts at string_offsets[i], and has a NUL just before string_offsets[i + 1]. */
+    const char *string_bytes;
+    const int32_t *string_offsets;
+    int32_t string_count; /* 0 if no input, output or label is a string */
 };
 
 static inline const onnxcc_runtime *onnxcc_session_runtime(const onnxcc_session *session)
@@ -196,6 +252,18 @@ static inline int onnxcc_session_run(onnxcc_session *session, const onnxcc_tenso
     if (!session)
         return ONNXCC_ERROR_ARGUMENT;
     return onnxcc_session_runtime(session)->run(session, inputs, outputs);
+}
+
+/*
+ * The same, with a tensor for each of the model's `overridable_count` inputs that have a default.
+ * One whose `data` is NULL keeps its default for this run.
+ */
+static inline int onnxcc_session_run_with(onnxcc_session *session, const onnxcc_tensor *overrides,
+                                          const onnxcc_tensor *inputs, onnxcc_tensor *outputs)
+{
+    if (!session || onnxcc_session_runtime(session)->size <= offsetof(onnxcc_runtime, run_with))
+        return onnxcc_session_run(session, inputs, outputs);
+    return onnxcc_session_runtime(session)->run_with(session, overrides, inputs, outputs);
 }
 
 /*

@@ -6,6 +6,7 @@
 
 #include "runtime/abi.h"
 #include "runtime/cpu.h"
+#include "runtime/lookup.h"
 #include "runtime/pool.h"
 #include "runtime/profile.h"
 
@@ -64,11 +65,15 @@ typedef struct Plan {
     const void *weights;
     const GpuPlan *gpu;  /* NULL if the kernels run on the CPU */
     LaunchTime *profile; /* Only for `bench --profile`: runs add to an entry for each launch */
+    const onnxcc_string_table *strings; /* NULL if no input or output holds strings */
     int32_t frame_slots;
     FeatureSet cpu_features;
     int32_t uses_threads;
     int32_t kept_slots;
     int32_t draws;
+    /* With those that have a default. The descriptor cannot say: a program with an older header
+     * passes a copy of its first fields. */
+    int32_t input_count;
 } Plan;
 
 extern const onnxcc_runtime session_functions;

@@ -24,6 +24,7 @@ static const char *type_text(int32_t type)
                                      [ONNXCC_INT16] = "int16",
                                      [ONNXCC_INT32] = "int32",
                                      [ONNXCC_INT64] = "int64",
+                                     [ONNXCC_STRING] = "string",
                                      [ONNXCC_BOOL] = "bool",
                                      [ONNXCC_FLOAT16] = "float16",
                                      [ONNXCC_FLOAT64] = "float64",
@@ -50,15 +51,22 @@ static const Port *port_of(const onnxcc_tensor_info *info)
     return (const Port *)info;
 }
 
+/* Of an element as the caller has it. */
+static int32_t element_bytes(const Session *session, const Port *port)
+{
+    return converts_strings(session, &port->info) ? (int32_t)sizeof(const char *)
+                                                  : port->element_bytes;
+}
+
 static int check_address(Session *session, const char *role, const Port *port, const void *data)
 {
     if (!data)
         return report(session, ONNXCC_ERROR_ARGUMENT, "%s \"%s\": its data is null", role,
                       port->info.name);
-    if ((uintptr_t)data & (uintptr_t)(port->element_bytes - 1))
+    if ((uintptr_t)data & (uintptr_t)(element_bytes(session, port) - 1))
         return report(session, ONNXCC_ERROR_ARGUMENT,
                       "%s \"%s\": its data is not aligned to %d bytes", role, port->info.name,
-                      port->element_bytes);
+                      element_bytes(session, port));
     return ONNXCC_OK;
 }
 
@@ -99,7 +107,7 @@ static int bind_input(Session *session, int32_t number, const onnxcc_tensor *inp
         return report(session, ONNXCC_ERROR_ARGUMENT, "input \"%s\": its dims are null",
                       info->name);
 
-    int64_t bytes = port->element_bytes;
+    int64_t bytes = element_bytes(session, port);
     for (int32_t axis = 0; axis < info->rank; axis++) {
         int status = check_axis(session, info, axis, input->dims[axis]);
         if (status)
@@ -118,7 +126,7 @@ static int bind_input(Session *session, int32_t number, const onnxcc_tensor *inp
 static const onnxcc_tensor_info *overlapping_input(const Session *session, const void *data,
                                                    size_t bytes)
 {
-    for (int32_t i = 0; i < session->model->input_count && bytes; i++) {
+    for (int32_t i = 0; i < session->plan->input_count && bytes; i++) {
         uintptr_t input = (uintptr_t)session->tensors[i], start = (uintptr_t)data;
         if (session->input_bytes[i] &&
             (input - start < bytes || start - input < session->input_bytes[i]))
@@ -171,6 +179,8 @@ static void describe_outputs(const Session *session, onnxcc_tensor *outputs)
         outputs[i].rank = port->info.rank;
         outputs[i].dims = dims;
         outputs[i].bytes = (size_t)session->frame[port->bytes_slot];
+        if (converts_strings(session, &port->info))
+            outputs[i].bytes *= sizeof(const char *) / sizeof(int32_t);
     }
 }
 
@@ -186,7 +196,7 @@ int provide_outputs(Session *session, onnxcc_tensor *outputs, bool keeps_content
                 : bind_own_memory(session, &session->outputs[i], &outputs[i], keeps_contents);
         if (status)
             return status;
-        session->tensors[model->input_count + i] = outputs[i].data;
+        session->tensors[session->plan->input_count + i] = outputs[i].data;
     }
     return ONNXCC_OK;
 }
@@ -236,7 +246,24 @@ static int execute_and_advance(Session *session, onnxcc_tensor *outputs)
     return status;
 }
 
-static int run(Session *session, const onnxcc_tensor *inputs, onnxcc_tensor *outputs)
+static int bind_inputs(Session *session, const onnxcc_tensor *overrides,
+                       const onnxcc_tensor *inputs)
+{
+    const onnxcc_model *model = session->model;
+    int status = ONNXCC_OK;
+    for (int32_t i = 0; i < model->input_count && !status; i++)
+        status = bind_input(session, i, &inputs[i]);
+    for (int32_t i = 0; i < session->plan->input_count - model->input_count && !status; i++) {
+        const onnxcc_tensor_info *info = model->inputs[model->input_count + i];
+        onnxcc_tensor usual = {info->type, info->rank, info->dims, (void *)info->default_data};
+        status = bind_input(session, model->input_count + i,
+                            overrides && overrides[i].data ? &overrides[i] : &usual);
+    }
+    return status;
+}
+
+static int run_with(Session *session, const onnxcc_tensor *overrides, const onnxcc_tensor *inputs,
+                    onnxcc_tensor *outputs)
 {
     if (session->creation_status)
         return session->creation_status;
@@ -249,12 +276,20 @@ static int run(Session *session, const onnxcc_tensor *inputs, onnxcc_tensor *out
     int32_t first = FRAME_FIRST_FREE + session->plan->kept_slots;
     memset(session->frame + first, 0,
            (size_t)(session->plan->frame_slots - first) * sizeof *session->frame);
-    for (int32_t i = 0; i < model->input_count; i++) {
-        int status = bind_input(session, i, &inputs[i]);
-        if (status)
-            return status;
-    }
-    return (session->plan->draws ? execute_and_advance : executor_execute)(session, outputs);
+    bool has_texts = session->plan->strings && !session->indexes_strings;
+    int status = bind_inputs(session, overrides, inputs);
+    if (!status && has_texts)
+        status = strings_to_indices(session);
+    if (!status)
+        status = (session->plan->draws ? execute_and_advance : executor_execute)(session, outputs);
+    if (!status && has_texts)
+        strings_from_indices(session, outputs);
+    return status;
+}
+
+static int run(Session *session, const onnxcc_tensor *inputs, onnxcc_tensor *outputs)
+{
+    return run_with(session, NULL, inputs, outputs);
 }
 
 static void reset(Session *session)
@@ -286,6 +321,7 @@ static int check_options(Session *session, const onnxcc_options *options)
         return report(session, ONNXCC_ERROR_ARGUMENT, "guard is %d, which is no onnxcc_guard",
                       options->guard);
     session->guard = options->guard;
+    session->indexes_strings = options->indexes_strings != 0;
     return ONNXCC_OK;
 }
 
@@ -293,7 +329,7 @@ static int check_options(Session *session, const onnxcc_options *options)
 static Session *allocate_session(const onnxcc_model *model)
 {
     const Plan *plan = model->program;
-    size_t inputs = (size_t)model->input_count, outputs = (size_t)model->output_count;
+    size_t inputs = (size_t)plan->input_count, outputs = (size_t)model->output_count;
     size_t slots = (size_t)plan->frame_slots, tensors = inputs + outputs + 1;
     Session *session =
         calloc(1, sizeof(Session) + outputs * sizeof(Output) + 2 * slots * sizeof(int64_t) +
@@ -345,6 +381,7 @@ static void destroy(Session *session)
         memory_release(&session->outputs[i].memory);
         memory_release(&session->outputs[i].spare);
     }
+    memory_release(&session->lookup_memory);
     free(session);
 }
 
@@ -364,5 +401,6 @@ static const onnxcc_gpu *gpu_in_use(const Session *session)
 }
 
 const onnxcc_runtime session_functions = {
-    sizeof(onnxcc_runtime), create, destroy, run, error_message, thread_count, gpu_in_use, reset,
+    sizeof(onnxcc_runtime), create,     destroy, run,      error_message,
+    thread_count,           gpu_in_use, reset,   run_with,
 };

@@ -38,6 +38,10 @@ typedef struct onnxcc_session {
     size_t *input_bytes;
     Randomness randomness;
 
+    bool indexes_strings; /* As in the options */
+    onnxcc_lookup lookup;
+    Memory lookup_memory;
+
     size_t message_length;
     char message[MESSAGE_BYTES];
 } Session;
@@ -52,6 +56,15 @@ int report_failure(Session *session, int32_t result);
 int reserve(Session *session, Memory *memory, size_t bytes, bool keeps_contents);
 /* Gives the outputs the sizes that the frame now asks for. */
 int provide_outputs(Session *session, onnxcc_tensor *outputs, bool keeps_contents);
+
+/* strings.c */
+
+/* Whether the caller has pointers for this tensor, where the model has indices. */
+bool converts_strings(const Session *session, const onnxcc_tensor_info *info);
+/* Replaces the strings among the `tensors` of the inputs. */
+int strings_to_indices(Session *session);
+/* In place, since each output has room for its pointers. */
+void strings_from_indices(const Session *session, const onnxcc_tensor *outputs);
 
 /* A library has these from host.c, or from vulkan/executor.c. */
 

@@ -161,7 +161,7 @@ static bool is_own_tensor_proto(const char *path, Bytes file, Arena *arena)
     if (has_bytes_at(file, file.size - strlen(TENSOR_PROTO_MARK), TENSOR_PROTO_MARK))
         return true;
     return access(arena_format(arena, "%s/input_0.pb", path_folder(arena, path)), F_OK) != 0 &&
-           tensor_file_read(&(Tensor){0}, path, arena, &(Diagnostic){.arena = arena});
+           tensor_file_read(&(DataFile){0}, path, arena, &(Diagnostic){.arena = arena});
 }
 
 bool is_written_by_onnxcc(const char *path, Arena *arena)

@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-/* Ends each .pb file of `onnxcc run`: a TensorProto's doc_string, which is field 12. */
+/* Ends each .pb file of `onnxcc run`: a TensorProto's doc_string, which is field 12. The other
+ * messages have no such field, and their readers skip it. */
 #define TENSOR_PROTO_MARK "\x62\x06onnxcc"
 
 /* Not for compiled code or a depfile, which the user always names. */

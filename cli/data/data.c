@@ -19,11 +19,14 @@ bool data_file_read(DataFile *file, const char *path, Arena *arena, Diagnostic *
         NamedTensor stored = {0};
         bool is_read = tensor_proto_read(&stored, path, arena, diagnostic);
         file->tensor = stored.tensor;
+        file->strings = stored.strings;
         file->name = stored.name ? stored.name : "";
         return is_read;
     }
+    StringTable *strings = string_table_create(arena);
+    file->strings = strings;
     if (npy_recognize(bytes))
-        npy_decode(&file->tensor, bytes, arena, diagnostic);
+        npy_decode(&file->tensor, strings, bytes, arena, diagnostic);
     else if (bytes.size >= 2 && memcmp(bytes.data, "PK", 2) == 0)
         fail(diagnostic, STATUS_REFUSED,
              "it is an archive, such as a .npz; unzip it, and give each .npy inside with --input "
@@ -34,12 +37,10 @@ bool data_file_read(DataFile *file, const char *path, Arena *arena, Diagnostic *
     return !failed(diagnostic);
 }
 
-bool tensor_file_read(Tensor *tensor, const char *path, Arena *arena, Diagnostic *diagnostic)
+bool tensor_file_read(DataFile *file, const char *path, Arena *arena, Diagnostic *diagnostic)
 {
-    DataFile file = {0};
-    if (!data_file_read(&file, path, arena, diagnostic))
+    if (!data_file_read(file, path, arena, diagnostic))
         return false;
-    *tensor = file.tensor;
-    return !file.picture.data ||
+    return !file->picture.data ||
            fail(diagnostic, STATUS_REFUSED, "'%s' is a picture; this takes .npy or .pb", path);
 }

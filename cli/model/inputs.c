@@ -2,6 +2,7 @@
 
 #include "cli/data/data.h"
 #include "cli/data/image.h"
+#include "cli/data/ports.h"
 #include "cli/model/sizes.h"
 #include "driver/made_up.h"
 #include "support/suggest.h"
@@ -14,15 +15,21 @@ typedef struct Given {
     NamedTensor named;
     const char *path;
     DataFile file;
+    /* Why a .pb file is no tensor. It may hold another value, of a kind that only the model tells.
+     */
+    Diagnostic as_tensor;
 } Given;
 
 typedef LIST(Given) Givens;
 
 static bool read_given(Given *given, Arena *arena, Diagnostic *diagnostic)
 {
-    bool is_read = data_file_read(&given->file, given->path, arena, diagnostic);
+    bool may_be_other =
+        strcmp(path_extension(given->path), ".pb") == 0 && !access(given->path, R_OK);
+    given->as_tensor.arena = arena;
+    data_file_read(&given->file, given->path, arena, may_be_other ? &given->as_tensor : diagnostic);
     given->named.tensor = given->file.tensor;
-    return is_read;
+    return !failed(diagnostic);
 }
 
 static bool list_files(Givens *givens, const Model *model)
@@ -55,31 +62,42 @@ static bool open_on(Model *model, Givens givens)
 {
     NamedTensors samples = {0};
     for (int i = 0; i < givens.count && specializes(model); i++)
-        if (!givens.items[i].file.picture.data)
+        if (!givens.items[i].file.picture.data && !failed(&givens.items[i].as_tensor))
             LIST_PUSH(model->arena, &samples, givens.items[i].named);
     return model_open(model, samples);
 }
 
-/* The number of the input that a file is for, or -1 after a failure. */
+static int refuse_name(const Model *model, const char *name)
+{
+    TensorInfos inputs = model->signature.inputs;
+    Strings folded = model->signature.boundary->folded_inputs;
+    Suggestion suggestion = {.arena = model->arena, .typed = name};
+    for (int i = 0; i < folded.count; i++)
+        if (strcmp(folded.items[i], name) == 0)
+            fail(model->diagnostic, STATUS_REFUSED,
+                 "the input '%s' is compiled in, as a weight or a value that decides a shape; to "
+                 "change it, compile with --bind %s=FILE",
+                 name, name);
+    for (int i = 0; i < inputs.count; i += value_ports(inputs, i).count)
+        suggestion_offer(&suggestion, inputs.items[i].name);
+    fail(model->diagnostic, STATUS_USAGE, "the model has no input '%s'%s", name,
+         suggestion_hint(&suggestion));
+    return -1;
+}
+
+/* The first port of the input that a file is for, or -1 after a failure. */
 static int find_input(const Model *model, const Given *given)
 {
     TensorInfos inputs = model->signature.inputs;
     const char *name = given->named.name;
-    if (!name && given->named.position < inputs.count)
-        return given->named.position;
-    if (!name) {
-        fail(model->diagnostic, STATUS_REFUSED, "'%s' is one too many: the model has %d input%s",
-             given->path, inputs.count, inputs.count == 1 ? "" : "s");
-        return -1;
-    }
-    Suggestion suggestion = {.arena = model->arena, .typed = name};
-    for (int i = 0; i < inputs.count; i++)
-        if (strcmp(inputs.items[i].name, name) == 0)
+    int position = 0;
+    for (int i = 0; i < inputs.count; i += value_ports(inputs, i).count, position++)
+        if (name ? strcmp(inputs.items[i].name, name) == 0 : position == given->named.position)
             return i;
-    for (int i = 0; i < inputs.count; i++)
-        suggestion_offer(&suggestion, inputs.items[i].name);
-    fail(model->diagnostic, STATUS_USAGE, "the model has no input '%s'%s", name,
-         suggestion_hint(&suggestion));
+    if (name)
+        return refuse_name(model, name);
+    fail(model->diagnostic, STATUS_REFUSED, "'%s' is one too many: the model has %d input%s",
+         given->path, position, position == 1 ? "" : "s");
     return -1;
 }
 
@@ -120,9 +138,8 @@ static const Given **match_data(Model *model, Givens givens)
     return open_and_match(model, givens);
 }
 
-static bool refuse_absent(const Model *model, int number)
+static bool refuse_absent(const Model *model, const TensorInfo *input, int number)
 {
-    const TensorInfo *input = &model->signature.inputs.items[number];
     const char *type = tensor_info_string(model->arena, input);
     if (model->options->data_folder)
         return fail(model->diagnostic, STATUS_REFUSED,
@@ -133,18 +150,49 @@ static bool refuse_absent(const Model *model, int number)
                 input->name);
 }
 
-/* An input that was given always has elements, even if it is empty. */
-static bool take_given(Tensor *tensor, const Given *given, const TensorInfo *input,
-                       Diagnostic *diagnostic)
+static bool read_datum(Datum *datum, const Given *given, const TensorInfo *port, const Model *model)
 {
-    *tensor = given->named.tensor;
+    Diagnostic *diagnostic = model->diagnostic;
+    bool is_tensor = !failed(&given->as_tensor);
+    if (datum->kind != PART_TENSOR || (!is_tensor && datum->is_optional)) {
+        if (strcmp(path_extension(given->path), ".pb") != 0)
+            fail(diagnostic, STATUS_REFUSED, "it needs a %s in a .pb file",
+                 datum->kind == PART_VALUES ? "MapProto" : "SequenceProto");
+        else
+            datum_read(datum, given->path, model->arena, diagnostic);
+        fail_context(diagnostic, "'%s'", port->name);
+        return !failed(diagnostic);
+    }
+    if (!is_tensor)
+        return fail(diagnostic, given->as_tensor.status, "%s", given->as_tensor.message);
+    Tensor tensor = given->file.tensor;
     if (given->file.picture.data) {
-        image_decode(tensor, given->file.picture, input, diagnostic->arena, diagnostic);
+        image_decode(&tensor, given->file.picture, port, model->arena, diagnostic);
         fail_context(diagnostic, "'%s'", given->path);
     }
-    if (!tensor->elements)
-        tensor->elements = arena_allocate(diagnostic->arena, 0, 1);
+    datum->strings = given->file.strings;
+    LIST_PUSH(model->arena, &datum->tensors, tensor);
     return !failed(diagnostic);
+}
+
+/* Sets a tensor for each port of the value. Without a file, that is an empty optional. */
+static bool take_given(Tensor *tensors, const Given *given, TensorInfos ports, const Model *model)
+{
+    Datum datum = datum_for(ports);
+    datum.is_absent = !given;
+    if (given && !read_datum(&datum, given, ports.items, model))
+        return false;
+    if (!datum_split(&datum, ports, tensors, model->strings, model->diagnostic) && given)
+        fail_context(model->diagnostic, "'%s'", given->path);
+    return !failed(model->diagnostic);
+}
+
+static Tensor default_of(const TensorInfo *input)
+{
+    Tensor tensor = {input->type, .elements = input->form.default_elements};
+    for (int axis = 0; axis < input->rank; axis++)
+        shape_push(&tensor.shape, dim(input->axes[axis].range.max));
+    return tensor;
 }
 
 /* A compiled library checks the types of its inputs itself. */
@@ -156,8 +204,9 @@ static void check_type(const Model *model, const Tensor *tensor, const TensorInf
              type_name(input->type), type_name(tensor->type));
 }
 
-/* Pictures and made-up inputs get their sizes only from the open model, hence a second import. */
-bool specialize_on(Model *model, const Tensor *tensors)
+/* Pictures, sequences and made-up inputs get their sizes only from the open model, hence a second
+ * import. That may number the strings differently. */
+bool specialize_on(Model *model, Tensor *tensors)
 {
     TensorInfos inputs = model->signature.inputs;
     NamedTensors samples = {0};
@@ -169,7 +218,17 @@ bool specialize_on(Model *model, const Tensor *tensors)
         for (int axis = 0; axis < inputs.items[i].rank; axis++)
             has_news = has_news || !axis_is_fixed(inputs.items[i].axes[axis]);
     }
-    return !has_news || !specializes(model) || model_open(model, samples);
+    if (!has_news || !specializes(model))
+        return true;
+    const StringTable *earlier = model->strings;
+    if (!model_open(model, samples))
+        return false;
+    for (int i = 0; i < inputs.count; i++)
+        if (tensors[i].elements && tensors[i].type == TYPE_STRING)
+            tensors[i].elements =
+                string_table_translate(model->strings, earlier, tensors[i].elements,
+                                       shape_count(tensors[i].shape).constant, model->arena);
+    return true;
 }
 
 static bool make_up_absent(Tensor *tensors, const Model *model)
@@ -191,6 +250,22 @@ static const Given **read_and_match(Model *model)
     return model->options->data_folder ? match_data(model, givens) : open_and_match(model, givens);
 }
 
+static void take_input(Tensor *tensors, const Given *given, TensorInfos ports, int number,
+                       Absent absent, const Model *model)
+{
+    Datum datum = datum_for(ports);
+    /* Nothing can be made up for a sequence, whose table of shapes must fit its elements. */
+    bool is_needed = absent == ABSENT_REFUSE ||
+                     (datum.kind == PART_ELEMENTS && model->options->command != COMMAND_INSPECT);
+    if (!given && ports.items->form.default_elements)
+        *tensors = default_of(ports.items);
+    else if (!given && is_needed && !datum.is_optional)
+        refuse_absent(model, ports.items, number);
+    else if ((given || is_needed) && take_given(tensors, given, ports, model))
+        for (int i = 0; i < ports.count; i++)
+            check_type(model, &tensors[i], &ports.items[i]);
+}
+
 Tensor *open_with_inputs(Model *model, Absent absent)
 {
     const Given **matches = read_and_match(model);
@@ -198,28 +273,43 @@ Tensor *open_with_inputs(Model *model, Absent absent)
         return NULL;
     TensorInfos inputs = model->signature.inputs;
     Tensor *tensors = ARENA_ARRAY(model->arena, Tensor, inputs.count);
-    for (int i = 0; i < inputs.count && !failed(model->diagnostic); i++) {
-        if (matches[i] && take_given(&tensors[i], matches[i], &inputs.items[i], model->diagnostic))
-            check_type(model, &tensors[i], &inputs.items[i]);
-        else if (!matches[i] && absent == ABSENT_REFUSE)
-            refuse_absent(model, i);
+    for (int i = 0, number = 0; i < inputs.count && !failed(model->diagnostic); number++) {
+        TensorInfos ports = value_ports(inputs, i);
+        take_input(&tensors[i], matches[i], ports, number, absent, model);
+        i += ports.count;
     }
     if (failed(model->diagnostic) || (absent == ABSENT_MAKE_UP && !make_up_absent(tensors, model)))
         return NULL;
     return specialize_on(model, tensors) ? tensors : NULL;
 }
 
-Tensor *read_outputs(const Model *model, const char *folder, const char *extension)
+static bool read_output(Tensor *tensors, const char *path, TensorInfos ports, const Model *model)
+{
+    Given given = {.path = path};
+    if (!read_given(&given, model->arena, model->diagnostic) ||
+        !take_given(tensors, &given, ports, model))
+        return false;
+    for (int i = 0; i < ports.count; i++)
+        if (tensors[i].type != ports.items[i].type)
+            return fail(model->diagnostic, STATUS_REFUSED, "'%s' holds %s, but output '%s' is %s",
+                        path, type_name(tensors[i].type), ports.items[i].name,
+                        type_name(ports.items[i].type));
+    return true;
+}
+
+Tensor *read_outputs(const Model *model, const char *folder, const char *extension,
+                     const Tensor *ours)
 {
     TensorInfos outputs = model->signature.outputs;
     Tensor *tensors = ARENA_ARRAY(model->arena, Tensor, outputs.count);
-    for (int i = 0; i < outputs.count && !failed(model->diagnostic); i++) {
-        const char *path = arena_format(model->arena, "%s/output_%d.%s", folder, i, extension);
-        if (tensor_file_read(&tensors[i], path, model->arena, model->diagnostic) &&
-            tensors[i].type != outputs.items[i].type)
-            fail(model->diagnostic, STATUS_REFUSED, "'%s' holds %s, but output '%s' is %s", path,
-                 type_name(tensors[i].type), outputs.items[i].name,
-                 type_name(outputs.items[i].type));
+    for (int i = 0, number = 0; i < outputs.count; number++) {
+        TensorInfos ports = value_ports(outputs, i);
+        const char *path = arena_format(model->arena, "%s/output_%d.%s", folder, number, extension);
+        if (!read_output(&tensors[i], path, ports, model))
+            return NULL;
+        if (datum_join(ports, &tensors[i], model->strings, model->arena).is_absent)
+            memcpy(&tensors[i], &ours[i], (size_t)(ports.count - 1) * sizeof *tensors);
+        i += ports.count;
     }
-    return failed(model->diagnostic) ? NULL : tensors;
+    return tensors;
 }

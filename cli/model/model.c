@@ -11,10 +11,11 @@ static const CompileOptions *read_bindings(const Options *options, Arena *arena,
     CompileOptions *compile = ARENA_COPY(arena, CompileOptions, &options->compile, 1);
     for (int i = 0; i < options->bindings.count; i++) {
         NamedFile file = options->bindings.items[i];
-        NamedTensor bound = {.name = file.name};
-        if (!tensor_file_read(&bound.tensor, file.path, arena, diagnostic))
+        DataFile data = {0};
+        if (!tensor_file_read(&data, file.path, arena, diagnostic))
             return NULL;
-        LIST_PUSH(arena, &compile->import.bound, bound);
+        LIST_PUSH(arena, &compile->import.bound,
+                  (NamedTensor){file.name, .tensor = data.tensor, .strings = data.strings});
     }
     return compile;
 }
@@ -36,13 +37,19 @@ Model *model_create(const Options *options, Arena *arena, Diagnostic *diagnostic
     return failed(diagnostic) ? NULL : model;
 }
 
+static void take_signature(Model *model, Signature signature)
+{
+    model->signature = signature;
+    model->strings = string_table_copy(signature.boundary->strings, model->arena);
+}
+
 static bool open_library(Model *model)
 {
     if (!model->library)
         model->library =
             library_open(model->options->compile.model, model->arena, model->diagnostic);
     if (model->library)
-        model->signature = model->library->signature;
+        take_signature(model, model->library->signature);
     return model->library != NULL;
 }
 
@@ -54,7 +61,7 @@ bool model_open(Model *model, NamedTensors samples)
         driver_free_graph(model->onnx);
     model->onnx = driver_import(model->driver, samples);
     if (model->onnx)
-        model->signature = model->onnx->signature;
+        take_signature(model, model->onnx->signature);
     return model->onnx != NULL;
 }
 

@@ -19,6 +19,7 @@ typedef struct Model {
     ImportedModel *onnx;
     const Library *library;
     Signature signature;
+    StringTable *strings; /* The model's, and then those that only its inputs have */
 } Model;
 
 /* Checks the options, and does not read the model yet. NULL after a failure. */

@@ -21,8 +21,12 @@ json_t *cost_json(int64_t cost);
 json_t *milliseconds_json(int64_t nanoseconds);
 
 /* A line for each tensor, with the names lined up. */
-void tensor_infos_print(Text *text, TensorInfos infos);
-json_t *tensor_infos_json(Arena *arena, TensorInfos infos);
+void tensor_infos_print(Text *text, TensorInfos infos, const Boundary *boundary);
+json_t *tensor_infos_json(Arena *arena, TensorInfos infos, const Boundary *boundary);
+/* A string in quotes, safe on a terminal. */
+const char *quoted_string(Arena *arena, const StringTable *strings, int64_t index);
+/* A section, unless there is nothing to say. */
+void metadata_print(Text *report, const Metadata *metadata);
 
 /* Adds the members that describe a launch. */
 void put_launch(json_t *object, Arena *arena, Signature signature, const LaunchRecord *launch);

@@ -74,12 +74,17 @@ static void put_integer(Text *request, int64_t value)
     text_append(request, (const char *)&value, sizeof value);
 }
 
-static void put_input(Text *request, const Program *program, const Tensor *input)
+static bool has_shapes(const Header *header, int input)
+{
+    return !header->program->is_fixed && !header->parameters.items[input].has_default;
+}
+
+static void put_input(Text *request, const Header *header, int number, const Tensor *input)
 {
     put_integer(request, (int64_t)tensor_bytes(input));
     if (tensor_bytes(input))
         text_append(request, input->elements, tensor_bytes(input));
-    for (int axis = 0; !program->is_fixed && axis < input->shape.rank; axis++)
+    for (int axis = 0; has_shapes(header, number) && axis < input->shape.rank; axis++)
         put_integer(request, input->shape.dims[axis].constant);
 }
 
@@ -88,7 +93,7 @@ static void print_input(Text *text, const Header *header, int number)
 {
     const Parameter *input = &header->parameters.items[number];
     text_printf(text, "    fill(&memory[%d], 1, (size_t)take(request), request);\n", number);
-    for (int axis = 0; !header->program->is_fixed && axis < input->tensor->rank; axis++)
+    for (int axis = 0; has_shapes(header, number) && axis < input->tensor->rank; axis++)
         text_printf(text, "    shapes.%s[%d] = take(request);\n", input->identifier, axis);
 }
 
@@ -98,6 +103,10 @@ static const char *print_arguments(Text *text, const Header *header)
     const Program *program = header->program;
     Text arguments = {.arena = text->arena};
     int count = header->parameters.count;
+    if (header_has_overrides(program)) {
+        text_printf(text, "    static %s_overrides overrides;\n", header->prefix);
+        text_put(&arguments, "&overrides, ");
+    }
     if (!program->is_fixed) {
         text_printf(text, "    static %s_shapes shapes;\n", header->prefix);
         text_put(&arguments, "&shapes, ");
@@ -109,7 +118,10 @@ static const char *print_arguments(Text *text, const Header *header)
         else
             text_printf(text, "    fill(&memory[%d], 1, %" PRId64 ", NULL);\n", i,
                         parameter->tensor->max_bytes);
-        text_printf(&arguments, "memory[%d], ", i);
+        if (parameter->has_default)
+            text_printf(text, "    overrides.%s = memory[%d];\n", parameter->identifier, i);
+        else
+            text_printf(&arguments, "memory[%d], ", i);
     }
     if (header->takes_weights) {
         text_printf(text, "    fill(&memory[%d], %d, %" PRId64 ", fopen(\"model.bin\", \"rb\"));\n",
@@ -162,14 +174,17 @@ static void print_main(Text *text, const Header *header, Job job)
     const char *arguments = print_arguments(text, header);
     text_printf(text,
                 "    for (int64_t run = 0, spent = 0; !(%s); run++) {\n"
-                "        int64_t start = now(), status = %s_run(%s), taken = now() - start;\n"
+                "        int64_t start = now(), status = %s(%s), taken = now() - start;\n"
                 "        if (!run) put(reply, status);\n"
                 "        if (status) return fclose(reply) != 0;\n"
                 "        put(reply, taken);\n"
                 "        spent = run ? spent + taken : 0;\n"
                 "    }\n"
                 "    put(reply, -1);\n",
-                is_enough, header->prefix, arguments);
+                is_enough,
+                header_run_name(header->program, header->prefix,
+                                header_has_overrides(header->program), text->arena),
+                arguments);
     print_outputs(text, header);
     text_put(text, "    return ferror(reply) || fclose(reply);\n}\n");
 }
@@ -188,7 +203,7 @@ static bool write_files(const Artifact *artifact, const char *folder, Job job)
         const ProgramTensor *input = &artifact->program->inputs.items[i];
         if (!check_input(input, job.inputs[i].shape, driver->diagnostic))
             return false;
-        put_input(&request, artifact->program, &job.inputs[i]);
+        put_input(&request, &header, i, &job.inputs[i]);
     }
     print_main(&program, &header, job);
     return file_write(path_in(driver, folder, "main.c"), program.bytes, program.length,

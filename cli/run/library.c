@@ -99,8 +99,43 @@ static bool check_file(const char *path, Arena *arena, Diagnostic *diagnostic)
     return true;
 }
 
-/* False if a later onnxcc made the library, with a type or a rank that this one lacks. */
-static bool take_info(WireReader *reply, TensorInfo *info)
+static PortForm take_form(WireReader *reply, Type type, Arena *arena)
+{
+    PortForm form = {(Part)wire_take_integer(reply), type == TYPE_STRING};
+    Bytes usual = wire_take_bytes(reply);
+    Bytes items = wire_take_bytes(reply);
+    Labels labels = {wire_take_integer(reply) ? TYPE_STRING : TYPE_I64,
+                     (int)(items.size / sizeof(int64_t)), (const int64_t *)items.data};
+    form.default_elements = usual.size ? usual.data : NULL;
+    form.labels = labels.count ? ARENA_COPY(arena, Labels, &labels, 1) : NULL;
+    return form;
+}
+
+static const Boundary *take_boundary(WireReader *reply, Arena *arena)
+{
+    Boundary *boundary = ARENA_NEW(arena, Boundary);
+    StringTable *strings = string_table_create(arena);
+    for (int64_t left = wire_take_integer(reply); left > 0; left--)
+        string_table_intern(strings, wire_take_bytes(reply));
+    boundary->strings = strings;
+    for (int64_t left = wire_take_integer(reply); left > 0; left--)
+        LIST_PUSH(arena, &boundary->folded_inputs, wire_take_string(reply));
+    Metadata *metadata = &boundary->metadata;
+    const char **texts[] = {&metadata->producer_name, &metadata->producer_version,
+                            &metadata->domain,        &metadata->description,
+                            &metadata->graph_name,    &metadata->graph_description};
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = wire_take_string(reply);
+    metadata->version = wire_take_integer(reply);
+    for (int64_t left = wire_take_integer(reply); left > 0; left--) {
+        LIST_PUSH(arena, &metadata->keys, wire_take_string(reply));
+        LIST_PUSH(arena, &metadata->values, wire_take_string(reply));
+    }
+    return boundary;
+}
+
+/* False if a later onnxcc made the library, with a type, a rank or a part that this one lacks. */
+static bool take_info(WireReader *reply, TensorInfo *info, Arena *arena)
 {
     info->name = wire_take_string(reply);
     int64_t code = wire_take_integer(reply);
@@ -118,14 +153,15 @@ static bool take_info(WireReader *reply, TensorInfo *info)
         if (axis->range.max < 0)
             axis->range.max = DIM_LIMIT;
     }
-    return true;
+    info->form = take_form(reply, info->type, arena);
+    return info->form.part <= PART_PRESENCE;
 }
 
 static bool take_infos(WireReader *reply, TensorInfos *infos, Call call)
 {
     for (int64_t left = wire_take_integer(reply); left > 0; left--) {
         TensorInfo info = {0};
-        if (!take_info(reply, &info))
+        if (!take_info(reply, &info, call.arena))
             return fail(call.diagnostic, STATUS_REFUSED, "tensor '%s' of '%s' needs a newer onnxcc",
                         info.name, call.library);
         LIST_PUSH(call.arena, infos, info);
@@ -149,9 +185,11 @@ const Library *library_open(const char *path, Arena *arena, Diagnostic *diagnost
     library->footprint.weight_bytes = wire_take_integer(&reply);
     library->footprint.workspace_bytes = wire_take_integer(&reply);
     library->footprint.multiply_adds = wire_take_integer(&reply);
-    bool is_known = take_infos(&reply, &library->signature.inputs, call) &&
-                    take_infos(&reply, &library->signature.outputs, call);
-    return is_known ? library : NULL;
+    if (!take_infos(&reply, &library->signature.inputs, call) ||
+        !take_infos(&reply, &library->signature.outputs, call))
+        return NULL;
+    library->signature.boundary = take_boundary(&reply, arena);
+    return library;
 }
 
 static void put_input(FILE *request, const Tensor *input)

@@ -20,6 +20,49 @@ static bool put_status(FILE *reply, int status, const char *message)
     return status == ONNXCC_OK;
 }
 
+/* An older library has no such fields. */
+static void put_form(FILE *reply, const onnxcc_tensor_info *info)
+{
+    static const onnxcc_tensor_info none;
+    if (info->size <= offsetof(onnxcc_tensor_info, part))
+        info = &none;
+    wire_put_integer(reply, info->part);
+    wire_put_bytes(reply, info->default_data, (size_t)info->default_bytes);
+    wire_put_bytes(reply, info->class_labels,
+                   info->class_labels ? (size_t)info->dims[1] * sizeof *info->class_labels : 0);
+    wire_put_integer(reply, info->class_names != NULL);
+}
+
+static void put_boundary(FILE *reply, const onnxcc_model *model)
+{
+    wire_put_integer(reply, model->string_count);
+    for (int i = 0; i < model->string_count; i++) {
+        const int32_t *offset = &model->string_offsets[i];
+        wire_put_bytes(reply, model->string_bytes + offset[0], (size_t)(offset[1] - offset[0] - 1));
+    }
+    wire_put_integer(reply, model->folded_count);
+    for (int i = 0; i < model->folded_count; i++)
+        wire_put_string(reply, model->folded_inputs[i]);
+    onnxcc_metadata metadata =
+        model->metadata ? *model->metadata : (onnxcc_metadata){.version = INT64_MAX};
+    const char *texts[] = {metadata.producer_name, metadata.producer_version,
+                           metadata.domain,        metadata.description,
+                           metadata.graph_name,    metadata.graph_description};
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        wire_put_string(reply, texts[i]);
+    wire_put_integer(reply, metadata.version);
+    wire_put_integer(reply, metadata.key_count);
+    for (int i = 0; i < metadata.key_count; i++) {
+        wire_put_string(reply, metadata.keys[i]);
+        wire_put_string(reply, metadata.values[i]);
+    }
+}
+
+static int given_count(const onnxcc_model *model)
+{
+    return model->input_count + model->overridable_count;
+}
+
 static void put_infos(FILE *reply, const onnxcc_tensor_info *const *infos, int count)
 {
     wire_put_integer(reply, count);
@@ -32,6 +75,7 @@ static void put_infos(FILE *reply, const onnxcc_tensor_info *const *infos, int c
             wire_put_integer(reply, infos[i]->min_dims[axis]);
             wire_put_integer(reply, infos[i]->max_dims[axis]);
         }
+        put_form(reply, infos[i]);
     }
 }
 
@@ -44,8 +88,9 @@ static void describe(FILE *reply, const onnxcc_model *model)
     wire_put_integer(reply, model->weight_bytes);
     wire_put_integer(reply, model->workspace_bytes);
     wire_put_integer(reply, model->multiply_adds);
-    put_infos(reply, model->inputs, model->input_count);
+    put_infos(reply, model->inputs, given_count(model));
     put_infos(reply, model->outputs, model->output_count);
+    put_boundary(reply, model);
 }
 
 /* The launches' times in the latest runs. */
@@ -88,7 +133,7 @@ static void put_medians(FILE *reply, const Samples *samples)
 
 typedef struct Call {
     onnxcc_session *session;
-    onnxcc_tensor *inputs, *outputs;
+    onnxcc_tensor *inputs, *overrides, *outputs; /* The overrides follow the inputs */
     int status;
     Samples samples;
 } Call;
@@ -96,7 +141,8 @@ typedef struct Call {
 static bool run_once(void *context)
 {
     Call *call = context;
-    call->status = onnxcc_session_run(call->session, call->inputs, call->outputs);
+    call->status =
+        onnxcc_session_run_with(call->session, call->overrides, call->inputs, call->outputs);
     take_samples(&call->samples);
     return call->status == ONNXCC_OK;
 }
@@ -132,7 +178,7 @@ static void guard_input(onnxcc_tensor *input, int32_t guard, Arena *arena)
 static Timing run_session(Call *call, const onnxcc_model *model, onnxcc_options options,
                           int64_t runs, Arena *arena)
 {
-    for (int i = 0; options.guard && i < model->input_count; i++)
+    for (int i = 0; options.guard && i < given_count(model); i++)
         guard_input(&call->inputs[i], options.guard, arena);
     Timing timing = {0};
     onnxcc_session_destroy(call->session);
@@ -144,12 +190,14 @@ static Timing run_session(Call *call, const onnxcc_model *model, onnxcc_options 
 
 static void run(FILE *reply, const onnxcc_model *model, WireReader *request, Arena *arena)
 {
-    onnxcc_options options = {.threads = (int32_t)wire_take_integer(request), .has_seed = 1};
+    onnxcc_options options = {
+        .threads = (int32_t)wire_take_integer(request), .has_seed = 1, .indexes_strings = 1};
     int64_t runs = wire_take_integer(request);
     Call call = {0};
-    call.inputs = ARENA_ARRAY(arena, onnxcc_tensor, model->input_count);
+    call.inputs = ARENA_ARRAY(arena, onnxcc_tensor, given_count(model));
+    call.overrides = call.inputs + model->input_count;
     call.outputs = ARENA_ARRAY(arena, onnxcc_tensor, model->output_count);
-    for (int i = 0; i < model->input_count; i++)
+    for (int i = 0; i < given_count(model); i++)
         call.inputs[i] = wire_take_tensor(request);
     options.gpu = wire_take_optional(request);
     options.pipeline_cache = wire_take_optional(request);

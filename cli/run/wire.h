@@ -6,15 +6,18 @@
  *     onnxcc-runner LIBRARY REPLY REQUEST    runs it
  *
  * The session's seed is 0, so that a model that draws gives the same outputs on every target.
+ * Tensors are the model's ports, those with defaults too, and strings are their indices.
  *
  *     request       threads, runs, a tensor for each input, --gpu, --pipeline-cache (each may be
  *                   empty), and the number of launches to profile, which is 0 without --profile
  *     reply         an onnxcc_status, a message, and on success a description or an outcome
  *     description   target, cpu, device (may be empty), weight bytes, workspace bytes,
  *                   multiply-adds; then for the inputs and for the outputs a count, and for each:
- *                   name, type, rank, and for each axis: label, minimum, maximum
- *     outcome       threads, a Timing, a tensor for each output, the GPU's name and kind (empty on
- *                   a CPU), and as bytes a LaunchTime for each launch to profile
+ *                   name, type, rank, for each axis: label, minimum, maximum, and then its part,
+ * its default, its labels and whether those are strings; then the boundary boundary      a count
+ * and the strings, a count and the folded inputs, six strings and the version of the metadata, and
+ * a count and its keys with their values outcome       threads, a Timing, a tensor for each output,
+ * the GPU's name and kind (empty on a CPU), and as bytes a LaunchTime for each launch to profile
  */
 #pragma once
 

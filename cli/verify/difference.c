@@ -93,7 +93,7 @@ Difference measure_difference(const Tensor *got, const Tensor *wanted, double to
 {
     Type type = wanted->type;
     Difference difference = {.type = type, .got_shape = got->shape, .wanted_shape = wanted->shape};
-    ASSERT(got->type == type);
+    ASSERT(computed_type(got->type) == computed_type(type));
     if (difference_is_of_shapes(&difference)) {
         difference.error = INFINITY;
         difference.count = 1;

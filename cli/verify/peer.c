@@ -5,25 +5,43 @@
 #include "support/folder.h"
 #include "support/process.h"
 
+#include <string.h>
 #include <unistd.h>
 
 static bool check_types(TensorInfos infos, Diagnostic *diagnostic)
 {
     for (const TensorInfo *info = infos.items; info < infos.items + infos.count; info++)
-        if (!npy_has_type(info->type))
+        if (!npy_has_type(info->type) || info->form.part != PART_TENSOR)
             return fail(diagnostic, STATUS_USAGE,
                         "--against passes '%s' in a .npy file, which cannot hold %s; compare with "
                         "stored outputs instead, with --data",
-                        info->name, type_name(info->type));
+                        info->name,
+                        info->form.part ? "a sequence, a map or an optional"
+                                        : type_name(info->type));
+    return true;
+}
+
+/* The other runtime is given only the inputs that it requires. */
+static bool check_defaults(const Subject *subject)
+{
+    TensorInfos inputs = subject->model->signature.inputs;
+    for (int i = required_inputs(subject->model->signature).count; i < inputs.count; i++) {
+        const Tensor *given = &subject->inputs[i];
+        if (memcmp(given->elements, inputs.items[i].form.default_elements, tensor_bytes(given)) !=
+            0)
+            return fail(subject->model->diagnostic, STATUS_USAGE,
+                        "--against runs the model with its defaults, so leave out the input '%s'",
+                        inputs.items[i].name);
+    }
     return true;
 }
 
 static bool write_inputs(const Subject *subject, const char *folder)
 {
     const Model *model = subject->model;
-    for (int i = 0; i < model->signature.inputs.count; i++) {
+    for (int i = 0; i < required_inputs(model->signature).count; i++) {
         Text bytes = {.arena = model->arena};
-        if (!npy_encode(&bytes, &subject->inputs[i], model->diagnostic) ||
+        if (!npy_encode(&bytes, &subject->inputs[i], model->strings, model->diagnostic) ||
             !file_write(arena_format(model->arena, "%s/input_%d.npy", folder, i), bytes.bytes,
                         bytes.length, model->diagnostic))
             return false;
@@ -49,7 +67,7 @@ const Tensor *peer_run(const Subject *subject)
 {
     const Model *model = subject->model;
     if (!check_types(model->signature.inputs, model->diagnostic) ||
-        !check_types(model->signature.outputs, model->diagnostic))
+        !check_types(model->signature.outputs, model->diagnostic) || !check_defaults(subject))
         return NULL;
     const char *folder = folder_temporary(NULL, model->arena, model->diagnostic);
     const char *arguments[] = {model->options->peer, model->options->compile.model, folder, NULL};
@@ -58,5 +76,5 @@ const Tensor *peer_run(const Subject *subject)
         !process_run(&result, arguments, model->arena, model->diagnostic) ||
         !check_result(model, result, folder))
         return NULL;
-    return read_outputs(model, folder, "npy");
+    return read_outputs(model, folder, "npy", subject_reference(subject));
 }

@@ -111,7 +111,8 @@ void verification_print(Text *text, const Verification *verification)
     else
         text_put(text, "Inputs\n");
     tensor_infos_print(
-        text, signature_of_tensors(model->signature.inputs, verification->subject->inputs, arena));
+        text, signature_of_tensors(model->signature.inputs, verification->subject->inputs, arena),
+        model->signature.boundary);
     text_put(text, "Largest difference from the evaluator, over the largest value\n");
     for (int i = 0; i < verification->results.count; i++)
         print_row(text, &verification->results.items[i]);
@@ -194,7 +195,7 @@ void verification_print_json(Text *text, const Verification *verification)
     TensorInfos inputs =
         signature_of_tensors(subject->model->signature.inputs, subject->inputs, arena);
     json_t *root = json_object();
-    json_put(root, "inputs", tensor_infos_json(arena, inputs));
+    json_put(root, "inputs", tensor_infos_json(arena, inputs, subject->model->signature.boundary));
     json_put(root, "warnings",
              json_texts(arena, verification->warnings.items, verification->warnings.count));
     json_t *results = json_put(root, "results", json_array());

@@ -162,7 +162,9 @@ bool seed_inputs(Tensor *tensors, const Model *model, int attempt)
         if (!elements)
             return false;
         int64_t count = shape_count(tensors[i].shape).constant;
-        int64_t limit = type_is_integer(input->type) ? index_limit(input, order, &sizes, arena) : 0;
+        int64_t limit = input->type == TYPE_STRING     ? model->strings->texts.count
+                        : type_is_integer(input->type) ? index_limit(input, order, &sizes, arena)
+                                                       : 0;
         uint64_t seed = hash_integer((uint64_t)model->options->seed, (uint64_t)i);
         for (int64_t j = 0; j < count; j++)
             scalar_store(input->type, elements, j,

@@ -7,6 +7,7 @@ compiler_sources += files(
   'helpers.c',
   'interpreter.c',
   'names.c',
+  'ports.c',
   'run.c',
   'selftest.c',
   'source.c',

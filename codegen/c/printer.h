@@ -100,6 +100,13 @@ const char *c_print_array(Unit *unit, Text *text, const char *name, Type type, c
                           int64_t byte_count);
 void c_print_weights(Unit *unit, Text *text);
 
+/* ports.c */
+
+/* Defines the array of an input's default, and returns the expression for its elements. */
+const char *c_print_default(Unit *unit, Text *text, const Parameter *input);
+/* Defines PREFIX_strings. */
+void c_print_strings(Unit *unit, Text *text);
+
 /* selftest.c */
 
 /* The self-test keeps the outputs and the states in the workspace, after what a run needs. */

@@ -113,7 +113,7 @@ static void print_input_shape(Printer *printer, const Parameter *input)
     for (int axis = 0; axis < input->tensor->rank; axis++) {
         Range range = input->tensor->axes[axis].range;
         int slot = input->tensor->dims_slot + axis;
-        if (input->is_state) {
+        if (input->is_state || input->has_default) {
             c_print_line(printer, "frame[%d] = %" PRId64 ";", slot, range.max);
             continue;
         }
@@ -189,6 +189,36 @@ static void print_reset(Printer *printer)
     text_put(printer->text, "}\n");
 }
 
+/* Prints the arrays of the defaults. `choices` receives a local for each input that has one. */
+static void print_defaults(Printer *printer, Text *choices)
+{
+    Unit *unit = printer->unit;
+    Printer locals = {unit, choices, .indent = 1};
+    for (int i = program_required_count(unit->program); i < unit->program->inputs.count; i++) {
+        const Parameter *input = &unit->header.parameters.items[i];
+        const char *name = input->identifier, *array = c_print_default(unit, printer->text, input);
+        c_print_line(&locals,
+                     "const %s *const %s = overrides && overrides->%s ? overrides->%s : %s;",
+                     header_c_type(input->tensor->type), name, name, name, array);
+    }
+}
+
+static void print_run_with_defaults(Printer *printer)
+{
+    Unit *unit = printer->unit;
+    RunArguments arguments = header_run_arguments(&unit->header, false, unit->arena);
+    Strings names = {0};
+    for (int i = 0; i < arguments.count; i++)
+        LIST_PUSH(unit->arena, &names, arguments.items[i].name);
+    text_put(printer->text, "\n");
+    header_print_prototype(printer->text, &unit->header, false);
+    text_put(printer->text, "\n{\n");
+    c_print_line(printer, "return %s(0, %s);",
+                 header_run_name(unit->program, unit->header.prefix, true, unit->arena),
+                 c_join(unit->arena, names));
+    text_put(printer->text, "}\n");
+}
+
 void c_print_run(Unit *unit, Text *text)
 {
     Text body = {.arena = unit->arena};
@@ -202,11 +232,16 @@ void c_print_run(Unit *unit, Text *text)
         print_scope(&printer, unit->program->commit, "The run has succeeded: update the state");
 
     printer.text = text;
+    bool has_overrides = header_has_overrides(unit->program);
+    Text choices = {.arena = unit->arena};
+    print_defaults(&printer, &choices);
     text_put(text, "\n");
-    header_print_prototype(text, &unit->header);
-    text_put(text, "\n{\n");
+    header_print_prototype(text, &unit->header, has_overrides);
+    text_printf(text, "\n{\n%s", text_string(&choices));
     print_locals(&printer);
     text_printf(text, "%s    return 0;\n}\n", text_string(&body));
+    if (has_overrides)
+        print_run_with_defaults(&printer);
     if (unit->program->states.count)
         print_reset(&printer);
 }

@@ -90,7 +90,7 @@ static void print_shapes(Printer *printer, Strings *arguments)
     Unit *unit = printer->unit;
     c_print_line(printer, "%s_shapes shapes;", unit->source->prefix);
     LIST_PUSH(unit->arena, arguments, "&shapes");
-    for (int i = 0; i < unit->program->inputs.count; i++) {
+    for (int i = 0; i < program_required_count(unit->program); i++) {
         const Parameter *input = &unit->header.parameters.items[i];
         for (int axis = 0; !input->is_state && axis < input->tensor->rank; axis++)
             c_print_line(printer, "shapes.%s[%d] = %" PRId64 ";", input->identifier, axis,
@@ -154,7 +154,7 @@ static void print_call(Printer *printer, const char **arrays)
         const Parameter *parameter = &header->parameters.items[i];
         const char *type = header_c_type(parameter->tensor->type);
         int output = i - unit->program->inputs.count;
-        if (parameter->is_state)
+        if (parameter->is_state || parameter->has_default)
             continue;
         if (output >= 0)
             c_print_line(printer, "%s *const %s = %s;", type, parameter->identifier,
@@ -167,7 +167,8 @@ static void print_call(Printer *printer, const char **arrays)
     if (unit->program->draws)
         LIST_PUSH(unit->arena, &arguments, "0");
     LIST_PUSH(unit->arena, &arguments, "workspace");
-    c_print_line(printer, "ONNXCC_TRY(%s_run(%s));", header->prefix,
+    c_print_line(printer, "ONNXCC_TRY(%s(%s));",
+                 header_run_name(unit->program, header->prefix, false, unit->arena),
                  c_join(unit->arena, arguments));
 }
 
@@ -178,6 +179,8 @@ void c_print_selftest(Unit *unit, Text *text)
     for (int i = 0; i < header->parameters.count; i++) {
         const Parameter *parameter = &header->parameters.items[i];
         const Sample *sample = &unit->source->samples[i];
+        if (parameter->has_default)
+            continue;
         text_printf(text, "\n/* The self-test's %s */\n", parameter->identifier);
         arrays[i] = c_print_array(unit, text, arena_format(unit->arena, "sample_%d", i),
                                   parameter->tensor->type, sample->elements, sample->byte_count);

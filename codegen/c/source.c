@@ -232,6 +232,8 @@ void source_print(Text *text, const Source *source)
     c_print_kernels(&unit, &body);
     if (!unit.header.takes_weights)
         c_print_weights(&unit, &body);
+    if (program_has_strings(source->program))
+        c_print_strings(&unit, &body);
     c_print_run(&unit, &body);
     if (source->samples)
         c_print_selftest(&unit, &body);

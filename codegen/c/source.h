@@ -30,6 +30,8 @@ Header source_header(const Source *source, Arena *arena);
 bool source_has_weights_file(const Source *source);
 /* The constant data of the self-test. */
 int64_t source_sample_bytes(const Source *source);
+/* That of the defaults of inputs, and of the table of strings. */
+int64_t source_boundary_bytes(const Source *source, Arena *arena);
 /* An error's message, without the values that only a session can fill in. */
 const char *source_error_text(Arena *arena, const ProgramError *error);
 

@@ -5,6 +5,17 @@
 
 #include <string.h>
 
+_Static_assert((int)PART_PRESENCE == ONNXCC_PART_PRESENCE, "a Part is an onnxcc_part");
+
+static LLVMValueRef print_class_names(const Module *module, const Labels *labels)
+{
+    const Bytes *texts = module->program->boundary->strings->texts.items;
+    Strings names = {0};
+    for (int i = 0; labels && labels->type == TYPE_STRING && i < labels->count; i++)
+        LIST_PUSH(module->arena, &names, (const char *)texts[labels->items[i]].data);
+    return constant_strings(module, names);
+}
+
 static LLVMValueRef print_tensor_info(const Module *module, const ProgramTensor *tensor)
 {
     LLVMValueRef dims[MAX_RANK], minima[MAX_RANK], maxima[MAX_RANK], labels[MAX_RANK];
@@ -16,7 +27,7 @@ static LLVMValueRef print_tensor_info(const Module *module, const ProgramTensor 
         labels[axis] = constant_string(module, tensor->axes[axis].label);
     }
     /* One statement for each global, since the order in which they are made reaches the output. */
-    LLVMValueRef fields[8];
+    LLVMValueRef fields[13];
     fields[0] = constant_index(module, sizeof(onnxcc_tensor_info));
     fields[1] = constant_string(module, tensor->name);
     fields[2] = constant_i32(module, header_type_code(tensor->type));
@@ -25,6 +36,13 @@ static LLVMValueRef print_tensor_info(const Module *module, const ProgramTensor 
     fields[5] = constant_array(module, minima, tensor->rank);
     fields[6] = constant_array(module, maxima, tensor->rank);
     fields[7] = constant_array(module, labels, tensor->rank);
+    const Labels *classes = tensor->form.labels;
+    fields[8] = constant_bytes(module, tensor->form.default_elements, tensor->max_bytes);
+    fields[9] = constant_bytes(module, classes ? classes->items : NULL,
+                               classes ? classes->count * (int64_t)sizeof *classes->items : 0);
+    fields[10] = print_class_names(module, classes);
+    fields[11] = constant_i32(module, tensor->form.part);
+    fields[12] = constant_i32(module, tensor->form.default_elements ? tensor->max_bytes : 0);
     return constant_struct(module, sizeof(onnxcc_tensor_info), fields, COUNT_OF(fields));
 }
 
@@ -73,11 +91,13 @@ static LLVMValueRef print_plan(const Module *module)
         module->weights,
         gpu,
         module->profile ? module->profile : none,
+        module->strings.table,
         constant_i32(module, program->frame_slots),
         constant_i32(module, machine_needs(module->machine, module->program)),
         constant_i32(module, module->uses_threads),
         constant_i32(module, program->kept_slots),
         constant_i32(module, program->draws),
+        constant_i32(module, program->inputs.count),
     };
     return constant_global(module, constant_struct(module, sizeof(Plan), fields, COUNT_OF(fields)));
 }
@@ -102,6 +122,8 @@ static LLVMValueRef print_model(const Module *module, LLVMValueRef functions)
     LLVMValueRef outputs = print_ports(module, program->outputs.items, program->outputs.count);
     LLVMValueRef device =
         program->target.device ? constant_string(module, "vulkan") : LLVMConstNull(module->pointer);
+    Strings folded = program->boundary->folded_inputs;
+    int required = program_required_count(program);
     LLVMValueRef fields[] = {
         constant_index(module, sizeof(onnxcc_model)),
         functions,
@@ -109,7 +131,7 @@ static LLVMValueRef print_model(const Module *module, LLVMValueRef functions)
         name,
         triple,
         cpu,
-        constant_i32(module, program->inputs.count),
+        constant_i32(module, required),
         constant_i32(module, program->outputs.count),
         inputs,
         outputs,
@@ -117,6 +139,13 @@ static LLVMValueRef print_model(const Module *module, LLVMValueRef functions)
         constant_index(module, header_workspace_bytes(program)),
         constant_index(module, multiply_adds_of(program)),
         device,
+        module->metadata,
+        constant_i32(module, program->inputs.count - required),
+        constant_i32(module, folded.count),
+        constant_strings(module, folded),
+        module->strings.bytes,
+        module->strings.offsets,
+        constant_i32(module, module->strings.count),
     };
     return constant_global(module,
                            constant_struct(module, sizeof(onnxcc_model), fields, COUNT_OF(fields)));

@@ -45,13 +45,15 @@ static LLVMValueRef emit_next_dimension(Entry *entry)
     return address;
 }
 
-static void emit_input_shape(Entry *entry, const ProgramTensor *input)
+static void emit_input_shape(Entry *entry, const ProgramTensor *input, bool has_default)
 {
     const Module *module = entry->module;
     LLVMBuilderRef builder = module->builder;
     for (int axis = 0; axis < input->rank; axis++) {
         Range range = input->axes[axis].range;
-        LLVMValueRef size = LLVMBuildLoad2(builder, module->i64, emit_next_dimension(entry), "");
+        LLVMValueRef size =
+            has_default ? LLVMConstInt(module->i64, range.min, true)
+                        : LLVMBuildLoad2(builder, module->i64, emit_next_dimension(entry), "");
         LLVMValueRef excess =
             LLVMBuildSub(builder, size, LLVMConstInt(module->i64, range.min, true), "");
         LLVMValueRef span = LLVMConstInt(module->i64, range.max - range.min, true);
@@ -124,8 +126,9 @@ static LLVMValueRef emit_bounded_run(Entry *entry)
     /* Zeroes the frame with a store, since memset would need a libc. */
     LLVMBuildStore(module->builder, LLVMConstNull(frame), entry->arguments[SEGMENT_FRAME]);
 
+    int required = program_required_count(program);
     for (int i = 0; i < program->inputs.count; i++)
-        emit_input_shape(entry, &program->inputs.items[i]);
+        emit_input_shape(entry, &program->inputs.items[i], i >= required);
     LLVMValueRef result = emit_segment_loop(entry);
     for (int i = 0; i < program->outputs.count; i++)
         emit_output_shape(entry, &program->outputs.items[i]);
@@ -142,14 +145,35 @@ static LLVMValueRef emit_array(const Module *module, LLVMTypeRef type, const LLV
     return array;
 }
 
-/* Gathers the function's parameters between the shapes and the workspace into a table. */
-static LLVMValueRef emit_tensors(const Module *module, LLVMValueRef function)
+/* The input's default, unless `overrides` has a pointer for it. That may itself be NULL or null. */
+static LLVMValueRef emit_default(const Module *module, LLVMValueRef overrides, int number)
+{
+    LLVMBuilderRef builder = module->builder;
+    int required = program_required_count(module->program);
+    const ProgramTensor *input = &module->program->inputs.items[required + number];
+    LLVMValueRef usual = constant_bytes(module, input->form.default_elements, input->max_bytes);
+    if (!overrides)
+        return usual;
+    LLVMValueRef none = constant_global(module, LLVMConstNull(module->pointer));
+    LLVMValueRef member =
+        emit_element_address(module, module->pointer, overrides, constant_index(module, number));
+    member = LLVMBuildSelect(builder, LLVMBuildIsNull(builder, overrides, ""), none, member, "");
+    LLVMValueRef given = LLVMBuildLoad2(builder, module->pointer, member, "");
+    return LLVMBuildSelect(builder, LLVMBuildIsNull(builder, given, ""), usual, given, "");
+}
+
+/* Gathers the defaults, and the parameters between the shapes and the workspace, into a table. */
+static LLVMValueRef emit_tensors(const Module *module, LLVMValueRef function, bool takes_overrides)
 {
     const Program *program = module->program;
     int count = program->inputs.count + program->outputs.count + program->draws;
     LLVMValueRef *tensors = ARENA_ARRAY(module->arena, LLVMValueRef, count);
+    LLVMValueRef overrides = takes_overrides ? LLVMGetParam(function, 0) : NULL;
+    int required = program_required_count(program), next = takes_overrides + !program->is_fixed;
     for (int i = 0; i < count; i++)
-        tensors[i] = LLVMGetParam(function, !program->is_fixed + i);
+        tensors[i] = i >= required && i < program->inputs.count
+                         ? emit_default(module, overrides, i - required)
+                         : LLVMGetParam(function, next++);
     if (program->draws) {
         LLVMValueRef words[] = {tensors[count - 1], tensors[count - 1]};
         tensors[count - 1] = emit_array(module, module->i64, words, COUNT_OF(words), "stream");
@@ -157,13 +181,14 @@ static LLVMValueRef emit_tensors(const Module *module, LLVMValueRef function)
     return emit_array(module, module->pointer, tensors, count, "tensors");
 }
 
-static void emit_run(const Module *module, LLVMValueRef function)
+static void emit_run(const Module *module, LLVMValueRef function, bool takes_overrides)
 {
     const Program *program = module->program;
-    Entry entry = {.module = module, .program = program, .shapes = LLVMGetParam(function, 0)};
+    Entry entry = {
+        .module = module, .program = program, .shapes = LLVMGetParam(function, takes_overrides)};
     LLVMValueRef workspace = LLVMGetLastParam(function);
     entry.arguments[SEGMENT_FRAME] = entry.arguments[SEGMENT_POOL] = LLVMConstNull(module->pointer);
-    entry.arguments[SEGMENT_TENSORS] = emit_tensors(module, function);
+    entry.arguments[SEGMENT_TENSORS] = emit_tensors(module, function, takes_overrides);
     entry.arguments[SEGMENT_WEIGHTS] = module->weights;
     entry.arguments[SEGMENT_WORKSPACE] = workspace;
     entry.arguments[SEGMENT_SCRATCH] =
@@ -176,24 +201,36 @@ static void emit_run(const Module *module, LLVMValueRef function)
     LLVMBuildRet(module->builder, emit_code(module, result));
 }
 
-void print_entry(Module *modules, int count)
+static void print_run(Module *modules, int count, bool takes_overrides)
 {
     Module *module = modules;
     const Program *program = module->program;
-    int parameters =
-        !program->is_fixed + program->inputs.count + program->outputs.count + program->draws + 1;
+    int parameters = takes_overrides + !program->is_fixed + program_required_count(program) +
+                     program->outputs.count + program->draws + 1;
     LLVMTypeRef *types = ARENA_ARRAY(module->arena, LLVMTypeRef, parameters);
     for (int i = 0; i < parameters; i++)
         types[i] = module->pointer;
     if (program->draws)
         types[parameters - 2] = module->i64;
-    LLVMValueRef function =
-        begin_exported(module, arena_format(module->arena, "%s_run", module->prefix),
-                       LLVMFunctionType(module->i32, types, parameters, false));
+    LLVMValueRef function = begin_exported(
+        module, header_run_name(program, module->prefix, takes_overrides, module->arena),
+        LLVMFunctionType(module->i32, types, parameters, false));
     for (int i = 0; i < count; i++) {
         LLVMBasicBlockRef otherwise = emit_cpu_check(&modules[i]);
-        emit_run(&modules[i], function);
+        emit_run(&modules[i], function, takes_overrides);
         LLVMPositionBuilderAtEnd(module->builder, otherwise);
     }
     LLVMBuildRet(module->builder, constant_i32(module, ONNXCC_ERROR_CPU));
+}
+
+void print_entry(Module *modules, int count)
+{
+    print_run(modules, count, false);
+    if (header_has_overrides(modules->program))
+        print_run(modules, count, true);
+    if (!program_has_strings(modules->program))
+        return;
+    begin_exported(modules, arena_format(modules->arena, "%s_strings", modules->prefix),
+                   LLVMFunctionType(modules->pointer, NULL, 0, false));
+    LLVMBuildRet(modules->builder, modules->strings.table);
 }

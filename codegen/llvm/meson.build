@@ -9,6 +9,7 @@ compiler_dependencies += declare_dependency(
 )
 compiler_sources += files(
   'access.c',
+  'boundary.c',
   'descriptor.c',
   'dot.c',
   'elf.c',

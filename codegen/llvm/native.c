@@ -120,6 +120,8 @@ static Module print_variant(const Module *common, Variants variants, int number)
 static void print_library(Module *module, Variants variants, bool is_shared)
 {
     module->weights = declare_weights(module, library_weights_start(variants, variants.count));
+    module->strings = print_strings(module);
+    module->metadata = module->machine->has_sessions ? print_metadata(module) : NULL;
     Module *modules = ARENA_ARRAY(module->arena, Module, variants.count);
     for (int i = 0; i < variants.count; i++)
         modules[i] = print_variant(module, variants, i);

@@ -7,6 +7,12 @@
 
 #include <llvm-c/Core.h>
 
+/* Each is a null pointer unless the model's hosts need it. */
+typedef struct PrintedStrings {
+    LLVMValueRef table, bytes, offsets; /* An onnxcc_string_table, and two of its arrays */
+    int count;
+} PrintedStrings;
+
 /* What is printed for one Variant. Those of a library share the LLVM module. */
 typedef struct Module {
     Arena *arena;
@@ -21,8 +27,10 @@ typedef struct Module {
     LLVMTypeRef pointer, i32, i64, index;
 
     LLVMValueRef weights;
-    Table kernels;     /* From a Function to its LLVM function */
-    Table task_ranges; /* From a Function to the wrapper through which the pool calls it */
+    PrintedStrings strings;
+    LLVMValueRef metadata; /* Only with sessions */
+    Table kernels;         /* From a Function to its LLVM function */
+    Table task_ranges;     /* From a Function to the wrapper through which the pool calls it */
     LLVMValueRef *segments;
     bool uses_threads;
     LLVMValueRef profile; /* The array of launch times, or NULL */
@@ -125,7 +133,13 @@ int kernel_argument_count(const Function *kernel);
 void print_kernel(Module *module, const Function *kernel);
 LLVMValueRef print_segment(Module *module, const Function *segment);
 
-/* entry.c: PREFIX_run. */
+/* boundary.c. The first two give null pointers for NULL and for no strings. */
+LLVMValueRef constant_bytes(const Module *module, const void *bytes, int64_t count);
+LLVMValueRef constant_strings(const Module *module, Strings strings);
+PrintedStrings print_strings(const Module *module);
+LLVMValueRef print_metadata(const Module *module);
+
+/* entry.c: PREFIX_run, and the functions that go with it. */
 void print_entry(Module *modules, int count);
 /* Emits a test that the CPU can run the module's code. Returns the block for when it cannot. */
 LLVMBasicBlockRef emit_cpu_check(const Module *module);

@@ -5,6 +5,7 @@
 #include "codegen/spirv/spirv.h"
 #include "codegen/spirv/unroll.h"
 #include "codegen/weight_file.h"
+#include "ir/boundary_json.h"
 #include "support/file.h"
 #include "support/integers.h"
 #include "support/json.h"
@@ -19,6 +20,9 @@ typedef struct Plan {
     const Program *program;
     /* The buffers are in the order of their regions, and the status, if any, follows them. */
     int first_buffers[REGION_STREAM + 1], status_buffer;
+    /* The program, with the defaults of its inputs as further weights. To an engine that knows
+     * nothing of defaults they are just that. */
+    Program stored;
 } Plan;
 
 static int64_t buffer_bytes(int64_t bytes)
@@ -34,6 +38,19 @@ static int64_t weight_file_bytes(const Program *program)
         size = larger(size, weights->offset + buffer_bytes(weights->byte_count));
     }
     return size;
+}
+
+static Program with_defaults_as_weights(const Program *program, Arena *arena)
+{
+    Program stored = *program;
+    stored.weights.capacity = stored.weights.count;
+    for (int i = program_required_count(program); i < program->inputs.count; i++) {
+        const ProgramTensor *input = &program->inputs.items[i];
+        Weights weights = {input->type, input->form.default_elements, input->max_bytes,
+                           round_up(weight_file_bytes(&stored), program->target.alignment)};
+        LIST_PUSH(arena, &stored.weights, weights);
+    }
+    return stored;
 }
 
 static bool any_kernel(const Program *program, bool (*test)(const Function *))
@@ -53,22 +70,27 @@ static json_t *add_buffer(json_t *buffers, const char *kind, int64_t bytes)
     return buffer;
 }
 
+static void add_weights(json_t *buffers, const Weights *weights)
+{
+    json_t *buffer = add_buffer(buffers, "weights", weights->byte_count);
+    json_put(buffer, "offset", json_integer(weights->offset));
+}
+
 /* Also numbers the buffers, for the lists that refer to them. */
 static json_t *describe_buffers(Plan *plan)
 {
     const Program *program = plan->program;
     json_t *buffers = json_array();
-    for (int i = 0; i < program->inputs.count; i++)
+    for (int i = 0; i < program_required_count(program); i++)
         add_buffer(buffers, "input", program->inputs.items[i].max_bytes);
+    for (int i = program->weights.count; i < plan->stored.weights.count; i++)
+        add_weights(buffers, &plan->stored.weights.items[i]);
     plan->first_buffers[REGION_OUTPUT] = (int)json_array_size(buffers);
     for (int i = 0; i < program->outputs.count; i++)
         add_buffer(buffers, "output", program->outputs.items[i].max_bytes);
     plan->first_buffers[REGION_WEIGHTS] = (int)json_array_size(buffers);
-    for (int i = 0; i < program->weights.count; i++) {
-        const Weights *weights = &program->weights.items[i];
-        json_t *buffer = add_buffer(buffers, "weights", weights->byte_count);
-        json_put(buffer, "offset", json_integer(weights->offset));
-    }
+    for (int i = 0; i < program->weights.count; i++)
+        add_weights(buffers, &program->weights.items[i]);
     plan->first_buffers[REGION_WORKSPACE] = (int)json_array_size(buffers);
     for (int i = 0; i < program->arenas.count; i++)
         add_buffer(buffers, "workspace", program->arenas.items[i].max_bytes);
@@ -91,6 +113,7 @@ static json_t *describe_tensor(const Plan *plan, const ProgramTensor *tensor, in
     json_put(row, "shape", shape);
     json_put(row, "bytes", json_integer(tensor->max_bytes));
     json_put(row, "buffer", json_integer(buffer));
+    put_port_form(row, plan->arena, tensor->form, plan->program->boundary);
     if (tensor->image)
         json_put(row, "image", json_string(pixel_format_name(tensor->image)));
     if (tensor->quantization.scale) {
@@ -101,11 +124,11 @@ static json_t *describe_tensor(const Plan *plan, const ProgramTensor *tensor, in
 }
 
 static json_t *describe_tensors(const Plan *plan, const ProgramTensor *tensors, int count,
-                                RegionKind region)
+                                int first_buffer)
 {
     json_t *rows = json_array();
     for (int i = 0; i < count; i++)
-        json_push(rows, describe_tensor(plan, &tensors[i], plan->first_buffers[region] + i));
+        json_push(rows, describe_tensor(plan, &tensors[i], first_buffer + i));
     return rows;
 }
 
@@ -197,14 +220,21 @@ static json_t *describe_plan(Plan *plan, PlanFiles files, int64_t module_bytes,
     json_put(root, "format", json_string("onnxcc-plan"));
     json_put(root, "version", json_integer(program->draws ? VERSION_WITH_STREAM : FIRST_VERSION));
     json_put(root, "module", describe_file(plan, files.module, module_bytes));
-    json_put(root, "weights", describe_file(plan, files.weights, weight_file_bytes(program)));
+    json_put(root, "weights", describe_file(plan, files.weights, weight_file_bytes(&plan->stored)));
     json_put(root, "features", features);
     json_put(root, "extensions", extensions);
     json_put(root, "buffers", describe_buffers(plan));
-    json_put(root, "inputs",
-             describe_tensors(plan, program->inputs.items, program->inputs.count, REGION_INPUT));
+    int required = program_required_count(program);
+    json_put(root, "inputs", describe_tensors(plan, program->inputs.items, required, 0));
+    if (required < program->inputs.count)
+        json_put(root, "overridable_inputs",
+                 describe_tensors(plan, program->inputs.items + required,
+                                  program->inputs.count - required, required));
     json_put(root, "outputs",
-             describe_tensors(plan, program->outputs.items, program->outputs.count, REGION_OUTPUT));
+             describe_tensors(plan, program->outputs.items, program->outputs.count,
+                              plan->first_buffers[REGION_OUTPUT]));
+    if (program_has_strings(program))
+        json_put(root, "strings", string_table_json(plan->arena, program->boundary->strings));
 
     json_t *kernels = json_put(root, "kernels", json_array());
     for (int i = 0; i < program->kernels.count; i++)
@@ -229,11 +259,12 @@ bool plan_write(PlanFiles files, const Program *program, Arena *arena, Diagnosti
         return false;
     size_t module_bytes = linked.count * sizeof *linked.words;
 
-    Plan plan = {arena, program};
+    Plan plan = {arena, program, .stored = with_defaults_as_weights(program, arena)};
     Text text = {.arena = arena};
     json_print(&text, describe_plan(&plan, files, (int64_t)module_bytes, dispatches));
 
     return file_write(files.module, linked.words, module_bytes, diagnostic) &&
            file_write(files.plan, text.bytes, text.length, diagnostic) &&
-           weight_file_write(files.weights, program, weight_file_bytes(program), diagnostic);
+           weight_file_write(files.weights, &plan.stored, weight_file_bytes(&plan.stored),
+                             diagnostic);
 }

@@ -3,6 +3,7 @@
  */
 #include "codegen/header.h"
 #include "codegen/wasm/printer.h"
+#include "ir/boundary_json.h"
 #include "runtime/embedded.h"
 #include "support/escape.h"
 #include "support/integers.h"
@@ -22,11 +23,18 @@ static json_t *describe_dim(Arena *arena, ProgramAxis axis)
 
 /* The module. runtime/js/plan.d.ts describes what is written here. */
 
-static json_t *describe_port(Arena *arena, const ProgramTensor *tensor)
+static json_t *describe_port(Arena *arena, const Program *program, const ProgramTensor *tensor)
 {
     json_t *port = json_object();
     json_put(port, "name", json_text(arena, tensor->name));
-    json_put(port, "type", json_string(header_type_name(tensor->type)));
+    json_put(port, "type", json_string(header_type_name(computed_type(tensor->type))));
+    if (tensor->type == TYPE_STRING)
+        json_put(port, "holdsStrings", json_true());
+    put_port_form(port, arena, tensor->form, program->boundary);
+    const uint8_t *usual = tensor->form.default_elements;
+    json_t *bytes = usual ? json_put(port, "defaultBytes", json_array()) : NULL;
+    for (int i = 0; usual && i < tensor->max_bytes; i++)
+        json_push(bytes, json_integer(usual[i]));
     json_t *dims = json_put(port, "dims", json_array());
     json_t *min = json_put(port, "min", json_array());
     json_t *max = json_put(port, "max", json_array());
@@ -76,10 +84,10 @@ static json_t *describe_plan(Arena *arena, const Bundle *bundle, const Build *bu
     json_t *plan = json_object();
     json_t *inputs = json_put(plan, "inputs", json_array());
     for (int i = 0; i < program->inputs.count; i++)
-        json_push(inputs, describe_port(arena, &program->inputs.items[i]));
+        json_push(inputs, describe_port(arena, program, &program->inputs.items[i]));
     json_t *outputs = json_put(plan, "outputs", json_array());
     for (int i = 0; i < program->outputs.count; i++)
-        json_push(outputs, describe_port(arena, &program->outputs.items[i]));
+        json_push(outputs, describe_port(arena, program, &program->outputs.items[i]));
     json_t *errors = json_put(plan, "errors", json_array());
     for (int i = 0; i < program->errors.count; i++)
         json_push(errors, describe_error(arena, &program->errors.items[i]));
@@ -128,6 +136,25 @@ static void print_build(Text *text, const Bundle *bundle, WebEngine backend)
     text_put(text, ";\n");
 }
 
+/* It is parsed, since in a literal the key "__proto__" would not be mere text. */
+static void print_boundary(Text *text, const Program *program)
+{
+    Arena *arena = text->arena;
+    const Boundary *boundary = program->boundary;
+    json_t *root = json_object();
+    json_put(root, "strings",
+             program_has_strings(program) ? string_table_json(arena, boundary->strings)
+                                          : json_array());
+    json_put(root, "foldedInputs",
+             json_texts(arena, boundary->folded_inputs.items, boundary->folded_inputs.count));
+    json_put(root, "metadata", metadata_json(arena, &boundary->metadata));
+    Text document = {arena};
+    json_print_compact(&document, root);
+    text_put(text, "  boundary: JSON.parse(");
+    json_print_compact(text, json_string(text_string(&document)));
+    text_put(text, "),\n");
+}
+
 void loader_print(Text *text, const Bundle *bundle)
 {
     const Program *program = any_program(bundle);
@@ -140,6 +167,7 @@ void loader_print(Text *text, const Bundle *bundle)
         print_build(text, bundle, (WebEngine)backend);
     text_printf(text, "\nconst BUNDLE = {\n  backends: BACKENDS,\n  createEngine: %s,\n",
                 has_gpu ? "createBestEngine" : "createEngine");
+    print_boundary(text, program);
     text_printf(text,
                 "  newWorker: () =>\n    new Worker(new URL(\"./%s\", import.meta.url), "
                 "{ type: \"module\", name: \"onnxcc-worker\" }),\n};\n\n",
@@ -180,12 +208,13 @@ static void print_comment(Text *text, const ProgramTensor *tensor)
 }
 
 /* Up to where the member's type goes. */
-static void begin_member(Text *text, const ProgramTensor *tensor)
+static void begin_member(Text *text, const ProgramTensor *tensor, bool may_be_left_out)
 {
-    print_comment(text, tensor);
+    if (tensor->form.part == PART_TENSOR)
+        print_comment(text, tensor);
     text_put(text, "  ");
     json_print_compact(text, json_text(text->arena, tensor->name));
-    text_put(text, ": ");
+    text_put(text, may_be_left_out ? "?: " : ": ");
 }
 
 static bool may_be_batch(const ProgramTensor *picture)
@@ -194,28 +223,56 @@ static bool may_be_batch(const ProgramTensor *picture)
     return picture->rank == 4 && (batch.min != 1 || batch.max != 1);
 }
 
+/* The TypeScript type of a key or a value of a map. */
+static const char *element_type(Type type)
+{
+    return type == TYPE_STRING                    ? "string"
+           : type == TYPE_I64 || type == TYPE_U64 ? "bigint"
+                                                  : "number";
+}
+
+/* `tensor` is the first of a value's ports. */
 static void print_input_type(Text *text, const ProgramTensor *tensor)
 {
     const char *type = header_type_name(tensor->type);
     bool has_fixed_shape = true;
     for (int i = 0; i < tensor->rank; i++)
         has_fixed_shape &= is_fixed(tensor->axes[i]);
-    begin_member(text, tensor);
     if (tensor->image)
         text_put(text, may_be_batch(tensor) ? "Picture | readonly Picture[] | " : "Picture | ");
-    text_printf(text, "TensorLike<\"%s\">", type);
-    if (has_fixed_shape)
+    if (tensor->form.part == PART_VALUES)
+        text_printf(text, "MapLike<%s, %s>", element_type(tensor[1].type),
+                    element_type(tensor->type));
+    else if (tensor->form.part == PART_ELEMENTS)
+        text_printf(text, "readonly TensorLike<\"%s\">[]", type);
+    else
+        text_printf(text, "TensorLike<\"%s\">", type);
+    if (has_fixed_shape && tensor->form.part == PART_TENSOR)
         text_printf(text, " | TensorLike<\"%s\">[\"data\"]", type);
-    text_put(text, ";\n");
 }
 
 static void print_output_type(Text *text, const ProgramTensor *tensor)
 {
-    begin_member(text, tensor);
     if (tensor->image)
-        text_put(text, may_be_batch(tensor) ? "ImageData | ImageData[];\n" : "ImageData;\n");
+        text_put(text, may_be_batch(tensor) ? "ImageData | ImageData[]" : "ImageData");
+    else if (tensor->form.part == PART_VALUES)
+        text_printf(text, "Map<%s, %s>", element_type(tensor[1].type), element_type(tensor->type));
     else
-        text_printf(text, "Tensor<\"%s\">;\n", header_type_name(tensor->type));
+        text_printf(text, "Tensor<\"%s\">%s", header_type_name(tensor->type),
+                    tensor->form.part == PART_ELEMENTS ? "[]" : "");
+}
+
+static void print_members(Text *text, const ProgramTensor *ports, int count, bool are_inputs)
+{
+    for (int first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && !part_starts_value(ports[end].form.part);)
+            end++;
+        bool is_optional = ports[end - 1].form.part == PART_PRESENCE;
+        begin_member(text, &ports[first],
+                     are_inputs && (is_optional || ports[first].form.default_elements));
+        (are_inputs ? print_input_type : print_output_type)(text, &ports[first]);
+        text_put(text, is_optional ? " | null;\n" : ";\n");
+    }
 }
 
 void loader_print_types(Text *text, const Bundle *bundle)
@@ -224,12 +281,13 @@ void loader_print_types(Text *text, const Bundle *bundle)
     text_put(text, "// The types of a model compiled by onnxcc.\n\n"
                    "export declare function load(options?: LoadOptions): Promise<Model>;\n\n"
                    "export type Model = ModelOf<Inputs, Outputs>;\n\nexport interface Inputs {\n");
-    for (int i = 0; i < program->inputs.count; i++)
-        print_input_type(text, &program->inputs.items[i]);
+    print_members(text, program->inputs.items, program->inputs.count, true);
     text_put(text, "}\n\nexport interface Outputs {\n");
-    for (int i = 0; i < program->outputs.count; i++)
-        print_output_type(text, &program->outputs.items[i]);
+    print_members(text, program->outputs.items, program->outputs.count, false);
     text_put(text, "}\n\n");
+    /* Only a model with strings has them among the elements, which are otherwise typed arrays. */
+    if (program_has_strings(program))
+        text_put(text, "export interface Elements {\n  string: string[];\n}\n\n");
     /* Only a model with image inputs needs the browser's DOM types. */
     if (has_pictures(program->inputs.items, program->inputs.count))
         text_put(text, "/** ImageData, a canvas, an image, a video or its frame, or a file. */\n"

@@ -65,6 +65,17 @@ static bool is_usable_tensor(const ProtobufCMessage *message)
     return ((const TensorProto *)message)->has_data_type;
 }
 
+/* Nearly any message parses as one of these. A tensor, or a value that is nested more deeply, shows
+ * by having its contents in fields that the schema lacks. */
+static bool is_usable_value(const ProtobufCMessage *message)
+{
+    enum { LAST_FIELD_OF_CONTENTS = 11 };
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        if (message->unknown_fields[i].tag <= LAST_FIELD_OF_CONTENTS)
+            return false;
+    return true;
+}
+
 typedef struct FileKind {
     const char *noun;
     const ProtobufCMessageDescriptor *descriptor;
@@ -156,18 +167,32 @@ const ModelProto *proto_read_model(const char *path, Arena *arena, Diagnostic *d
     return model;
 }
 
+static const void *read_whole(const char *path, const FileKind *kind, Arena *arena,
+                              Diagnostic *diagnostic)
+{
+    /* Unpacking copies the elements, so the mapping can go at once. */
+    Arena *mapping = arena_create();
+    Bytes bytes;
+    const void *message = NULL;
+    if (file_map(&bytes, path, mapping, diagnostic))
+        message = unpack(bytes, bytes, path, kind, arena, diagnostic);
+    arena_destroy(mapping);
+    return message;
+}
+
 const TensorProto *proto_read_tensor(const char *path, Arena *arena, Diagnostic *diagnostic)
 {
     static const FileKind tensor = {"tensor", &onnx__tensor_proto__descriptor, is_usable_tensor,
                                     "it has no element type, so it holds something else"};
-    /* Unpacking copies the elements, so the mapping can go at once. */
-    Arena *mapping = arena_create();
-    Bytes bytes;
-    const TensorProto *proto = NULL;
-    if (file_map(&bytes, path, mapping, diagnostic))
-        proto = unpack(bytes, bytes, path, &tensor, arena, diagnostic);
-    arena_destroy(mapping);
-    return proto;
+    return read_whole(path, &tensor, arena, diagnostic);
+}
+
+const void *proto_read_value(const char *path, const char *noun,
+                             const ProtobufCMessageDescriptor *descriptor, Arena *arena,
+                             Diagnostic *diagnostic)
+{
+    FileKind kind = {noun, descriptor, is_usable_value, "it holds another kind of value"};
+    return read_whole(path, &kind, arena, diagnostic);
 }
 
 typedef struct TextBuffer {

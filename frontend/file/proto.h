@@ -26,6 +26,10 @@ enum { MAX_NODES = 1 << 20, MAX_NESTING = 100 };
 /* Both give NULL on failure. A model always has a graph. */
 const ModelProto *proto_read_model(const char *path, Arena *arena, Diagnostic *diagnostic);
 const TensorProto *proto_read_tensor(const char *path, Arena *arena, Diagnostic *diagnostic);
+/* A SequenceProto, a MapProto or an OptionalProto. `noun` is for messages: "map". */
+const void *proto_read_value(const char *path, const char *noun,
+                             const ProtobufCMessageDescriptor *descriptor, Arena *arena,
+                             Diagnostic *diagnostic);
 
 void proto_write(Text *bytes, const ProtobufCMessage *message);
 

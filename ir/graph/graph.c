@@ -34,6 +34,7 @@ Graph *graph_create(Arena *arena, Symbols *symbols, Diagnostic *diagnostic)
     Graph *g = ARENA_NEW(arena, Graph);
     *g = (Graph){.arena = arena, .symbols = symbols, .diagnostic = diagnostic};
     g->interned.arena = g->effect_places.arena = arena;
+    g->boundary = &EMPTY_BOUNDARY;
     return g;
 }
 

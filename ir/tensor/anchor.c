@@ -52,7 +52,7 @@ Value t_reduce(Graph *g, ScalarOp op, Value x, AxisSet axes)
 
 Value t_arg_reduce(Graph *g, ScalarOp op, Value x, int axis, bool last_wins)
 {
-    if (!check_axis(g, x, axis))
+    if (!check_axis(g, x, axis) || !check_accepts(g, op, x->type))
         return poison(g);
     Shape shape = shape_with(x->shape, axis, dim(1));
     if (dim_range(x->shape.dims[axis]).max <= 1)

@@ -97,6 +97,14 @@ export interface TensorLike<Type extends ElementType = ElementType> {
   readonly dims: readonly number[];
 }
 
+/** An input that is a map. An object serves too, and a number for a bigint. */
+export type MapLike<Key, Value> =
+  | ReadonlyMap<
+      Key extends bigint ? Key | number : Key,
+      Value extends bigint ? Value | number : Value
+    >
+  | Readonly<Record<string, Value extends bigint ? Value | number : Value>>;
+
 export interface TensorInfo {
   readonly name: string;
   readonly type: ElementType;
@@ -110,6 +118,26 @@ export interface TensorInfo {
   /** With --io quantized, each integer q stands for scale * (q - zeroPoint). */
   readonly scale?: number;
   readonly zeroPoint?: number;
+  /** For the matrix that a ZipMap gives: the key of each column. */
+  readonly labels?: readonly string[] | readonly number[];
+  /** If it is an Array of tensors of this type, or a Map to elements of it. It then has no dims. */
+  readonly kind?: "sequence" | "map";
+  readonly keyType?: ElementType;
+  /** An optional is null when it is empty, and such an input may be left out. */
+  readonly optional?: true;
+}
+
+/** What the ONNX file says of itself. */
+export interface Metadata {
+  readonly producerName: string;
+  readonly producerVersion: string;
+  readonly domain: string;
+  readonly version: number | null;
+  readonly description: string;
+  readonly graphName: string;
+  readonly graphDescription: string;
+  /** Its metadata_props. */
+  readonly properties: Readonly<Record<string, string>>;
 }
 
 export interface ModelOf<Inputs, Outputs> {
@@ -119,7 +147,10 @@ export interface ModelOf<Inputs, Outputs> {
   /** Why it has this back end and these threads. */
   readonly reason: string;
   readonly inputs: readonly TensorInfo[];
+  /** The inputs that have a default, which `run` also takes. */
+  readonly overridableInputs: readonly TensorInfo[];
   readonly outputs: readonly TensorInfo[];
+  readonly metadata: Metadata;
   /** Rejects a wrong name or type with a TypeError, and a wrong shape or index with a RangeError. */
   run(inputs: Inputs, options?: RunOptions): Promise<Outputs>;
   /**

@@ -3,7 +3,7 @@ scripts = {
   # A loader has the first of these, and those of the next two that its model needs.
   'runtime.js': [
     'platform.js', 'relaxed.js', 'files.js', 'tensors.js', 'memory.js', 'pool.js', 'turns.js',
-    'streams.js', 'engine.js', 'remote.js', 'model.js',
+    'streams.js', 'values.js', 'engine.js', 'remote.js', 'model.js',
   ],
   'pictures.js': ['pictures.js'],
   'webgpu.js': [

@@ -1,13 +1,14 @@
 // What the caller sees: `load`, and the model that it gives.
-/** @import { Backend, LoadOptions, ModelOf, RunOptions, Tensor, TensorInfo } from "./api.js" */
-/** @import { Bundle, Engine, EngineOptions, Plan, Port } from "./plan.js" */
+/** @import { Backend, LoadOptions, ModelOf, RunOptions, Tensor } from "./api.js" */
+/** @import { Bundle, Engine, EngineOptions, Plan, Port, Ports } from "./plan.js" */
 /** @typedef {ModelOf<Record<string, unknown>, Record<string, unknown>>} AnyModel */
 import { findSources } from "./files.js";
 import { givePictures, takePictures } from "./pictures.js";
 import { countCores } from "./platform.js";
 import { createRemoteEngine } from "./remote.js";
-import { checkNames, takeTensor } from "./tensors.js";
+import { kindOf, takeTensor } from "./tensors.js";
 import { takeTurn } from "./turns.js";
+import { giveValue, groupPorts, infoOf, isOptional, RunStrings, takeValue } from "./values.js";
 
 const LOAD_OPTIONS = [
   "device",
@@ -32,30 +33,59 @@ function checkOptions(/** @type {unknown} */ options, /** @type {string[]} */ kn
     if (!known.includes(name)) throw new TypeError(`there is no option "${name}"; ${expected()}`);
 }
 
-/** @returns {TensorInfo} */
-function infoOf(/** @type {Port} */ { dimsSlot, bytesSlot, ...info }) {
-  return structuredClone(info);
+function checkNames(
+  /** @type {Port[][]} */ values,
+  /** @type {string[]} */ folded,
+  /** @type {unknown} */ inputs,
+) {
+  const names = values.map(([port]) => port.name);
+  const expected = () => `the model takes { ${names.map((n) => JSON.stringify(n)).join(", ")} }`;
+  if (kindOf(inputs) !== "Object") throw new TypeError(`${expected()}, but got ${kindOf(inputs)}`);
+  const given = Object.keys(/** @type {object} */ (inputs));
+  for (const name of given.filter((each) => !names.includes(each)))
+    throw new TypeError(
+      folded.includes(name)
+        ? `input "${name}" is compiled in, as a weight or a value that decides a shape; ` +
+            "to change it, compile the model with --bind"
+        : `there is no input "${name}"; ${expected()}`,
+    );
+  for (const ports of values)
+    if (!given.includes(ports[0].name) && !isOptional(ports) && !ports[0].defaultBytes)
+      throw new TypeError(`input "${ports[0].name}" is missing; ${expected()}`);
 }
 
-function takeInputs(
-  /** @type {Plan} */ plan,
+async function takeInputs(
+  /** @type {Port[][]} */ values,
   /** @type {Record<string, unknown>} */ inputs,
   /** @type {RunOptions} */ options,
+  /** @type {RunStrings} */ strings,
 ) {
-  checkNames(plan.inputs, inputs);
-  checkOptions(options, RUN_OPTIONS);
-  const take = async (/** @type {Port} */ port) =>
-    (port.image ? takePictures : takeTensor)(port, inputs[port.name], options);
-  return Promise.all(plan.inputs.map(take));
+  const take = async (/** @type {Port[]} */ ports) => {
+    const [port] = ports;
+    const value = Object.hasOwn(inputs, port.name) ? inputs[port.name] : undefined;
+    return port.image && ports.length === 1
+      ? takePictures(port, value, options)
+      : takeValue(ports, value, strings);
+  };
+  return (await Promise.all(values.map(take))).flat();
+}
+
+function metadataOf(/** @type {Bundle["boundary"]} */ { metadata }) {
+  const inCamelCase = (/** @type {[string, unknown]} */ [key, value]) => [
+    key.replace(/_(.)/g, (_, letter) => letter.toUpperCase()),
+    structuredClone(value),
+  ];
+  return Object.fromEntries(Object.entries(metadata).map(inCamelCase));
 }
 
 /**
  * @param {Plan} plan
+ * @param {Bundle["boundary"]} boundary
  * @param {Engine | undefined} engine
  * @param {Pick<Engine, "backend" | "threads" | "reason"> & { cores: number }} facts
  * @returns {AnyModel}
  */
-function createModel(plan, engine, { backend, threads, reason, cores }) {
+function createModel(plan, boundary, engine, { backend, threads, reason, cores }) {
   const resets = { asked: 0, done: 0 };
   const runNow = (/** @type {Tensor[]} */ tensors, /** @type {number} */ asked) => {
     if (!engine) throw new Error("the model has been disposed");
@@ -65,26 +95,46 @@ function createModel(plan, engine, { backend, threads, reason, cores }) {
   };
   /** @type {Promise<unknown>} */
   let latest = Promise.resolve();
+  // Runs take their turns in the order of the calls, which matters to a model with states.
+  const runInTurn = (/** @type {Tensor[] | Promise<Tensor[]>} */ taken) => {
+    const { asked } = resets;
+    const running = Promise.all([taken, latest]).then(([tensors]) =>
+      takeTurn(threads, cores, () => runNow(tensors, asked)),
+    );
+    latest = Promise.allSettled([latest, running]).then(() => {});
+    return running;
+  };
+  const [given, taken] = [groupPorts(plan.inputs), groupPorts(plan.outputs)];
+  const indices = new Map(boundary.strings.map((text, index) => [text, index]));
+  /** @type {Ports} */
+  const plain = {
+    inputs: plan.inputs,
+    run: async (inputs) => runInTurn(plan.inputs.map((port, i) => takeTensor(port, inputs[i]))),
+  };
   return {
     backend,
     threads,
     reason,
-    inputs: plan.inputs.map(infoOf),
-    outputs: plan.outputs.map(infoOf),
+    inputs: given.filter(([port]) => !port.defaultBytes).map(infoOf),
+    overridableInputs: given.filter(([port]) => port.defaultBytes).map(infoOf),
+    outputs: taken.map(infoOf),
+    metadata: metadataOf(boundary),
+    [Symbol.for("onnxcc.ports")]: plain,
     async run(inputs, options = {}) {
-      // Runs take their turns in the order of the calls, which matters to a model with states.
-      const { asked } = resets;
-      const running = Promise.all([takeInputs(plan, inputs, options), latest]).then(([tensors]) =>
-        takeTurn(threads, cores, () => runNow(tensors, asked)),
-      );
-      latest = Promise.allSettled([latest, running]).then(() => {});
-      const results = await running;
-      const isBatch = plan.inputs.some((port) => Array.isArray(inputs[port.name]));
-      const give = (/** @type {Port} */ port, /** @type {number} */ i) => [
-        port.name,
-        port.image && !options.raw ? givePictures(results[i], isBatch) : results[i],
-      ];
-      return Object.fromEntries(plan.outputs.map(give));
+      checkNames(given, boundary.foldedInputs, inputs);
+      checkOptions(options, RUN_OPTIONS);
+      const strings = new RunStrings(boundary.strings, indices);
+      const results = await runInTurn(takeInputs(given, inputs, options, strings));
+      const isBatch = plan.inputs.some((port) => port.image && Array.isArray(inputs[port.name]));
+      const give = (/** @type {Port[]} */ ports) => {
+        const tensors = results.splice(0, ports.length);
+        const isPicture = ports[0].image && ports.length === 1 && !options.raw;
+        const value = isPicture
+          ? givePictures(tensors[0], isBatch)
+          : giveValue(ports, tensors, strings);
+        return [ports[0].name, value];
+      };
+      return Object.fromEntries(taken.map(give));
     },
     reset() {
       resets.asked++;
@@ -137,5 +187,8 @@ export async function loadBundle(
   const create = options.worker ? createRemoteEngine : bundle.createEngine;
   const wishes = { device, gpuDevice, threads, relaxedSimd, seed };
   const engine = await create(bundle, { ...wishes, sources, onProgress, signal });
-  return createModel(bundle.backends[engine.backend].plan, engine, { ...engine, cores });
+  return createModel(bundle.backends[engine.backend].plan, bundle.boundary, engine, {
+    ...engine,
+    cores,
+  });
 }

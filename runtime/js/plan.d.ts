@@ -1,7 +1,11 @@
 /* What codegen/wasm/loader.c writes for the runtime, and what the runtime's files share. */
 import type { Backend, LoadOptions, Source, Tensor, TensorInfo } from "./api.js";
 
+/** A plain tensor, as in ir/boundary.h. A string is an int32. */
 export interface Port extends TensorInfo {
+  part?: "elements" | "values" | "shapes" | "keys" | "presence";
+  holdsStrings?: true;
+  defaultBytes?: number[];
   dimsSlot: number;
   bytesSlot: number;
 }
@@ -42,6 +46,8 @@ export interface Build {
 export interface Bundle {
   /** Those that it was not compiled for are absent. */
   backends: Record<Backend, Build>;
+  /** The keys of the metadata are as in `onnxcc inspect --json`. */
+  boundary: { strings: string[]; foldedInputs: string[]; metadata: object };
   createEngine(bundle: Bundle, options: EngineOptions): Promise<Engine>;
   newWorker(): Worker;
 }
@@ -78,6 +84,12 @@ export interface Engine {
   reason: string;
   run(inputs: Tensor[], resets: boolean): Tensor[] | Promise<Tensor[]>;
   dispose(): void;
+}
+
+/** What a model has under Symbol.for("onnxcc.ports"), through which the command runs it. */
+export interface Ports {
+  inputs: Port[];
+  run(inputs: unknown[]): Promise<Tensor[]>;
 }
 
 /** A worker that answers one request at a time. */

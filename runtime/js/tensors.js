@@ -59,17 +59,6 @@ function listOf(/** @type {readonly unknown[]} */ items) {
   return `[${items.join(", ")}]`;
 }
 
-export function checkNames(/** @type {Port[]} */ ports, /** @type {unknown} */ inputs) {
-  const names = ports.map((port) => port.name);
-  const expected = () => `the model takes { ${names.map((n) => JSON.stringify(n)).join(", ")} }`;
-  if (kindOf(inputs) !== "Object") throw new TypeError(`${expected()}, but got ${kindOf(inputs)}`);
-  const given = Object.keys(/** @type {object} */ (inputs));
-  for (const name of given)
-    if (!names.includes(name)) throw new TypeError(`there is no input "${name}"; ${expected()}`);
-  for (const name of names)
-    if (!given.includes(name)) throw new TypeError(`input "${name}" is missing; ${expected()}`);
-}
-
 function checkType(
   /** @type {Port} */ port,
   /** @type {unknown} */ data,

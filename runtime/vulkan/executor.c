@@ -44,7 +44,7 @@ static void upload_inputs(Executor *executor)
 {
     const Session *session = executor->gpu.session;
     static const uint32_t no_failure = 0;
-    for (int32_t i = 0; i < session->model->input_count; i++)
+    for (int32_t i = 0; i < session->plan->input_count; i++)
         upload(executor, i, session->tensors[i], session->input_bytes[i]);
     upload(executor, executor->regions.status, &no_failure, sizeof no_failure);
     upload(executor, executor->regions.stream, &session->randomness.words,

@@ -120,7 +120,7 @@ int regions_create(Regions *regions, Queue *queue)
     const GpuPlan *plan = gpu->plan;
     regions->queue = queue;
     regions->generation = 1;
-    regions->first_output = gpu->session->model->input_count;
+    regions->first_output = gpu->session->plan->input_count;
     regions->first_arena = regions->first_output + gpu->session->model->output_count;
     regions->first_weights = regions->first_arena + plan->arena_count;
     regions->status = regions->first_weights + plan->weight_count;

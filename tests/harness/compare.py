@@ -47,6 +47,10 @@ def difference(got, want, tolerance):
     if len(got) != len(want):
         return f"{len(got)} outputs, expected {len(want)}"
     for number, pair in enumerate(zip(got, want, strict=True)):
+        if all(isinstance(value, list) for value in pair):
+            if found := difference(*pair, tolerance):
+                return f"in the sequence that is output {number}: {found}"
+            continue
         ours, theirs = (np.asarray(value) for value in pair)
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
             return (

@@ -30,18 +30,28 @@ class Case:
         return found
 
 
+def read_message(path):
+    """Only a sequence or an optional starts with its name. They have the same fields, so an
+    optional is read as a sequence of one value or none."""
+    data = path.read_bytes()
+    return (onnx.SequenceProto if data.startswith(b"\n") else onnx.TensorProto).FromString(data)
+
+
+def from_message(message):
+    if isinstance(message, onnx.TensorProto):
+        return numpy_helper.to_array(message)
+    return [from_message(each) for each in (*message.tensor_values, *message.sequence_values)]
+
+
 def read_tensors(folder, kind):
-    """The arrays in KIND_0.pb, KIND_1.pb and so on, where kind is "input" or "output"."""
+    """The values in KIND_0.pb, KIND_1.pb and so on, where kind is "input" or "output"."""
     count = len(list(folder.glob(f"{kind}_*.pb")))
-    paths = [folder / f"{kind}_{number}.pb" for number in range(count)]
-    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+    return [from_message(read_message(folder / f"{kind}_{number}.pb")) for number in range(count)]
 
 
 def to_message(name, value):
-    if isinstance(value, onnx.TensorProto):
+    if isinstance(value, onnx.TensorProto | onnx.OptionalProto | onnx.MapProto):
         return value
-    if value is None:
-        return numpy_helper.from_optional(None, name)
     if isinstance(value, list):
         return numpy_helper.from_list(value, name)
     return numpy_helper.from_array(np.asarray(value), name)
@@ -64,6 +74,12 @@ def fed_inputs(graph):
     return [value for value in graph.input if value.name not in constants]
 
 
+def as_declared(info, value):
+    if info.type.HasField("optional_type"):
+        return numpy_helper.from_optional(value, info.name)
+    return numpy_helper.from_dict(value, info.name) if isinstance(value, dict) else value
+
+
 def write_case(folder, model, data_sets, tolerance=ONNX_DEFAULT):
     """Write a model with its data sets, each a list of inputs and a list of outputs."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -74,6 +90,9 @@ def write_case(folder, model, data_sets, tolerance=ONNX_DEFAULT):
         given = model.graph.input if gives_all else fed_inputs(model.graph)
         sides = ("input", given, inputs), ("output", model.graph.output, outputs)
         for kind, infos, values in sides:
-            pairs = zip((info.name for info in infos), values, strict=True)
+            pairs = [
+                (info.name, as_declared(info, value))
+                for info, value in zip(infos, values, strict=True)
+            ]
             write_named(folder / f"test_data_set_{number}", kind, pairs)
     return Case(folder / "model.onnx", tolerance)

@@ -2,7 +2,7 @@
 
 import onnx
 
-from tests.harness.layout import Case, fed_inputs
+from tests.harness.layout import Case, fed_inputs, read_message
 
 
 def rename(graph, prefix):
@@ -29,7 +29,7 @@ def rename(graph, prefix):
 def copy_inputs(source, values, destination, first_number):
     destination.mkdir(exist_ok=True)
     for number, value in enumerate(values):
-        tensor = onnx.load_tensor(source / f"input_{number}.pb")
+        tensor = read_message(source / f"input_{number}.pb")
         tensor.name = value.name
         (destination / f"input_{first_number + number}.pb").write_bytes(tensor.SerializeToString())
 

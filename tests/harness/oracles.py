@@ -18,8 +18,15 @@ def onnxruntime_session(model):
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 
+def as_stored(value):
+    """An output as `onnxcc run` writes it, which for a ZipMap is a matrix."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return np.array([list(row.values()) for row in value], np.float32)
+    return value if value is None or isinstance(value, list) else np.asarray(value)
+
+
 def run_onnxruntime(model, inputs):
-    return [np.asarray(value) for value in onnxruntime_session(model).run(None, inputs)]
+    return [as_stored(value) for value in onnxruntime_session(model).run(None, inputs)]
 
 
 def run_reference(model, inputs):

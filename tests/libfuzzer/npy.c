@@ -1,4 +1,4 @@
-/* The reader of .npy files. What it takes must survive being written and read again. */
+/* The reader of .npy files. The numbers that it takes must survive being written and read again. */
 #include "cli/data/npy.h"
 #include "tests/libfuzzer/target.h"
 
@@ -10,11 +10,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Diagnostic diagnostic = {.arena = arena};
     Bytes bytes = {data, size};
     Tensor first, second;
-    if (npy_recognize(bytes) && npy_decode(&first, bytes, arena, &diagnostic)) {
+    StringTable *strings = string_table_create(arena);
+    if (npy_recognize(bytes) && npy_decode(&first, strings, bytes, arena, &diagnostic) &&
+        first.type != TYPE_STRING) {
         Text written = {.arena = arena};
-        bool is_whole = npy_encode(&written, &first, &diagnostic) &&
-                        npy_decode(&second, (Bytes){(const uint8_t *)written.bytes, written.length},
-                                   arena, &diagnostic);
+        bool is_whole =
+            npy_encode(&written, &first, strings, &diagnostic) &&
+            npy_decode(&second, strings, (Bytes){(const uint8_t *)written.bytes, written.length},
+                       arena, &diagnostic);
         ASSERT(is_whole && first.type == second.type && shape_equal(first.shape, second.shape));
         ASSERT(memcmp(first.elements, second.elements, tensor_bytes(&first)) == 0);
     }

@@ -82,5 +82,6 @@ def test_a_table_has_the_types_of_the_c_api(file, row):
     in_c = re.findall(r"ONNXCC_(\w+) = (\d+)", enum[1])
     rows = dict(re.findall(row, (ROOT / "runtime" / file).read_text(), re.M))
     assert list(rows) == [number for _, number in in_c]
+    in_c.remove(("STRING", "8"))  # It is held as an index, or as an object.
     # numpy's names have an underscore, and some a suffix.
     assert all(rows[number].replace("_", "").startswith(name.lower()) for name, number in in_c)

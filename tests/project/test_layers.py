@@ -9,7 +9,7 @@ from tests.harness import ROOT
 
 BASE = ["support/", "ir/"]
 KERNEL_IR = ["ir/kernel/kernel.h", "ir/kernel/program.h"]
-KERNEL_IR += [f"ir/{name}.h" for name in ["scalar", "state", "target", "type"]]
+KERNEL_IR += [f"ir/{name}.h" for name in ["boundary_json", "scalar", "state", "target", "type"]]
 # The headers at the top of ir/: element types, scalar operators and targets.
 IR_BASE = ["support/", "runtime/abi.h", *(f"ir/{path.name}" for path in (ROOT / "ir").glob("*.h"))]
 LOWERINGS = [*BASE, *(f"frontend/{path.name}" for path in (ROOT / "frontend").glob("*.h"))]
@@ -34,6 +34,7 @@ MAY_INCLUDE = {
     **{f"frontend/ops/{family}": LOWERINGS for family in ["control", "math", "ml", "nn"]},
     "frontend/ops/microsoft": [*LOWERINGS, "frontend/ops/math/", "frontend/ops/nn/"],
     "frontend/ops/tensor": [*LOWERINGS, "frontend/ops/nn/window.h"],
+    "frontend/ports": [*LOWERINGS, "frontend/file/"],
     "passes": BASE,
     "codegen": PRINTER,
     "codegen/math": [*IR_BASE, "ir/kernel/"],
@@ -53,7 +54,7 @@ MAY_INCLUDE = {
     "runtime/vulkan": ["runtime/"],
     "driver": [*BASE, "frontend/import.h", "passes/passes.h", *LOWERING, *SHARED, *BACK_ENDS],
     "cli/options": [*TOOL, "frontend/image.h"],
-    "cli/data": [*TOOL, "frontend/import.h", "codegen/wasm/wasm.h"],
+    "cli/data": [*TOOL, "frontend/import.h", "frontend/ports/datum.h", "codegen/wasm/wasm.h"],
     "cli/run": [*TOOL, "codegen/header.h", "runtime/"],
     "cli/report": [*TOOL, "cli/run/"],
     "cli/model": [*TOOL, "cli/options/", "cli/data/", "cli/run/"],

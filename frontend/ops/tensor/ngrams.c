@@ -1,4 +1,4 @@
-/* TfIdfVectorizer on integers. Each length of n-gram has a sorted table, searched by bisection. */
+/* TfIdfVectorizer. Each length of n-gram has a sorted table, searched by bisection. */
 #include "frontend/node.h"
 #include "ir/tensor/repeat.h"
 
@@ -96,10 +96,24 @@ static Value count_grams(const OnnxNode *node, Value rows, Value table, Dim colu
                      NULL);
 }
 
-static Value count_all(const OnnxNode *node, Value rows, Dim columns)
+/* The tokens of all the n-grams. A string is its index. */
+static Integers read_pool(const OnnxNode *node, Type type)
+{
+    const char *name = type == TYPE_STRING ? "pool_strings" : "pool_int64s";
+    if (!onnx_require(node, name) || type != TYPE_STRING)
+        return onnx_ints(node, name);
+    Value strings = onnx_string_vector(node, name);
+    int count = onnx_failed(node) ? 0 : (int)strings->shape.dims[0].constant;
+    int64_t *indices = ARENA_ARRAY(node->g->arena, int64_t, count);
+    for (int i = 0; i < count; i++)
+        indices[i] = scalar_load(TYPE_STRING, strings->attributes.elements, i).integer;
+    return (Integers){count, indices};
+}
+
+static Value count_all(const OnnxNode *node, Value rows, Integers pool, Dim columns)
 {
     Graph *g = node->g;
-    Integers pool = onnx_ints(node, "pool_int64s"), starts = onnx_ints(node, "ngram_counts");
+    Integers starts = onnx_ints(node, "ngram_counts");
     Integers indexes = onnx_ints(node, "ngram_indexes");
     Shape shape = SHAPE(rows->shape.dims[0], dim_offset(columns, 1));
     Value counts = t_broadcast(g, t_number(g, TYPE_I32, 0), SHAPE(shape_count(shape), dim(1)));
@@ -139,11 +153,12 @@ void lower_tf_idf_vectorizer(Graph *g, OnnxNode *node)
         else if (indexes.items[i] >= columns)
             columns = indexes.items[i] + 1;
     }
-    if (!onnx_require(node, "pool_int64s") || !onnx_check_rank(node, x, 1, 2, "the input"))
+    Integers pool = read_pool(node, x->type);
+    if (!onnx_check_rank(node, x, 1, 2, "the input"))
         return;
     int mode = onnx_choice(node, "mode", modes);
-    Value y = t_cast(g, count_all(node, t_with_rank(g, t_cast(g, x, TYPE_I64), 2), dim(columns)),
-                     TYPE_F32);
+    Value tokens = t_cast(g, x->type == TYPE_STRING ? t_bitcast(g, x, TYPE_I32) : x, TYPE_I64);
+    Value y = t_cast(g, count_all(node, t_with_rank(g, tokens, 2), pool, dim(columns)), TYPE_F32);
     if (mode == IDF)
         y = t_binary(g, OP_MIN, y, number_like(g, y, 1));
     if (mode != TF && weights.count &&

@@ -1,5 +1,6 @@
 // Answers a request of cli/run/wire.h with a bundle, in Node or in a page.
 /** @import { ModelOf, Tensor } from "../api.js" */
+/** @import { Ports } from "../plan.js" */
 /** @typedef {{ calls: number, nanoseconds: number }} LaunchTime */
 /**
  * @typedef {object} Host
@@ -25,6 +26,7 @@ const TYPES = {
   5: ["int16", Int16Array],
   6: ["int32", Int32Array],
   7: ["int64", BigInt64Array],
+  8: ["int32", Int32Array], // A string is its index.
   9: ["bool", Uint8Array],
   10: ["float16", Uint16Array],
   11: ["float64", Float64Array],
@@ -116,18 +118,20 @@ async function runJob(/** @type {Uint8Array} */ request, /** @type {Host} */ hos
   // The request ends with it, after inputs that only the model can count.
   const launchCount = readerOf(request.subarray(-8)).integer();
   const model = await host.load(threads, launchCount, runs !== RUNS_NONE);
-  const inputs = model.inputs.map(({ name }) => {
+  /** @type {Ports} */
+  const ports = Reflect.get(model, Symbol.for("onnxcc.ports"));
+  const inputs = ports.inputs.map(() => {
     const [type, Elements] = TYPES[take.integer()];
     const dims = Array.from(new BigInt64Array(take.bytes()), Number);
-    return [name, { type, dims, data: new Elements(take.bytes()) }];
+    return { type, dims, data: new Elements(take.bytes()) };
   });
-  /** @type {Record<string, Tensor>} */
-  let outputs = {};
+  /** @type {Tensor[]} */
+  let outputs = [];
   /** @type {LaunchTime[][]} */
   const profiles = [];
   const timing = await timeRuns(runs, async () => {
     const start = performance.now();
-    outputs = await model.run(Object.fromEntries(inputs), { raw: true });
+    outputs = await ports.run(inputs);
     const nanoseconds = Math.ceil((performance.now() - start) * 1e6);
     const profile = await host.afterRun();
     if (profile) profiles.push(profile);
@@ -136,7 +140,7 @@ async function runJob(/** @type {Uint8Array} */ request, /** @type {Host} */ hos
   return [
     model.threads,
     timing,
-    ...model.outputs.flatMap(({ name }) => [0, integers(outputs[name].dims), outputs[name].data]),
+    ...outputs.flatMap(({ dims, data }) => [0, integers(dims), data]),
     ...(host.describeGpu?.() ?? ["", ""]),
     // The first run is cold.
     medianProfile(profiles.slice(1), launchCount),

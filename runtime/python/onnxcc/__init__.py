@@ -5,8 +5,10 @@
 """
 
 from onnxcc._compile import compile
+from onnxcc._description import ModelMetadata
 from onnxcc._errors import CompileError, DeviceError, Error, InputError, LoadError, MissingError
-from onnxcc._session import Gpu, Session, TensorInfo, load
+from onnxcc._session import Gpu, Session, load
+from onnxcc._values import TensorInfo
 from onnxcc._verify import Node, Result, Verification, Worst, verify
 
 __version__ = "0.1.0"
@@ -18,6 +20,7 @@ __all__ = [
     "InputError",
     "LoadError",
     "MissingError",
+    "ModelMetadata",
     "Node",
     "Result",
     "Session",

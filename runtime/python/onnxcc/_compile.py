@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from onnxcc._errors import CompileError, MissingError
 from onnxcc._session import Session
-from onnxcc._types import PACKED_BITS, number_of
+from onnxcc._types import PACKED_BITS, STRING, number_of
 
 PathLike = str | os.PathLike[str]
 # A size, (min, max), (min, max, step), or text as on the command line.
@@ -53,17 +53,26 @@ def varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
+def encode_string(name: str, text: object) -> bytes:
+    if not isinstance(text, str | bytes):
+        raise CompileError(f"{name!r}: an array of objects must hold strings, not {text!r}")
+    return text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
+
+
 def encode_tensor(name: str, array: NDArray[Any]) -> bytes:
-    """A TensorProto, since a .npy file cannot hold every type: dims, data_type and raw_data."""
+    """A TensorProto, since a .npy file cannot hold every type: dims, data_type and elements."""
     number = number_of(array.dtype)
     if number is None:
         raise CompileError(f"{name!r}: no model takes the type {array.dtype}")
+    head = b"".join(b"\x08" + varint(size) for size in array.shape) + b"\x10" + varint(number)
+    if number == STRING:
+        texts = [encode_string(name, text) for text in array.ravel().tolist()]
+        return head + b"".join(b"\x32" + varint(len(text)) + text for text in texts)
     elements = (array.byteswap() if array.dtype.byteorder == ">" else array).tobytes()
     if bits := PACKED_BITS.get(number):
         each = np.unpackbits(np.frombuffer(elements, np.uint8)[:, None], 1, bits, "little")
         elements = np.packbits(each, bitorder="little").tobytes()
-    dims = b"".join(b"\x08" + varint(size) for size in array.shape)
-    return dims + b"\x10" + varint(number) + b"\x4a" + varint(len(elements)) + elements
+    return head + b"\x4a" + varint(len(elements)) + elements
 
 
 def tensor_arguments(

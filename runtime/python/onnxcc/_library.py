@@ -20,6 +20,21 @@ class Status(IntEnum):
     DEVICE = 10
 
 
+class Part(IntEnum):
+    """`enum onnxcc_part`. Those from SHAPES on continue the value that an earlier one starts."""
+
+    TENSOR = 0
+    ELEMENTS = 1
+    VALUES = 2
+    SHAPES = 3
+    KEYS = 4
+    PRESENCE = 5
+
+
+def decode(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
+
+
 class Tensor(ctypes.Structure):
     _fields_ = (
         ("type", c_int32),
@@ -41,6 +56,27 @@ class Info(ctypes.Structure):
         ("min_dims", POINTER(c_int64)),
         ("max_dims", POINTER(c_int64)),
         ("labels", POINTER(c_char_p)),
+        ("default_data", c_void_p),
+        ("class_labels", POINTER(c_int64)),
+        ("class_names", POINTER(c_char_p)),
+        ("part", c_int32),
+        ("default_bytes", c_int32),
+    )
+
+
+class Metadata(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("producer_name", c_char_p),
+        ("producer_version", c_char_p),
+        ("domain", c_char_p),
+        ("description", c_char_p),
+        ("graph_name", c_char_p),
+        ("graph_description", c_char_p),
+        ("version", c_int64),
+        ("keys", POINTER(c_char_p)),
+        ("values", POINTER(c_char_p)),
+        ("key_count", c_int32),
     )
 
 
@@ -55,6 +91,7 @@ class Options(ctypes.Structure):
         ("seed", ctypes.c_uint64),
         ("has_seed", c_int32),
         ("guard", c_int32),
+        ("indexes_strings", c_int32),
     )
 
 
@@ -72,6 +109,7 @@ class Runtime(ctypes.Structure):
         ("threads", CFUNCTYPE(c_int32, c_void_p)),
         ("gpu", CFUNCTYPE(POINTER(GpuInfo), c_void_p)),
         ("reset", CFUNCTYPE(None, c_void_p)),
+        ("run_with", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)),
     )
 
 
@@ -87,6 +125,17 @@ class Model(ctypes.Structure):
         ("output_count", c_int32),
         ("inputs", POINTER(POINTER(Info))),
         ("outputs", POINTER(POINTER(Info))),
+        ("weight_bytes", c_int64),
+        ("workspace_bytes", c_int64),
+        ("multiply_adds", c_int64),
+        ("device", c_char_p),
+        ("metadata", POINTER(Metadata)),
+        ("overridable_count", c_int32),
+        ("folded_count", c_int32),
+        ("folded_inputs", POINTER(c_char_p)),
+        ("string_bytes", c_void_p),
+        ("string_offsets", POINTER(c_int32)),
+        ("string_count", c_int32),
     )
 
 

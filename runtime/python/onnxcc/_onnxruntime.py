@@ -2,9 +2,23 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
+
+
+def load(path: Path) -> NDArray[Any]:
+    array: NDArray[Any] = np.load(path)
+    return array.astype(object) if array.dtype.kind == "U" else array
+
+
+def plain(output: Any) -> NDArray[Any]:
+    """A ZipMap's dictionaries become a matrix, with its columns in the order of their keys."""
+    if isinstance(output, list):
+        return np.array([list(row.values()) for row in output], np.float32)
+    return np.asarray(output, str if output.dtype.hasobject else None)
 
 
 def main() -> None:
@@ -15,11 +29,11 @@ def main() -> None:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     feeds = {
-        value.name: np.load(Path(folder, f"input_{number}.npy"))
+        value.name: load(Path(folder, f"input_{number}.npy"))
         for number, value in enumerate(session.get_inputs())
     }
     for number, output in enumerate(session.run(None, feeds)):
-        np.save(Path(folder, f"output_{number}.npy"), output)
+        np.save(Path(folder, f"output_{number}.npy"), plain(output))
 
 
 if __name__ == "__main__":

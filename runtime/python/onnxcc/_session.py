@@ -9,18 +9,17 @@ import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import addressof, c_int64, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from onnxcc._description import ModelMetadata, metadata_of, padded, port_of, strings_of
 from onnxcc._errors import DeviceError, Error, InputError, LoadError
-from onnxcc._library import Info, Library, Options, Runtime, Status, Tensor
-from onnxcc._types import NAMES, dtype_of
-
-Array = NDArray[Any]
+from onnxcc._library import Library, Model, Options, Runtime, Status, Tensor, decode
+from onnxcc._values import Array, Port, Strings, TensorInfo, converted, values_of
 
 # This reads an array's address as numpy's PyArray_DATA does, from the word after the object's
 # header. `array.ctypes.data` would cost more than all the rest of a call.
@@ -30,40 +29,12 @@ WORD_BYTES = ctypes.sizeof(c_void_p)
 
 
 @dataclass(frozen=True)
-class TensorInfo:
-    """An input or an output. `name`, `type` and `shape` are as in ONNX Runtime."""
-
-    name: str
-    type: str
-    shape: list[int | str]
-    dtype: np.dtype[Any]
-    bounds: list[tuple[int, int | None]]
-
-
-@dataclass(frozen=True)
 class Gpu:
     """`kind` is "discrete", "integrated", "virtual", "other", or "software" for a CPU."""
 
     name: str
     kind: str
     number: int
-
-
-def decode(text: bytes) -> str:
-    return text.decode(errors="surrogateescape")
-
-
-def describe(info: Info) -> TensorInfo:
-    dtype, axes = dtype_of(info.type), range(info.rank)
-    return TensorInfo(
-        name=decode(info.name),
-        type=f"tensor({NAMES[info.type][0]})",
-        shape=[info.dims[i] if info.dims[i] >= 0 else decode(info.labels[i]) for i in axes],
-        dtype=dtype,
-        bounds=[
-            (info.min_dims[i], None if info.max_dims[i] < 0 else info.max_dims[i]) for i in axes
-        ],
-    )
 
 
 def gpu_of(runtime: Runtime, session: c_void_p) -> Gpu | None:
@@ -87,34 +58,19 @@ def data_word(tensors: "ctypes.Array[Tensor]", number: int) -> memoryview:
 class Input:
     """An entry in the array of inputs, and the shape that it was last given."""
 
-    __slots__ = ("data", "dtype", "name", "shape", "tensor")
+    __slots__ = ("data", "dtype", "key", "name", "shape", "tensor")
 
-    def __init__(self, info: TensorInfo, tensors: "ctypes.Array[Tensor]", number: int) -> None:
-        self.name, self.dtype = info.name, info.dtype
+    def __init__(self, port: Port, tensors: "ctypes.Array[Tensor]", number: int) -> None:
+        self.key: Any = port.key
+        self.name, self.dtype = port.info.name, port.dtype
         self.tensor, self.data = tensors[number], data_word(tensors, number)
         self.shape: tuple[int, ...] | None = None
 
-    def convert(self, value: ArrayLike) -> Array:
-        """Arrays must have the right type. Python's numbers take it, if they are of its kind."""
-        try:
-            array = np.asarray(value)
-            if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
-                kinds = {"b": "b", "i": "biu", "u": "biu"}.get(self.dtype.kind, "biuf")
-                if array.dtype.kind in kinds or not array.size:
-                    array = np.array(value, self.dtype)
-        except (ValueError, OverflowError) as error:
-            raise InputError(f"input {self.name!r}: {error}") from None
-        if array.dtype != self.dtype and array.dtype != self.dtype.newbyteorder():
-            raise InputError(
-                f"input {self.name!r}: its type is {array.dtype}, but the model takes "
-                f"{self.dtype}; convert it with .astype('{self.dtype}')"
-            )
-        is_usable = array.flags.num & CONTIGUOUS_AND_ALIGNED == CONTIGUOUS_AND_ALIGNED
-        return array.astype(self.dtype, order="C", copy=not is_usable)
-
     def adapt(self, value: ArrayLike) -> Array:
         """Takes any value, and records its shape for the model."""
-        array = self.convert(value)
+        array = converted(self.name, self.dtype, value)
+        is_usable = array.flags.num & CONTIGUOUS_AND_ALIGNED == CONTIGUOUS_AND_ALIGNED
+        array = array.astype(self.dtype, order="C", copy=not is_usable)
         self.shape = None  # Stays so if an interrupt comes between these lines.
         self.tensor.rank = array.ndim
         self.tensor.dims = (c_int64 * array.ndim)(*array.shape)
@@ -130,11 +86,11 @@ class Output:
 
     __slots__ = ("data", "dtype", "shape", "tensor")
 
-    def __init__(self, info: TensorInfo, tensors: "ctypes.Array[Tensor]", number: int) -> None:
-        self.dtype = info.dtype
+    def __init__(self, port: Port, tensors: "ctypes.Array[Tensor]", number: int) -> None:
+        self.dtype = port.dtype
         self.tensor, self.data = tensors[number], data_word(tensors, number)
-        self.shape = tuple(size if isinstance(size, int) else 0 for size in info.shape)
-        self.tensor.capacity = math.prod(self.shape) * info.dtype.itemsize
+        self.shape = tuple(size if isinstance(size, int) else 0 for size in port.info.shape)
+        self.tensor.capacity = math.prod(self.shape) * port.dtype.itemsize
 
     def copy(self) -> Array:
         tensor = self.tensor
@@ -189,7 +145,7 @@ class Session:
         # A daemon thread may still be running the model when the interpreter exits.
         self._release.atexit = False
 
-        options = Options(ctypes.sizeof(Options), threads or 0)
+        options = Options(ctypes.sizeof(Options), threads or 0, indexes_strings=True)
         options.gpu = None if gpu is None else str(gpu).encode()
         options.pipeline_cache = None if pipeline_cache is None else os.fsencode(pipeline_cache)
         if seed is not None:
@@ -198,27 +154,38 @@ class Session:
             raise self._failure(status, ValueError if status == Status.ARGUMENT else LoadError)
         self.threads: int = self._runtime.threads(self._session)
         self.gpu = gpu_of(self._runtime, self._session)
-        self._prepare(
-            [model.inputs[i].contents for i in range(model.input_count)],
-            [model.outputs[i].contents for i in range(model.output_count)],
-        )
+        self._prepare(padded(model))
 
-    def _prepare(self, inputs: list[Info], outputs: list[Info]) -> None:
-        self._input_infos = [describe(info) for info in inputs]
-        self._output_infos = [describe(info) for info in outputs]
+    def _prepare(self, model: Model) -> None:
+        texts = strings_of(model)
+        strings = self._strings = Strings(texts)
+        infos = [model.inputs[i][0] for i in range(model.input_count + model.overridable_count)]
+        inputs = [port_of(info, texts) for info in infos]
+        outputs = [port_of(model.outputs[i][0], texts) for i in range(model.output_count)]
+        self._metadata = metadata_of(model)
+        self._folded = {decode(name) for name in model.folded_inputs[: model.folded_count]}
+        self._input_values = values_of(inputs, strings)
+        self._output_values = values_of(outputs, strings)
+        self._to_split = [value for value in self._input_values if not value.is_plain]
+        is_plain = all(value.is_plain for value in self._output_values)
+        self._joiners = [] if is_plain else [value.joiner() for value in self._output_values]
+        self._output_numbers = {value.name: i for i, value in enumerate(self._output_values)}
+
         given, taken = (Tensor * len(inputs))(), (Tensor * len(outputs))()
-        for tensor, info in zip(given, inputs, strict=True):
+        for tensor, info in zip(given, infos, strict=True):
             tensor.type = info.type
-        self._inputs = [Input(info, given, i) for i, info in enumerate(self._input_infos)]
-        ports = [Output(info, taken, i) for i, info in enumerate(self._output_infos)]
+        self._inputs = [Input(port, given, i) for i, port in enumerate(inputs)]
+        ports = [Output(port, taken, i) for i, port in enumerate(outputs)]
         self._direct = [(i, port) for i, port in enumerate(ports) if port.tensor.capacity]
         self._copied = [(i, port) for i, port in enumerate(ports) if not port.tensor.capacity]
         self._no_results: list[Any] = [None] * len(ports)
-        self._output_numbers = {info.name: i for i, info in enumerate(self._output_infos)}
+        function = self._runtime.run_with if model.overridable_count else self._runtime.run
+        overrides = ctypes.byref(given, model.input_count * ctypes.sizeof(Tensor))
         # With no declared argument types, ctypes converts nothing on the way in.
-        self._call = ctypes.cast(self._runtime.run, ctypes.CFUNCTYPE(ctypes.c_int))
+        self._call = ctypes.cast(function, ctypes.CFUNCTYPE(ctypes.c_int))
         self._arguments = (
             c_void_p.from_param(self._session.value),
+            *([overrides] if model.overridable_count else []),
             ctypes.byref(given),
             ctypes.byref(taken),
         )
@@ -229,34 +196,65 @@ class Session:
         kind = DeviceError if status == Status.DEVICE else kind
         return kind(message.decode(errors="backslashreplace"))
 
-    def _wrong_names(self, feeds: Mapping[str, ArrayLike]) -> InputError:
-        names = [port.name for port in self._inputs]
+    def _wrong_names(self, feeds: Mapping[str, Any]) -> InputError:
+        names = [value.name for value in self._input_values]
         if not isinstance(feeds, Mapping):
             return InputError(f"the inputs must be a dict with the keys {names}")
         for name in feeds:
+            if name in self._folded:
+                return InputError(
+                    f"the input {name!r} is compiled in, as a weight or a value that decides a "
+                    "shape; to change it, compile the model with `bind`"
+                )
             if name not in names:
                 return unknown_name("input", name, names)
-        return InputError(f"inputs are missing: {[name for name in names if name not in feeds]}")
+        needed = [value.name for value in self._input_values if not value.may_be_left_out]
+        return InputError(f"inputs are missing: {[name for name in needed if name not in feeds]}")
+
+    def _wrong_outputs(self, names: Sequence[str]) -> InputError:
+        if isinstance(names, str):
+            return InputError(f"the outputs must be a list, such as [{names!r}], or None")
+        wrong = next(name for name in names if name not in self._output_numbers)
+        return unknown_name("output", wrong, self._output_numbers)
 
     def get_inputs(self) -> list[TensorInfo]:
-        return list(self._input_infos)
+        return [value.describe() for value in self._input_values if value.first.default is None]
+
+    def get_overridable_initializers(self) -> list[TensorInfo]:
+        """The inputs that have a default, which `run` also takes."""
+        return [value.describe() for value in self._input_values if value.first.default is not None]
 
     def get_outputs(self) -> list[TensorInfo]:
-        return list(self._output_infos)
+        return [value.describe() for value in self._output_values]
 
-    def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
-    ) -> list[Array]:
-        """The named outputs, or with None all of them. The arrays belong to the caller."""
+    def get_modelmeta(self) -> ModelMetadata:
+        return replace(self._metadata, custom_metadata_map={**self._metadata.custom_metadata_map})
+
+    def _split(self, input_feed: Mapping[str, Any]) -> dict[Any, Any]:
+        """What each port is fed."""
+        try:
+            feeds = {**input_feed}
+        except TypeError:
+            raise self._wrong_names(input_feed) from None
+        self._strings.unknown.clear()
+        for value in self._to_split:
+            if value.name not in feeds and not value.may_be_left_out:
+                raise self._wrong_names(input_feed)
+            value.split(feeds.get(value.name), feeds)
+        return feeds
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        """The named outputs, or with None all of them. They belong to the caller."""
         with self._lock:
             if not self._session:
                 raise Error("the session is closed")
-            if len(input_feed) != len(self._inputs):
+            feeds = self._split(input_feed) if self._to_split else input_feed
+            if len(feeds) != len(self._inputs):
                 raise self._wrong_names(input_feed)
             alive = []
             for port in self._inputs:
                 try:
-                    array: Any = input_feed[port.name]
+                    array: Any = feeds[port.key]
                 except (KeyError, IndexError, TypeError):
                     raise self._wrong_names(input_feed) from None
                 if not (
@@ -277,14 +275,13 @@ class Session:
                 raise self._failure(status, InputError)
             for number, output in self._copied:
                 results[number] = output.copy()
-        if not output_names:
-            return results
-        if isinstance(output_names, str):
-            raise InputError(f"the outputs must be a list, such as [{output_names!r}], or None")
-        try:
-            return [results[self._output_numbers[name]] for name in output_names]
-        except KeyError as error:
-            raise unknown_name("output", error.args[0], self._output_numbers) from None
+            joiners, numbers = self._joiners, self._output_numbers
+            if not output_names:
+                return [join(results) for join in joiners] if joiners else results
+            if isinstance(output_names, str) or not all(name in numbers for name in output_names):
+                raise self._wrong_outputs(output_names)
+            chosen = [numbers[name] for name in output_names]
+            return [joiners[i](results) if joiners else results[i] for i in chosen]
 
     def reset(self) -> None:
         """Returns the states of a model compiled with `state` to how they were at first.

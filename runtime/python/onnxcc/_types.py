@@ -16,6 +16,7 @@ NAMES = {
     5: ("int16", "int16"),
     6: ("int32", "int32"),
     7: ("int64", "int64"),
+    8: ("string", "object"),
     9: ("bool", "bool"),
     10: ("float16", "float16"),
     11: ("double", "float64"),
@@ -35,7 +36,7 @@ NAMES = {
     27: ("float6e2m3", "float6_e2m3fn"),
     28: ("float6e3m2", "float6_e3m2fn"),
 }
-FIRST_IN_ML_DTYPES = 16
+STRING, FIRST_IN_ML_DTYPES = 8, 16
 # The bits of the types that take a byte in memory, but are packed in files.
 PACKED_BITS = {21: 4, 22: 4, 23: 4, 25: 2, 26: 2, 27: 6, 28: 6}
 
@@ -54,4 +55,6 @@ def dtype_of(number: int) -> np.dtype[Any]:
 
 
 def number_of(dtype: np.dtype[Any]) -> int | None:
+    if dtype.kind in "OUST":
+        return STRING
     return next((number for number, names in NAMES.items() if names[1] == dtype.name), None)

@@ -16,14 +16,20 @@ from onnxcc._compile import compile
 from onnxcc._errors import CompileError, InputError
 from onnxcc._session import Session
 
-Feeds = dict[str, NDArray[Any]]
+Feeds = dict[str, Any]
 Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | NDArray[Any]
 LONGEST_ATTRIBUTE = 64  # An input of more elements is never compiled in.
 
 
+def arrays_among(feeds: Feeds) -> Feeds:
+    return {name: value for name, value in feeds.items() if isinstance(value, np.ndarray)}
+
+
 def attribute_candidates(feeds: Feeds) -> Iterator[Feeds]:
     """Ever more of the inputs that may act as attributes: none, the integers, the floats too."""
-    short = {k: v for k, v in feeds.items() if v.ndim <= 1 and v.size <= LONGEST_ATTRIBUTE}
+    short = {
+        k: v for k, v in arrays_among(feeds).items() if v.ndim <= 1 and v.size <= LONGEST_ATTRIBUTE
+    }
     yield {}
     yield {name: value for name, value in short.items() if value.dtype.kind in "biu"}
     yield short
@@ -43,6 +49,9 @@ class Model(base.BackendRep):
     def __init__(self, model: onnx.ModelProto, **options: Any) -> None:
         constants = {tensor.name for tensor in model.graph.initializer}
         self._inputs = [value.name for value in model.graph.input if value.name not in constants]
+        self._composites = {
+            value.name for value in model.graph.input if not value.type.HasField("tensor_type")
+        }
         self._outputs = [value.name for value in model.graph.output]
         self._model, self._options = model.SerializeToString(), options
         self._session: Session | None = None
@@ -56,7 +65,7 @@ class Model(base.BackendRep):
             if len(values) != len(self._inputs):
                 raise InputError(f"the model takes {self._inputs}, but got {len(values)} inputs")
             inputs = dict(zip(self._inputs, values, strict=True))
-        return {name: np.asarray(value) for name, value in inputs.items()}
+        return {k: v if k in self._composites else np.asarray(v) for k, v in inputs.items()}
 
     def _fits(self, feeds: Feeds) -> bool:
         return all(np.shape(feeds.get(k, ())) == v for k, v in self._shapes.items()) and all(
@@ -73,7 +82,7 @@ class Model(base.BackendRep):
     def _run_specialized(self, feeds: Feeds, refusal: Exception) -> list[NDArray[Any]]:
         """Keeps the least specialized model that takes the inputs."""
         for bound in attribute_candidates(feeds):
-            shapes = {k: v.shape for k, v in without(feeds, bound).items() if v.ndim}
+            shapes = {k: v.shape for k, v in arrays_among(without(feeds, bound)).items() if v.ndim}
             options: dict[str, Any] = {"shapes": shapes, "bind": bound} | self._options
             try:
                 session = compile(self._model, **options)

@@ -1,0 +1,8 @@
+compiler_sources += files(
+  'datum.c',
+  'declared.c',
+  'defaults.c',
+  'inputs.c',
+  'metadata.c',
+  'outputs.c',
+)
