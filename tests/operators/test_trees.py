@@ -170,6 +170,12 @@ def test_votes_for_the_second_class_alone_with_two_base_values():
     np.testing.assert_array_equal(scores, np.stack([-margins, margins], 1))
 
 
+def test_labels_that_are_strings(check):
+    nodes = [classifier(["no", "yes"], lambda tree, node: [0])]
+    nodes.append(classifier(["Lyon", "", "東京"], lambda tree, node: range(3)))
+    check_exactly(check, nodes, table(12, 5))
+
+
 def test_transforms_of_classes_and_targets(tmp_path):
     nodes = []
     for name in TRANSFORMS:
