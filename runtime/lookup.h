@@ -68,7 +68,7 @@ static inline onnxcc_lookup onnxcc_lookup_begin(const onnxcc_string_table *table
     onnxcc_lookup lookup;
     lookup.table = table;
     lookup.unknown = (const char **)memory;
-    lookup.indices = (int32_t *)memory + (size_t)strings * (8 / sizeof(int32_t));
+    lookup.indices = (int32_t *)memory + strings * (8 / sizeof(int32_t));
     lookup.slots = lookup.indices + strings;
     lookup.unknown_count = 0;
     lookup.slot_count = onnxcc_slot_count(strings);
