@@ -36,14 +36,36 @@ static bool check_defaults(const Subject *subject)
     return true;
 }
 
+static bool write_array(const Model *model, const Tensor *tensor, const char *folder,
+                        const char *stem, int number)
+{
+    Text bytes = {.arena = model->arena};
+    return npy_encode(&bytes, tensor, model->strings, model->diagnostic) &&
+           file_write(arena_format(model->arena, "%s/%s_%d.npy", folder, stem, number), bytes.bytes,
+                      bytes.length, model->diagnostic);
+}
+
+static Tensor tensor_of_labels(const Labels *labels, Arena *arena)
+{
+    void *elements = arena_allocate(arena, (size_t)labels->count, sizeof *labels->items);
+    for (int i = 0; i < labels->count; i++)
+        scalar_store(labels->type, elements, i, (Scalar){.integer = labels->items[i]});
+    return (Tensor){labels->type, SHAPE(dim(labels->count)), elements};
+}
+
+/* With the labels of each ZipMap, since dictionaries do not tell the order of its columns. */
 static bool write_inputs(const Subject *subject, const char *folder)
 {
     const Model *model = subject->model;
-    for (int i = 0; i < required_inputs(model->signature).count; i++) {
-        Text bytes = {.arena = model->arena};
-        if (!npy_encode(&bytes, &subject->inputs[i], model->strings, model->diagnostic) ||
-            !file_write(arena_format(model->arena, "%s/input_%d.npy", folder, i), bytes.bytes,
-                        bytes.length, model->diagnostic))
+    for (int i = 0; i < required_inputs(model->signature).count; i++)
+        if (!write_array(model, &subject->inputs[i], folder, "input", i))
+            return false;
+    for (int i = 0; i < model->signature.outputs.count; i++) {
+        const Labels *labels = model->signature.outputs.items[i].form.labels;
+        if (!labels)
+            continue;
+        Tensor tensor = tensor_of_labels(labels, model->arena);
+        if (!write_array(model, &tensor, folder, "labels", i))
             return false;
     }
     return true;

@@ -365,9 +365,9 @@ def test_the_command_takes_strings_in_npy_files(library, tmp_path):
     run_onnxcc("bench", library, "--runs=1")
 
 
-def test_verify_takes_strings_and_defaults(library):
+def test_verify_takes_strings_defaults_and_labels_in_any_order(library):
     inputs = FEEDS | {"a": FEEDS["b"][::-1]}
-    assert onnxcc.verify(library.with_suffix(".onnx"), inputs, on="native")
+    assert onnxcc.verify(library.with_suffix(".onnx"), inputs, on="native", against="onnxruntime")
 
 
 def test_the_command_takes_and_gives_containers(container_library, tmp_path):

@@ -14,10 +14,11 @@ def load(path: Path) -> NDArray[Any]:
     return array.astype(object) if array.dtype.kind == "U" else array
 
 
-def plain(output: Any) -> NDArray[Any]:
-    """A ZipMap's dictionaries become a matrix, with its columns in the order of their keys."""
+def plain(output: Any, labels: Path) -> NDArray[Any]:
+    """A ZipMap's dictionaries become a matrix, with a column for each label."""
     if isinstance(output, list):
-        return np.array([list(row.values()) for row in output], np.float32)
+        keys = np.load(labels).tolist()
+        return np.array([[row[key] for key in keys] for row in output], np.float32)
     return np.asarray(output, str if output.dtype.hasobject else None)
 
 
@@ -33,7 +34,8 @@ def main() -> None:
         for number, value in enumerate(session.get_inputs())
     }
     for number, output in enumerate(session.run(None, feeds)):
-        np.save(Path(folder, f"output_{number}.npy"), plain(output))
+        labels = Path(folder, f"labels_{number}.npy")
+        np.save(Path(folder, f"output_{number}.npy"), plain(output, labels))
 
 
 if __name__ == "__main__":
