@@ -178,7 +178,7 @@ static void print_arenas(Text *report, const Program *program)
 /* Segments of host code and of launches alternate, and each of the latter is a submission. */
 static int submission_count(const Program *program)
 {
-    return program->segments.count / 2;
+    return program->usual_segment_count / 2;
 }
 
 static void print_float_nodes(Text *report, FloatNodes nodes)
@@ -210,7 +210,7 @@ static void print_launches(Text *report, const Inspection *model)
     const Program *program = model->artifact->program;
     int count = 0;
     for (int i = 0; i < program->launches.count; i++)
-        count += !program->launches.items[i].is_variant;
+        count += !program->launches.items[i].is_variant && !program->launches.items[i].is_fallback;
     text_printf(report, "\n%d %s of %d kernels", count, model->device ? "dispatches" : "launches",
                 program->kernels.count);
     if (model->device)
@@ -219,7 +219,12 @@ static void print_launches(Text *report, const Inspection *model)
     text_put(report, "\n");
     Repeats repeats = find_repeats(report->arena, program);
     for (int i = 0; i < repeats.count; i++)
-        print_launch_row(report, model, repeats.items[i]);
+        if (!program->launches.items[repeats.items[i]->launches.items[0]].is_fallback)
+            print_launch_row(report, model, repeats.items[i]);
+    if (program->usual_segment_count < program->segments.count)
+        text_put(
+            report,
+            "Others serve the runs in which an open extent broadcasts, or is unusually small\n");
 }
 
 static void print_text(Text *report, const Inspection *model)
@@ -278,8 +283,9 @@ static void put_onnx(json_t *root, Arena *arena, const Inspection *model)
                  json_integer(tallies.items[i].count));
     json_t *launches = json_put(root, "launches", json_array());
     for (int i = 0; i < program->launches.count; i++)
-        put_launch(json_push(launches, json_object()), arena, model->signature,
-                   &program->launches.items[i]);
+        if (!program->launches.items[i].is_fallback)
+            put_launch(json_push(launches, json_object()), arena, model->signature,
+                       &program->launches.items[i]);
     if (model->device)
         put_device(root, program);
     if (program->target.halves_weights)

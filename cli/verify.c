@@ -205,8 +205,9 @@ static bool try_other_side(Subject *subject, Result *result)
     result->overall = unexplained.count ? unexplained : result->overall;
     if (!unexplained.count || options->peer)
         return true;
-    int producer = listing_producer(model->onnx->imported.listing, result->overall.name);
-    result->node = producer < 0 ? NULL : listing_origin(model->onnx->imported.listing, producer);
+    int producer = listing_producer(model->onnx->imported.listings.items[0], result->overall.name);
+    result->node =
+        producer < 0 ? NULL : listing_origin(model->onnx->imported.listings.items[0], producer);
     result->remark = "that node gives the output, and an earlier one may be the cause; --against "
                      "finds it, given the runtime that made these outputs";
     return true;

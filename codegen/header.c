@@ -63,6 +63,15 @@ static bool is_state(const Program *program, bool is_input, int number)
     return false;
 }
 
+/* The identifier, with the number after it as often as it takes to make it unique. */
+static const char *claim(Table *taken, const char *identifier, int number)
+{
+    while (names_get(taken, identifier))
+        identifier = arena_format(taken->arena, "%s_%d", identifier, number);
+    names_put(taken, identifier, identifier);
+    return identifier;
+}
+
 static void add_parameters(Header *header, const ProgramTensor *tensors, int count, bool is_input,
                            Arena *arena)
 {
@@ -70,14 +79,16 @@ static void add_parameters(Header *header, const ProgramTensor *tensors, int cou
     int required = is_input ? program_required_count(header->program) : count;
     for (int i = 0; i < count; i++) {
         const char *identifier =
-            identifier_of(arena, is_input ? "input" : "output", tensors[i].name);
-        while (names_get(&taken, identifier))
-            identifier = arena_format(arena, "%s_%d", identifier, i);
-        names_put(&taken, identifier, identifier);
+            claim(&taken, identifier_of(arena, is_input ? "input" : "output", tensors[i].name), i);
         LIST_PUSH(arena, &header->parameters,
                   (Parameter){&tensors[i], is_input, identifier,
                               is_state(header->program, is_input, i), i >= required});
     }
+    Parameter *added = header->parameters.items + header->parameters.count - count;
+    for (int i = 0; i < count; i++)
+        if (tensors[i].rank_slot)
+            added[i].rank_identifier =
+                claim(&taken, arena_format(arena, "%s_rank", added[i].identifier), i);
 }
 
 static void print_shape(Text *text, const ProgramTensor *tensor)
@@ -231,6 +242,10 @@ static void print_shapes_struct(const Header *header)
         text_put(text, " */\n");
         is_empty = false;
     }
+    for (int i = 0; i < header->parameters.count; i++)
+        if (header->parameters.items[i].tensor->rank_slot)
+            text_printf(text, "    int64_t %s; /* In this run; the dimensions past it are 1 */\n",
+                        header->parameters.items[i].rank_identifier);
     text_printf(text, "%s} %s_shapes;\n", is_empty ? "    int64_t unused;\n" : "", header->prefix);
 }
 

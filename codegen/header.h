@@ -32,9 +32,10 @@ const char *header_type_name(Type type); /* "float32", as in every language's in
 typedef struct Parameter {
     const ProgramTensor *tensor;
     bool is_input;
-    const char *identifier; /* "input_image" */
-    bool is_state;          /* PREFIX_state stands for it */
-    bool has_default;       /* PREFIX_overrides does */
+    const char *identifier;      /* "input_image" */
+    bool is_state;               /* PREFIX_state stands for it */
+    bool has_default;            /* PREFIX_overrides does */
+    const char *rank_identifier; /* "output_scores_rank"; NULL unless the rank depends on the run */
 } Parameter;
 
 /* What a header says. Generated C amends it, and must agree with it. */

@@ -40,7 +40,7 @@ static uint64_t hash_parameter(uint64_t hash, const Parameter *parameter)
             hash = hash_integer(hash_integer(hash, range.min), range.max);
         hash = hash_integer(hash, axis);
     }
-    return hash;
+    return tensor->rank_slot ? hash_string(hash, "open rank") : hash;
 }
 
 static const char *run_prototype(const Header *header, bool takes_overrides, Arena *arena)

@@ -156,6 +156,12 @@ void dump_graph(const Driver *driver, const Graph *g, const char *stage)
     arena_destroy(text.arena);
 }
 
+void dump_begin_fallback(const Driver *driver)
+{
+    if (driver->options->dump && !find_program_stage(driver->options))
+        fputs("\nif a check fails:\n", stdout);
+}
+
 bool dump_programs(const Driver *driver, const Lowered *lowered)
 {
     const ProgramStage *stage = find_program_stage(driver->options);

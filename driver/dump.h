@@ -16,5 +16,7 @@ bool dump_ends_at(const CompileOptions *options, const char *stage);
 
 /* Prints the graph if --dump names this stage. */
 void dump_graph(const Driver *driver, const Graph *g, const char *stage);
+/* Says that the graph to come is a fallback, if --dump prints graphs. */
+void dump_begin_fallback(const Driver *driver);
 /* Prints the kernel IR or the code, if --dump names one of those. */
 bool dump_programs(const Driver *driver, const Lowered *lowered);

@@ -66,15 +66,25 @@ typedef struct Optimized {
 static const Optimized *optimize(const Driver *driver, const Graph *imported)
 {
     console_show_progress(driver->options, "optimizing");
-    Snapshots snapshots = driver_optimize(driver, imported);
-    if (!snapshots.count)
-        return NULL;
     Optimized *optimized = ARENA_NEW(driver->arena, Optimized);
-    optimized->for_cpu = snapshots.items[snapshots.count - 1].graph;
+    Graph **for_cpu = &optimized->for_cpu, **for_gpu = &optimized->for_gpu;
+    bool is_whole = true;
+    for (const Graph *g = imported; g && !failed(driver->diagnostic); g = g->fallback) {
+        if (g != imported)
+            dump_begin_fallback(driver);
+        Snapshots snapshots = driver_optimize(driver, g);
+        is_whole &= snapshots.count > 0;
+        if (!is_whole)
+            continue;
+        *for_cpu = snapshots.items[snapshots.count - 1].graph;
+        if (driver->back_end->gpu && (*for_gpu = driver_optimize_for_gpu(*for_cpu).graph))
+            for_gpu = &(*for_gpu)->fallback;
+        for_cpu = &(*for_cpu)->fallback;
+    }
+    if (!is_whole || failed(driver->diagnostic))
+        return NULL;
     optimized->float_nodes = find_float_nodes(optimized->for_cpu, driver->arena);
-    if (driver->back_end->gpu)
-        optimized->for_gpu = driver_optimize_for_gpu(optimized->for_cpu).graph;
-    return failed(driver->diagnostic) ? NULL : optimized;
+    return optimized;
 }
 
 /* Fuses, plans memory and schedules, once for each of the hardware's targets. */

@@ -1,5 +1,6 @@
 #include "driver/signature.h"
 
+#include "ir/graph/outline.h"
 #include "ir/tensor/states.h"
 #include "support/escape.h"
 
@@ -21,33 +22,41 @@ static TensorInfo tensor_info(const char *name, Type type, Shape shape, Arena *a
     return info;
 }
 
-static TensorInfos infos_of_ports(const Port *ports, int count, Arena *arena)
+static TensorInfo info_of_port(const Port *port, Outline outline, Arena *arena)
 {
-    TensorInfos infos = {0};
-    for (const Port *port = ports; infos.count < count; port++) {
-        TensorInfo info = tensor_info(port->name, port_type(port), port->value->shape, arena);
-        info.form = port->form;
-        info.image = port->image;
-        info.quantization = port->quantization;
-        LIST_PUSH(arena, &infos, info);
-    }
-    return infos;
+    TensorInfo info = tensor_info(port->name, port_type(port), outline.shape, arena);
+    for (int i = 0; i < info.rank; i++)
+        info.axes[i].range = outline.ranges[i];
+    info.has_open_rank = outline.least_rank < info.rank;
+    info.form = port->form;
+    info.image = port->image;
+    info.quantization = port->quantization;
+    return info;
 }
 
 Signature signature_of_graph(const Graph *g, Arena *arena)
 {
-    return (Signature){infos_of_ports(g->inputs.items, graph_given_count(g), arena),
-                       infos_of_ports(g->outputs.items, graph_returned_count(g), arena),
-                       g->boundary};
+    Signature signature = {.boundary = g->boundary};
+    for (int i = 0; i < graph_given_count(g); i++)
+        LIST_PUSH(arena, &signature.inputs,
+                  info_of_port(&g->inputs.items[i], outline_of_port(&g->inputs.items[i]), arena));
+    for (int i = 0; i < graph_returned_count(g); i++)
+        LIST_PUSH(arena, &signature.outputs,
+                  info_of_port(&g->outputs.items[i], outline_of_output(g, i), arena));
+    return signature;
 }
 
 static TensorInfos infos_of_program(const ProgramTensor *tensors, int count, Arena *arena)
 {
     TensorInfos infos = {0};
     for (const ProgramTensor *tensor = tensors; infos.count < count; tensor++) {
-        TensorInfo info = {tensor->name,           tensor->type,
-                           tensor->rank,           .form = tensor->form,
-                           .image = tensor->image, .quantization = tensor->quantization};
+        TensorInfo info = {tensor->name,
+                           tensor->type,
+                           tensor->rank,
+                           .form = tensor->form,
+                           .has_open_rank = tensor->rank_slot != 0,
+                           .image = tensor->image,
+                           .quantization = tensor->quantization};
         memcpy(info.axes, tensor->axes, sizeof info.axes);
         LIST_PUSH(arena, &infos, info);
     }
@@ -124,7 +133,7 @@ const char *tensor_info_string(Arena *arena, const TensorInfo *info)
         if (axis_is_bounded(axis) && !axis_is_fixed(axis))
             text_printf(&text, " = %" PRId64 "..%" PRId64, axis.range.min, axis.range.max);
     }
-    text_put(&text, "]");
+    text_put(&text, info->has_open_rank ? "], or fewer axes" : "]");
     static const char *const notes[] = {
         [PART_TENSOR] = "",
         [PART_ELEMENTS] = ", the tensors of a sequence, end to end",

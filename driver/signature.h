@@ -12,6 +12,7 @@ typedef struct TensorInfo {
     PortForm form;
 
     /* A compiled library does not record these. */
+    bool has_open_rank;      /* A run may give it fewer axes */
     int64_t steps[MAX_RANK]; /* As in --dim h=32../32; 0 where there is none */
     PixelFormat image;
     Quantization quantization;

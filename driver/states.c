@@ -118,25 +118,26 @@ static bool describe_forced(const Driver *driver, const FirstSize *first, Dim ex
     return true;
 }
 
-DimOptions states_forced_dims(const Driver *driver, const ImportedModel *model)
+StateOptions states_options(const Driver *driver, const ImportedModel *model)
 {
-    DimOptions dims = {0};
+    StateOptions options = {0};
     int count = driver->options->states.count;
     const State *states = count ? find_states(driver, model->signature) : NULL;
     if (!states)
-        return dims;
+        return options;
     FirstSizes sizes = find_first_sizes(model->imported.graph, states, count);
     for (int i = 0; i < count; i++) {
         const Port *port = &model->imported.graph->inputs.items[states[i].input];
+        LIST_PUSH(driver->arena, &options.inputs, arena_string(driver->arena, port->name));
         for (int axis = 0; axis < port->value->shape.rank; axis++) {
             Dim extent = port->value->shape.dims[axis];
             const FirstSize *first = first_size_of(sizes, extent);
             DimOption option = {arena_format(driver->arena, "%s:%d", port->name, axis)};
             if (first && describe_forced(driver, first, extent, &option))
-                LIST_PUSH(driver->arena, &dims, option);
+                LIST_PUSH(driver->arena, &options.dims, option);
         }
     }
-    return dims;
+    return options;
 }
 
 const Interface *states_bind(const Driver *driver, const ImportedModel *model)
@@ -156,6 +157,14 @@ const Interface *states_bind(const Driver *driver, const ImportedModel *model)
     if (pairs.count && !graph_keep_states(g, states, pairs.count, owner)) {
         fail_context(driver->diagnostic, "--state");
         return NULL;
+    }
+    /* A fallback in which the states cannot be kept is left out. */
+    for (Graph *kept = g; pairs.count && kept->fallback;) {
+        if (graph_keep_states(kept->fallback, states, pairs.count, owner))
+            kept = kept->fallback;
+        else
+            kept->fallback = kept->fallback->fallback;
+        forget_failure(driver->diagnostic);
     }
     Interface *interface = ARENA_NEW(driver->arena, Interface);
     *interface =

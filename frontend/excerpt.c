@@ -56,6 +56,11 @@ const Listing *list_nodes(const Scope *scope, const ModelProto *model, Nodes nod
     return listing;
 }
 
+const Graph *listing_graph(const Listing *listing)
+{
+    return listing->scope.g;
+}
+
 int listing_count(const Listing *listing)
 {
     return listing->count;

@@ -9,6 +9,8 @@
  */
 typedef struct Listing Listing;
 
+/* The graph that holds its values, which is the imported one before any rewrite. */
+const Graph *listing_graph(const Listing *listing);
 int listing_count(const Listing *listing);
 const Origin *listing_origin(const Listing *listing, int number);
 /* The number of the node that this is, or that holds it in a subgraph or a function; or -1. */

@@ -1,6 +1,6 @@
 /* Bounds the work of an import. A small file can hold functions whose calls expand
  * exponentially. */
-#include "frontend/importer.h"
+#include "frontend/ranks.h"
 
 #include "support/integers.h"
 
@@ -9,6 +9,8 @@
 /* The budget for repeats: a body is lowered again per unrolled trip, and until its shapes
  * settle. */
 enum { REPEATS_OF_EACH = 16, FREE_REPEATS = 1 << 15 };
+/* The budget for the nodes that are lowered once for each rank, all of which become code. */
+enum { FORKS_OF_EACH = 4, FREE_FORKED_NODES = 2048 };
 
 typedef struct Census {
     const Importer *importer;
@@ -52,6 +54,9 @@ bool set_node_budget(Importer *importer, Nodes nodes)
     Census census = {importer, {.arena = importer->arena}};
     int64_t count = count_nodes(&census, nodes.items, (size_t)nodes.count);
     importer->node_budget = FREE_REPEATS + REPEATS_OF_EACH * count;
+    importer->nodes_lowered = 0;
+    importer->forked_nodes_left = FREE_FORKED_NODES + FORKS_OF_EACH * count;
+    importer->is_past_a_limit = false;
     return count <= MAX_NODES ||
            fail(importer->diagnostic, STATUS_REFUSED,
                 "the model is too large: it expands to more than %d nodes, which is the limit; "
@@ -59,8 +64,24 @@ bool set_node_budget(Importer *importer, Nodes nodes)
                 MAX_NODES);
 }
 
-void spend_node(Importer *importer)
+bool check_fork_limits(const Scope *scope)
 {
+    Importer *importer = scope->importer;
+    if (scope->fork_depth < MAX_RANK_CONDITIONS && importer->forked_nodes_left >= 0)
+        return true;
+    importer->is_past_a_limit = true;
+    return fail(
+        importer->diagnostic, STATUS_REFUSED,
+        "too many ranks depend on sizes: the limit is %d such sizes at once, and %d times "
+        "the model's nodes plus %d for all their ranks; fix those sizes, or keep them above 1, "
+        "with --dim, or give each Squeeze its axes",
+        MAX_RANK_CONDITIONS, FORKS_OF_EACH, FREE_FORKED_NODES);
+}
+
+void spend_node(const Scope *scope)
+{
+    Importer *importer = scope->importer;
+    importer->forked_nodes_left -= scope->fork_depth > 0;
     if (++importer->nodes_lowered > importer->node_budget)
         fail(importer->diagnostic, STATUS_REFUSED,
              "the model is too large: its subgraphs expand to more than %" PRId64

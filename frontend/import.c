@@ -26,7 +26,7 @@ static bool check_bounds_used(const Importer *importer)
     return true;
 }
 
-static bool import_graph(Scope *scope, const ModelProto *model, Imported *imported)
+static bool import_graph(Scope *scope, const ModelProto *model, const Listing **listing)
 {
     const GraphProto *graph = model->graph;
     Importer *importer = scope->importer;
@@ -44,9 +44,9 @@ static bool import_graph(Scope *scope, const ModelProto *model, Imported *import
     if (!lower_body(scope, body, results))
         return false;
     for (int i = 0; i < body.outputs.count; i++)
-        import_result(importer, body.outputs.items[i], results[i]);
+        import_result(scope, body.outputs.items[i], results[i]);
     if (importer->options->wants_listing)
-        imported->listing = list_nodes(scope, model, nodes, body.outputs);
+        *listing = list_nodes(scope, model, nodes, body.outputs);
     const Graph *g = importer->g;
     return !failed(importer->diagnostic) && check_bounds_used(importer) &&
            image_check_names(importer->options->image_outputs, g->outputs.items, g->outputs.count,
@@ -61,6 +61,52 @@ static void describe_model(Imported *imported, const ModelProto *model, Arena *a
     imported->node_count = (int)model->graph->n_node;
     for (int i = 0; i < imported->node_count; i++)
         LIST_PUSH(arena, &imported->node_operators, qualified_name(arena, model->graph->node[i]));
+}
+
+/* Imports the model without the assumptions that are `dropped`, as `importer->g`. */
+static bool import_without(Importer *importer, const Scope *outermost, const ModelProto *model,
+                           unsigned dropped, const Listing **listing)
+{
+    Arena *arena = importer->arena;
+    Scope scope = *outermost;
+    importer->g = scope.g = graph_create_like(outermost->g);
+    importer->g->assumptions = ARENA_COPY(arena, Assumptions, &(Assumptions){dropped}, 1);
+    return import_graph(&scope, model, listing);
+}
+
+/* Whether dropping EQUAL_EXTENTS has let the model take no input that `usual` does not. */
+static bool adds_nothing(Graph *usual, const Graph *general)
+{
+    return usual && general->assumptions->dropped == EQUAL_EXTENTS &&
+           !general->assumptions->has_stretched && confirm_labels(usual, general);
+}
+
+/*
+ * Imports the model, and then again without each assumption that it made, in turn. A graph that
+ * cannot be built is left out, as no run would get through it. If none can, the first says why.
+ */
+static void import_graphs(Importer *importer, const Scope *scope, const ModelProto *model,
+                          Imported *imported)
+{
+    Diagnostic *diagnostic = importer->diagnostic, first_failure = {0};
+    Graph *last = NULL;
+    for (unsigned dropped = 0, made = 1; made; dropped |= made & -made) {
+        const Listing *listing = NULL;
+        bool is_built = import_without(importer, scope, model, dropped, &listing);
+        made = importer->g->assumptions->made;
+        if (!is_built && diagnostic->status != STATUS_REFUSED)
+            return;
+        if (!dropped)
+            first_failure = *diagnostic;
+        forget_failure(diagnostic);
+        if (!is_built || adds_nothing(last, importer->g))
+            continue;
+        *(last ? &last->fallback : &imported->graph) = importer->g;
+        last = importer->g;
+        LIST_PUSH(importer->arena, &imported->listings, listing);
+    }
+    if (!last)
+        *diagnostic = first_failure;
 }
 
 bool import_model(Imported *imported, const char *path, const ImportOptions *options, Arena *arena,
@@ -89,10 +135,11 @@ bool import_model(Imported *imported, const char *path, const ImportOptions *opt
                    .g = importer.g,
                    .opset = imported->opset,
                    .bindings = {.arena = arena}};
-    if (failed(diagnostic) || !import_graph(&scope, model, imported))
+    if (!failed(diagnostic))
+        import_graphs(&importer, &scope, model, imported);
+    if (failed(diagnostic))
         return false;
 
-    imported->listed_graph = imported->graph = importer.g;
     LIST_PUSH(arena, &imported->files, path);
     for (int i = 0; i < importer.tensors.files.count; i++)
         LIST_PUSH(arena, &imported->files, importer.tensors.files.items[i]);

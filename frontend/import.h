@@ -39,6 +39,7 @@ typedef struct ImportOptions {
     LIST(ShapeOption) shapes;
     LIST(NamedTensor) bound;    /* These inputs become constants. */
     LIST(const char *) outputs; /* If any, they replace the model's. */
+    Strings states;             /* The inputs that --state feeds */
     ImageOptions images, image_outputs;
     bool has_quantized_io; /* The sample for a float input may then hold integers. */
     /* Inputs to specialize on. Their shapes become fixed, and those that only determine shapes or
@@ -54,8 +55,7 @@ typedef struct Imported {
     const char *producer;
     LIST(const char *) node_operators; /* The operator of each of the model's nodes. */
     LIST(const char *) files;          /* Every file read: the model, and its external data. */
-    const Listing *listing;            /* NULL unless it was wanted */
-    const Graph *listed_graph;         /* Holds the listing's values: `graph`, before any rewrite */
+    LIST(const Listing *) listings;    /* If wanted: one for `graph`, and one for each fallback */
 } Imported;
 
 /* Everything lives in `arena`, mapped files included. */

@@ -12,6 +12,7 @@ enum { IR_VERSION_WITH_DEFAULTS = 4 };
 typedef LIST(const NodeProto *) Nodes;
 typedef struct Nest Nest;
 typedef struct ModelPorts ModelPorts;
+typedef struct Fact Fact;
 
 typedef struct OriginNode {
     const NodeProto *proto;
@@ -33,6 +34,10 @@ typedef struct Importer {
     Table functions;   /* From a function_key to its FunctionProto */
     Table specialized; /* From a value to its folded form on the sample inputs */
     int64_t nodes_lowered, node_budget;
+    int64_t forked_nodes_left; /* Of the budget for lowering nodes once for each rank */
+    bool is_past_a_limit;      /* The failure is the whole model's, and no one branch's */
+    bool has_open_ranks;
+    LIST(const Forms *) pinned; /* The conditions that pin_rank has had to assume */
     const NodeProto *outermost; /* The top-level node that is being lowered */
 } Importer;
 
@@ -55,6 +60,8 @@ struct Scope {
     int depth;
     uint64_t owner;           /* The node_identity of the node whose subgraph or function this is */
     const TripNumbers *trips; /* NULL outside all loops, unrolled or not */
+    const Fact *facts;        /* The conditions of the branches that these nodes are in */
+    int fork_depth;
     Table bindings;
 };
 
@@ -136,14 +143,23 @@ bool check_operators(const Scope *scope, Nodes nodes);
 /* Refuses a model that expands to over MAX_NODES, and decides how many lowerings it may take. */
 bool set_node_budget(Importer *importer, Nodes nodes);
 /* Counts one lowering, and fails if that is past the budget. */
-void spend_node(Importer *importer);
+void spend_node(const Scope *scope);
 /* Whether `count` more lowerings would leave plenty of the budget for the rest of the model. */
 bool can_spare_nodes(const Importer *importer, int64_t count);
 /* For lowerings that cannot be avoided: raises the budget, unless they would pass MAX_NODES. */
 bool grant_nodes(Importer *importer, int64_t count);
+/* Refuses one more fork, if the model is past the limits on them. */
+bool check_fork_limits(const Scope *scope);
+
+/* forks.c */
+
+/* Lowers nodes that are in order, for these outputs. */
+bool lower_nodes(Scope *scope, Nodes nodes, Strings outputs);
 
 /* lower.c */
 
+const Origin *origin_in(const Scope *scope, const NodeProto *proto);
+bool lower_node(Scope *scope, const NodeProto *proto);
 /*
  * A hash that differs for each node, and for each call of a function that holds it. It follows from
  * the names of outputs alone, so options and the order of lowering do not change it.
@@ -154,6 +170,8 @@ bool lower_body(Scope *scope, Body body, Item *results);
 /* Lowers the subgraph attribute `name` into the graph of `around`, for its first outputs only. */
 void lower_subgraph(const OnnxNode *node, const char *name, const Scope *around, Items inputs,
                     Items results);
+/* The same for a subgraph without inputs, whose results may have open ranks. */
+void lower_branch(const OnnxNode *node, const char *name, const Scope *around, Items results);
 /* Refuses a subgraph that could not be lowered whatever its inputs. */
 bool check_subgraph(const OnnxNode *node, const char *name);
 /* Refuses a sequence or an optional, which `node->in` would show as an absent input. */
@@ -176,6 +194,12 @@ const Listing *list_nodes(const Scope *scope, const ModelProto *model, Nodes nod
 /* Adds the graph's inputs as the options shape them, and binds their names. */
 bool import_inputs(Scope *scope, const GraphProto *graph, Strings outputs);
 
+/* labels.c */
+
+/* Whether the checks of `doubting` make equal all the axes that share a symbol in `trusting`. If
+ * so, the inputs of `trusting` learn their objectors. */
+bool confirm_labels(Graph *trusting, const Graph *doubting);
+
 /* outputs.c */
 
 /* TENSOR:AXIS, by which --dim names one axis of an input or an output. */
@@ -184,7 +208,8 @@ const char *axis_name(Arena *arena, const char *tensor, int axis);
 bool names_axis_of(Arena *arena, const char *name, const char *tensor, int *axis);
 /* The graph's body, with the outputs that the options ask for. */
 bool select_outputs(const Scope *scope, const GraphProto *graph, Body *body);
-void import_output(Importer *importer, const char *name, Value value);
+/* The item must be a tensor. */
+void import_output(Scope *scope, const char *name, Item item);
 
 /* ports/inputs.c and ports/outputs.c */
 
@@ -195,4 +220,4 @@ bool assemble_inputs(Scope *scope);
 /* Whether --bind gives this input a value. */
 bool is_bound(const ImportOptions *options, const char *name);
 /* Adds one or a few outputs. */
-void import_result(Importer *importer, const char *name, Item item);
+void import_result(Scope *scope, const char *name, Item item);

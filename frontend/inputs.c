@@ -7,15 +7,23 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A dimension of the inputs. The axes that have the same label share one. */
+/* An axis of an input. */
 typedef struct Size {
     const char *name; /* The label, or else TENSOR:AXIS */
     Extent extent;
     const char *narrowed_by; /* For messages: "the model declares" */
-    struct Size *same_as;    /* May be NULL */
+    struct Label *label;     /* May be NULL */
+    bool is_given;           /* An option or a tensor names this very axis */
+    bool is_state;
+    struct Size *same_as; /* May be NULL */
     bool has_dim;
     Dim dim;
 } Size;
+
+/* The axes that have one label. */
+typedef struct Label {
+    LIST(Size *) sizes;
+} Label;
 
 typedef struct Input {
     const ValueInfoProto *info;
@@ -35,6 +43,11 @@ typedef struct Inputs {
 static Extent exactly(int64_t value)
 {
     return (Extent){{value, value}, 1};
+}
+
+static bool is_same_extent(Extent a, Extent b)
+{
+    return memcmp(&a, &b, sizeof a) == 0;
 }
 
 static const char *extent_string(Arena *arena, Extent extent)
@@ -75,17 +88,24 @@ static bool narrow(Inputs *inputs, const Input *input, int axis, Extent extent, 
     Size *size = input->sizes[axis];
     Extent common = intersect(size->extent, extent);
     if (common.range.min > common.range.max) {
-        bool has_label = names_get(&inputs->labels, size->name) == size;
         return fail(inputs->importer->diagnostic, status,
                     "axis %d%s of the input '%s': %s %s, but %s %s", axis,
-                    has_label ? arena_format(arena, " ('%s')", size->name) : "", input->info->name,
-                    source, extent_string(arena, extent), size->narrowed_by,
+                    size->label ? arena_format(arena, " ('%s')", size->name) : "",
+                    input->info->name, source, extent_string(arena, extent), size->narrowed_by,
                     extent_string(arena, size->extent));
     }
-    if (memcmp(&common, &size->extent, sizeof common) != 0)
+    if (!is_same_extent(common, size->extent))
         size->narrowed_by = source;
     size->extent = common;
     return true;
+}
+
+/* The same, for what is said of this axis alone, and not of its label. */
+static bool give(Inputs *inputs, const Input *input, int axis, Extent extent, const char *source,
+                 Status status)
+{
+    input->sizes[axis]->is_given = true;
+    return narrow(inputs, input, axis, extent, source, status);
 }
 
 /* False for the placeholders that exporters write for "any size", which do not make two axes
@@ -100,15 +120,18 @@ static Size *declare_size(Inputs *inputs, const Input *input, int axis, const Di
     Arena *arena = inputs->importer->arena;
     bool is_fixed = proto && proto->has_dim_value && proto->dim_value >= 0;
     const char *label = proto && !is_fixed && is_label(proto->dim_param) ? proto->dim_param : NULL;
-    Size *size = label ? names_get(&inputs->labels, label) : NULL;
-    if (size)
-        return size;
-    size = ARENA_NEW(arena, Size);
+    Size *size = ARENA_NEW(arena, Size);
     size->name = label ? label : axis_name(arena, input->info->name, axis);
     size->extent = is_fixed ? exactly(proto->dim_value) : (Extent){{0, DIM_LIMIT}, 1};
     size->narrowed_by = is_fixed ? "the model declares" : "onnxcc allows";
-    if (label)
-        names_put(&inputs->labels, label, size);
+    for (int i = 0; i < inputs->importer->options->states.count; i++)
+        size->is_state |= !strcmp(inputs->importer->options->states.items[i], input->info->name);
+    if (!label)
+        return size;
+    if (!names_get(&inputs->labels, label))
+        names_put(&inputs->labels, label, ARENA_NEW(arena, Label));
+    size->label = names_get(&inputs->labels, label);
+    LIST_PUSH(arena, &size->label->sizes, size);
     return size;
 }
 
@@ -202,7 +225,7 @@ static bool apply_shape(Inputs *inputs, const ShapeOption *option)
     if (!input || !settle_rank(inputs, input, option->rank, "--shape gives", STATUS_USAGE))
         return false;
     for (int axis = 0; axis < option->rank; axis++)
-        if (!narrow(inputs, input, axis, option->extents[axis], "--shape gives", STATUS_USAGE))
+        if (!give(inputs, input, axis, option->extents[axis], "--shape gives", STATUS_USAGE))
             return false;
     return true;
 }
@@ -224,9 +247,9 @@ static const char *suggest_dimension(const Inputs *inputs, const char *typed)
         const Input *input = &inputs->list.items[i];
         for (int axis = 0; axis < input->rank; axis++) {
             const Size *size = input->sizes[axis];
-            if (size->extent.range.min < size->extent.range.max && !map_get(&offered, size))
+            if (size->extent.range.min < size->extent.range.max && !names_get(&offered, size->name))
                 suggestion_offer(&suggestion, size->name);
-            map_put(&offered, size, size);
+            names_put(&offered, size->name, size);
         }
     }
     return suggestion_hint(&suggestion);
@@ -241,20 +264,24 @@ static bool apply_dim(Inputs *inputs, const DimOption *option, Strings outputs)
     SizeBound *bound = names_get(inputs->importer->g->bounds, option->name);
     if (bound)
         bound->is_used = true;
+    bool is_found = false, may_name_axis = strchr(option->name, ':') != NULL;
     for (int i = 0; i < inputs->list.count; i++) {
         const Input *input = &inputs->list.items[i];
-        bool may_name_axis = strchr(option->name, ':') != NULL;
         for (int axis = 0; axis < input->rank; axis++) {
             Size *size = input->sizes[axis];
-            if (strcmp(option->name, size->name) == 0 ||
-                (may_name_axis &&
-                 strcmp(option->name, axis_name(arena, input->info->name, axis)) == 0)) {
-                Size *other = size_named(inputs, option->same_as);
-                size->same_as = other == size ? NULL : other;
-                return narrow(inputs, input, axis, option->extent, "--dim gives", STATUS_USAGE);
-            }
+            bool names_axis = may_name_axis &&
+                              strcmp(option->name, axis_name(arena, input->info->name, axis)) == 0;
+            if (!names_axis && strcmp(option->name, size->name) != 0)
+                continue;
+            is_found = true;
+            Size *other = size_named(inputs, option->same_as);
+            size->same_as = other == size ? NULL : other;
+            (names_axis ? give : narrow)(inputs, input, axis, option->extent, "--dim gives",
+                                         STATUS_USAGE);
         }
     }
+    if (is_found)
+        return !failed(inputs->importer->diagnostic);
     for (int i = 0, axis; i < outputs.count; i++)
         if (names_axis_of(arena, option->name, outputs.items[i], &axis))
             return true;
@@ -279,7 +306,7 @@ static bool apply_tensor(Inputs *inputs, const Input *input, const Tensor *tenso
         arena_format(importer->arena, "the tensor for '%s' has", input->info->name);
     for (int axis = 0; axis < input->rank; axis++) {
         Extent extent = exactly(tensor->shape.dims[axis].constant);
-        if (!narrow(inputs, input, axis, extent, source, STATUS_REFUSED))
+        if (!give(inputs, input, axis, extent, source, STATUS_REFUSED))
             return false;
     }
     return true;
@@ -320,8 +347,8 @@ static bool apply_pixels(Inputs *inputs, Input *input, const Tensor *pixels)
                     type_name(pixels->type), shape_string(arena, pixels->shape));
     const char *source = arena_format(arena, "the picture for '%s' has", image->name);
     for (int axis = 0; axis < rank - 1; axis++)
-        if (!narrow(inputs, input, image_model_axis(image->layout, axis),
-                    exactly(pixels->shape.dims[axis].constant), source, STATUS_REFUSED))
+        if (!give(inputs, input, image_model_axis(image->layout, axis),
+                  exactly(pixels->shape.dims[axis].constant), source, STATUS_REFUSED))
             return false;
     return true;
 }
@@ -365,10 +392,37 @@ static bool apply_options(Inputs *inputs, const ImportOptions *options, Strings 
     return ok;
 }
 
+/* An axis of which nothing is said follows those with its label, as far as they agree. */
+static void follow_label(Size *size)
+{
+    Extent common = size->extent;
+    for (int i = 0; size->label && !size->is_given && i < size->label->sizes.count; i++)
+        if (size->label->sizes.items[i]->is_given)
+            common = intersect(common, size->label->sizes.items[i]->extent);
+    if (common.range.min <= common.range.max)
+        size->extent = common;
+}
+
+/* The axis whose symbol this one shares: the first with its label and range, and if possible one
+ * that is no state's. States keep to their labels in every graph. Other axes only usually do. */
+static Size *leader_of(const Graph *g, Size *size)
+{
+    Size *leader = NULL;
+    for (int i = 0; size->label && i < size->label->sizes.count; i++) {
+        Size *peer = size->label->sizes.items[i];
+        if (is_same_extent(peer->extent, size->extent) &&
+            (!leader || (leader->is_state && !peer->is_state)))
+            leader = peer;
+    }
+    bool is_open = size->extent.range.min < size->extent.range.max;
+    bool follows =
+        leader && leader != size && is_open && (size->is_state || t_assumes(g, EQUAL_EXTENTS));
+    return follows ? leader : size;
+}
+
 static Dim size_dim(Graph *g, Size *size, bool is_batch)
 {
-    if (size->same_as)
-        size = size->same_as;
+    size = leader_of(g, size->same_as ? size->same_as : size);
     if (!size->has_dim) {
         int64_t step = size->extent.step;
         Range steps = {size->extent.range.min / step, ceil_div(size->extent.range.max, step)};
@@ -418,6 +472,9 @@ bool import_inputs(Scope *scope, const GraphProto *graph, Strings outputs)
     if (!declare_inputs(&inputs, scope, graph) ||
         !apply_options(&inputs, importer->options, outputs))
         return false;
+    for (int i = 0; i < inputs.list.count; i++)
+        for (int axis = 0; axis < inputs.list.items[i].rank; axis++)
+            follow_label(inputs.list.items[i].sizes[axis]);
     for (int i = 0; i < inputs.list.count && !failed(importer->diagnostic); i++) {
         const Input *input = &inputs.list.items[i];
         Value value = add_input(importer, input);

@@ -20,7 +20,7 @@ Item item_of_tensor(Graph *g, Value tensor)
 
 Value item_as_tensor(Item item)
 {
-    return item.kind == ITEM_TENSOR && !item.is_present ? item.parts.items[0] : NULL;
+    return item.kind == ITEM_TENSOR && !item.is_present && !item.forms ? item.parts.items[0] : NULL;
 }
 
 bool item_is_sequence(Item item)

@@ -18,11 +18,14 @@ typedef enum ItemKind {
 enum { PACKED_ELEMENTS, PACKED_SHAPES };
 enum { MAP_VALUES, MAP_KEYS };
 
+typedef struct Forms Forms;
+
 typedef struct Item {
     ItemKind kind;
     Values parts;
     Value is_present; /* A bool scalar, if this is an optional that may turn out to be empty. */
     const Labels *labels;
+    const Forms *forms; /* If this is a tensor whose rank depends on the run; see ranks.h. */
 
     /* Of a packed sequence. With mixed ranks, a shorter shape is padded with NO_AXIS, and no tensor
      * can be taken out. */
@@ -32,7 +35,7 @@ typedef struct Item {
 
 Item item_of(Arena *arena, ItemKind kind, const Value *parts, int count);
 Item item_of_tensor(Graph *g, Value tensor);
-/* NULL for a sequence or an optional. */
+/* NULL for a sequence, an optional, or an open rank. */
 Value item_as_tensor(Item item);
 bool item_is_sequence(Item item);
 /* "a sequence", say. */

@@ -8,12 +8,18 @@
 
 enum { MAX_UNROLLED_TRIPS = 128 };
 
+/* The extents of a carried value that change from trip to trip. */
+typedef struct Changes {
+    AxisSet axes;
+    int64_t most[MAX_RANK]; /* A guess, which the next draft confirms or gives up */
+} Changes;
+
 /* One lowering of the body as a loop. */
 typedef struct Draft {
     const Iteration *iteration;
     Nest *nest;
     Item *initial;
-    AxisSet **open; /* For each value of each item: the extents that change. */
+    Changes **changes; /* For each value of each item */
     Item *carried;
     Trip trip;
 } Draft;
@@ -93,10 +99,10 @@ static Item carry(Draft *draft, int number)
     for (int i = 0; i < values.count; i++) {
         Shape shape = values.items[i]->shape;
         for (int axis = 0; axis < shape.rank; axis++)
-            if (draft->open[number][i] >> axis & 1)
+            if (draft->changes[number][i].axes >> axis & 1)
                 shape.dims[axis] = nest_add_size(
                     draft->nest, arena_format(arena, "%d.%d", draft->nest->inputs.count, axis),
-                    shape.dims[axis], DIM_LIMIT);
+                    shape.dims[axis], draft->changes[number][i].most[axis]);
         values.items[i] = nest_carry(draft->nest, values.items[i], shape);
     }
     const Value *cursor = values.items;
@@ -107,8 +113,26 @@ static Item carry(Draft *draft, int number)
 static void set_initial(Draft *draft, int number, Item item)
 {
     draft->initial[number] = item;
-    draft->open[number] =
-        ARENA_ARRAY(draft->iteration->scope->g->arena, AxisSet, item.parts.count + 1);
+    draft->changes[number] =
+        ARENA_ARRAY(draft->iteration->scope->g->arena, Changes, item.parts.count + 1);
+}
+
+/* Returns whether a carried extent can become the next one. An extent that only stretches or
+ * shrinks keeps the bound that it has after the first trip. */
+static bool settle_extent(Nest *nest, Changes *changes, int axis, Dim carried, Dim next)
+{
+    int64_t most = smaller(extent_range(next).max, DIM_LIMIT);
+    if (changes->axes >> axis & 1) {
+        nest_resize(nest, carried, next);
+        bool fits = most <= changes->most[axis];
+        changes->most[axis] = fits ? changes->most[axis] : DIM_LIMIT;
+        return fits;
+    }
+    if (dim_equal(carried, next))
+        return true;
+    changes->axes |= 1U << axis;
+    changes->most[axis] = larger(most, extent_range(carried).max);
+    return false;
 }
 
 /* Returns whether the next item fits the carried one. If not, generalizes that for the next
@@ -130,14 +154,9 @@ static bool settle(Draft *draft, int number)
     bool fits = true;
     for (int i = 0; i < carried.parts.count && !draft->iteration->keeps_shapes; i++) {
         Shape from = carried.parts.items[i]->shape, to = next->parts.items[i]->shape;
-        for (int axis = 0; axis < from.rank; axis++) {
-            if (draft->open[number][i] >> axis & 1) {
-                nest_resize(draft->nest, from.dims[axis], to.dims[axis]);
-            } else if (!dim_equal(from.dims[axis], to.dims[axis])) {
-                draft->open[number][i] |= 1U << axis;
-                fits = false;
-            }
-        }
+        for (int axis = 0; axis < from.rank; axis++)
+            fits &= settle_extent(draft->nest, &draft->changes[number][i], axis, from.dims[axis],
+                                  to.dims[axis]);
     }
     return fits;
 }
@@ -244,7 +263,7 @@ void iterate(const Iteration *iteration, Item *results)
         return;
     int slots = iteration->carried_count + 1;
     Draft draft = {iteration, NULL, ARENA_ARRAY(g->arena, Item, slots),
-                   ARENA_ARRAY(g->arena, AxisSet *, slots), ARENA_ARRAY(g->arena, Item, slots)};
+                   ARENA_ARRAY(g->arena, Changes *, slots), ARENA_ARRAY(g->arena, Item, slots)};
     for (int i = 0; i < iteration->carried_count; i++)
         set_initial(&draft, i, iteration->initial[i]);
 

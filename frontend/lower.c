@@ -1,5 +1,5 @@
 /* Lowers nodes one by one. Functions are inlined, and so are subgraphs when a lowering asks. */
-#include "frontend/importer.h"
+#include "frontend/ranks.h"
 
 #include <string.h>
 
@@ -27,12 +27,13 @@ static void lower_into(const OnnxNode *node, Scope *inner, Body body, Items resu
     inner->g->origin = origin;
 }
 
-void lower_subgraph(const OnnxNode *node, const char *name, const Scope *around, Items inputs,
-                    Items results)
+/* Returns the subgraph's scope. */
+static Scope lower_nested(const OnnxNode *node, const char *name, const Scope *around, Items inputs,
+                          Items results)
 {
     const GraphProto *graph = graph_attribute(node, name);
     if (!graph)
-        return;
+        return *around;
     if (graph->n_input != (size_t)inputs.count)
         t_fail(node->g, "the subgraph '%s' must have %d inputs, but has %zu", name, inputs.count,
                graph->n_input);
@@ -42,6 +43,24 @@ void lower_subgraph(const OnnxNode *node, const char *name, const Scope *around,
     for (int i = 0; i < inputs.count && !onnx_failed(node); i++)
         scope_bind(&inner, graph->input[i]->name, inputs.items[i]);
     lower_into(node, &inner, graph_body(node->g->arena, graph), results);
+    return inner;
+}
+
+void lower_subgraph(const OnnxNode *node, const char *name, const Scope *around, Items inputs,
+                    Items results)
+{
+    Scope inner = lower_nested(node, name, around, inputs, results);
+    const Origin *origin = inner.g->origin;
+    inner.g->origin = node->g->origin;
+    for (int i = 0; i < results.count && !onnx_failed(node); i++)
+        results.items[i] =
+            pin_rank(&inner, results.items[i], "a result of its body has one rank on all trips");
+    inner.g->origin = origin;
+}
+
+void lower_branch(const OnnxNode *node, const char *name, const Scope *around, Items results)
+{
+    lower_nested(node, name, around, (Items){0}, results);
 }
 
 bool check_subgraph(const OnnxNode *node, const char *name)
@@ -89,6 +108,8 @@ static void inline_call(OnnxNode *node, const FunctionProto *function)
                                 caller->opset),
         .depth = caller->depth + 1,
         .trips = caller->trips,
+        .facts = caller->facts,
+        .fork_depth = caller->fork_depth,
         .bindings = {.arena = importer->arena},
     };
     for (size_t i = 0; i < function->n_input; i++)
@@ -159,7 +180,18 @@ static void bind_outputs(const OnnxNode *node, bool gives_items)
     }
 }
 
-static bool lower_node(Scope *scope, const NodeProto *proto)
+const Origin *origin_in(const Scope *scope, const NodeProto *proto)
+{
+    Importer *importer = scope->importer;
+    if (!scope->depth)
+        importer->outermost = proto;
+    Origin origin = node_origin(proto);
+    origin.node =
+        ARENA_COPY(importer->arena, OriginNode, (&(OriginNode){proto, importer->outermost}), 1);
+    return ARENA_COPY(importer->arena, Origin, &origin, 1);
+}
+
+bool lower_node(Scope *scope, const NodeProto *proto)
 {
     Importer *importer = scope->importer;
     Arena *arena = importer->arena;
@@ -177,12 +209,8 @@ static bool lower_node(Scope *scope, const NodeProto *proto)
     };
     g->origin = NULL;
     read_inputs(&node);
-    if (!scope->depth)
-        importer->outermost = proto;
-    Origin origin = node_origin(proto);
-    origin.node = ARENA_COPY(arena, OriginNode, (&(OriginNode){proto, importer->outermost}), 1);
-    g->origin = ARENA_COPY(arena, Origin, &origin, 1);
-    spend_node(importer);
+    g->origin = origin_in(scope, proto);
+    spend_node(scope);
 
     const FunctionProto *function = find_function(importer, proto);
     const Operator *row = function ? NULL : find_operator(proto, scope->opset);
@@ -200,11 +228,9 @@ static bool lower_node(Scope *scope, const NodeProto *proto)
 bool lower_body(Scope *scope, Body body, Item *results)
 {
     Nodes nodes = {0};
-    if (!order_nodes(scope, body, &nodes) || !check_operators(scope, nodes))
+    if (!order_nodes(scope, body, &nodes) || !check_operators(scope, nodes) ||
+        !lower_nodes(scope, nodes, body.outputs))
         return false;
-    for (int i = 0; i < nodes.count; i++)
-        if (!lower_node(scope, nodes.items[i]))
-            return false;
     for (int i = 0; i < body.outputs.count; i++)
         results[i] = scope_lookup(scope, body.outputs.items[i]);
     return !failed(scope->importer->diagnostic);

@@ -111,9 +111,6 @@ Attempt attempt_begin(Graph *g)
 
 const char *attempt_undo(Attempt attempt)
 {
-    Diagnostic *diagnostic = attempt.g->diagnostic;
-    const char *message = failed(diagnostic) ? diagnostic->message : NULL;
     attempt.g->effects.count = attempt.effect_count;
-    *diagnostic = (Diagnostic){.arena = diagnostic->arena};
-    return message;
+    return forget_failure(attempt.g->diagnostic);
 }

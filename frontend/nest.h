@@ -32,6 +32,23 @@ Attempt attempt_begin(Graph *g);
 /* Returns the failure's message, or NULL if there was none. */
 const char *attempt_undo(Attempt attempt);
 
+/* branches.c */
+
+/* The two sides of a condition, by its value, while they are lowered. */
+typedef struct Branches {
+    const Scope *scope;
+    Dim holds;
+    int usual; /* As in Forms */
+    Nest *nests[2];
+} Branches;
+
+Branches branches_open(const Scope *scope, Dim holds, int usual);
+/* If what was tried since has failed as one branch alone may: rolls back, and says why. Otherwise
+ * NULL. */
+const char *branch_failure(Attempt attempt, const Importer *importer);
+/* `results` has the items of each side. Returns false if two of them cannot be joined. */
+bool branches_join(const Branches *branches, Item *const *results, Items joined);
+
 /* iterate.c */
 
 typedef struct Trip {

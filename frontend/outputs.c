@@ -1,5 +1,5 @@
 /* The graph's outputs: which tensors they are, and what the options do to them. */
-#include "frontend/importer.h"
+#include "frontend/ranks.h"
 
 #include "support/suggest.h"
 
@@ -79,17 +79,25 @@ static Value bound_output(Graph *g, Value value, int axis, const DimOption *opti
                         1);
 }
 
-void import_output(Importer *importer, const char *name, Value value)
+void import_output(Scope *scope, const char *name, Item item)
 {
-    value = rounded_as_declared(importer->g, value);
-    for (int i = 0, axis; i < importer->options->dims.count; i++) {
-        const DimOption *option = &importer->options->dims.items[i];
-        if (names_axis_of(importer->arena, option->name, name, &axis))
-            value = bound_output(importer->g, value, axis, option);
-    }
+    Importer *importer = scope->importer;
+    Graph *g = importer->g;
     const ImageOption *image = image_option_for(importer->options->image_outputs, name);
+    LIST(const DimOption *) bounds = {0};
+    for (int i = 0, axis; i < importer->options->dims.count; i++)
+        if (names_axis_of(g->arena, importer->options->dims.items[i].name, name, &axis))
+            LIST_PUSH(g->arena, &bounds, &importer->options->dims.items[i]);
+    if (image || bounds.count)
+        item = pin_rank(scope, item, "an output that an option names has one rank");
+    Value value = rounded_as_declared(g, item.parts.items[0]);
+    for (int i = 0, axis; i < bounds.count; i++)
+        if (names_axis_of(g->arena, bounds.items[i]->name, name, &axis))
+            value = bound_output(g, value, axis, bounds.items[i]);
     if (image)
-        image_add_output(importer->g, image, value);
+        image_add_output(g, image, value);
     else
-        graph_add_output(importer->g, name, value);
+        graph_add_output(g, name, value);
+    if (item.forms)
+        g->outputs.items[g->outputs.count - 1].open_rank = open_rank_of(g->arena, item.forms);
 }

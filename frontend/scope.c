@@ -1,4 +1,4 @@
-#include "frontend/importer.h"
+#include "frontend/ranks.h"
 
 /* An initializer is read when it is first used, so one that no output needs does no harm. */
 typedef struct Binding {
@@ -79,7 +79,7 @@ Item scope_lookup(const Scope *scope, const char *name)
     Graph *g = scope->g;
     Binding *binding = names_get(&scope->bindings, name);
     if (!binding && scope->outer && !failed(g->diagnostic))
-        return scope_capture_item(scope, scope_lookup(scope->outer, name));
+        return item_in(scope, scope_capture_item(scope, scope_lookup(scope->outer, name)));
     if (!binding || failed(g->diagnostic))
         return item_of_tensor(
             g, t_fail(g, "no input, initializer or node defines the tensor '%s'", name));
@@ -93,5 +93,5 @@ Item scope_lookup(const Scope *scope, const char *name)
             return item_of_tensor(g, value);
         *binding = (Binding){.item = item_of_tensor(g, value)};
     }
-    return binding->item;
+    return item_in(scope, binding->item);
 }

@@ -25,7 +25,7 @@ static Shape operand_position(Value v, Value operand, Shape position)
     for (int axis = 0; axis < position.rank; axis++) {
         Dim *at = &position.dims[axis];
         if (v->primitive == T_SLICE)
-            *at = dim_madd(*at, dim(a->slice->steps[axis]), a->slice->starts[axis]);
+            *at = dim_madd(*at, a->slice->steps[axis], a->slice->starts[axis]);
         else if (dim_is(operand->shape.dims[axis], 1))
             *at = dim(0);
     }

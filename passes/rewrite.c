@@ -115,6 +115,7 @@ Graph *rewrite(const Graph *source, Rule rule)
     Arena *scratch = arena_create();
     Graph *g = graph_create_like(source);
     g->states = source->states;
+    g->assumptions = NULL;
     Walk walk = {{g, {.arena = scratch}}, source, rule, scratch};
     walk.rewritten = ARENA_ARRAY(g->arena, Value, source->node_count);
     g->source = source;

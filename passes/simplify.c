@@ -16,8 +16,9 @@ static Value join_slices(Graph *g, Value first, Value second, int axis)
         return NULL;
     const Slice *a = first->attributes.slice, *b = second->attributes.slice;
     for (int i = 0; i < first->shape.rank; i++) {
-        Dim gap = i == axis ? dim_scale(first->shape.dims[i], a->steps[i]) : dim(0);
-        if (a->steps[i] != b->steps[i] || !dim_equal(dim_add(a->starts[i], gap), b->starts[i]))
+        Dim gap = i == axis ? dim_mul(first->shape.dims[i], a->steps[i]) : dim(0);
+        if (!dim_equal(a->steps[i], b->steps[i]) ||
+            !dim_equal(dim_add(a->starts[i], gap), b->starts[i]))
             return NULL;
     }
     Dim extent = dim_add(first->shape.dims[axis], second->shape.dims[axis]);
@@ -129,11 +130,28 @@ static Value simplify_cumulate(Graph *g, Value v)
     return t_broadcast(g, t_reshape(g, counts, along), v->shape);
 }
 
+/* An extent does not stretch if a later node needs it to be what it would stretch to. */
+static Value simplify_slice(Graph *g, Value v)
+{
+    Value x = v->operands[0];
+    Slice slice = *v->attributes.slice;
+    for (int axis = 0; axis < v->shape.rank; axis++) {
+        Dim extent = x->shape.dims[axis];
+        if (!dim_is_constant(slice.steps[axis]) &&
+            dim_equal(slice.steps[axis], step_to_stretch(extent)) &&
+            t_knows_equal(g, extent, v->shape.dims[axis]))
+            slice.steps[axis] = dim(1);
+    }
+    return t_slice(g, x, &slice, v->shape);
+}
+
 static Value simplify_value(Rewriter *r, Value v)
 {
     Value x;
     if (v->primitive == T_CONCAT)
         return simplify_concat(r, v);
+    if (v->primitive == T_SLICE)
+        return simplify_slice(r->g, v);
     if (v->primitive == T_CUMULATE)
         return simplify_cumulate(r->g, v);
     /* x + 0 is x unless that is -0, which no product gives, and which a softmax takes for 0. */

@@ -77,8 +77,12 @@ static int32_t run_segment(Session *session, Segment segment)
 static int run_segments(Session *session, onnxcc_tensor *outputs)
 {
     const Plan *plan = session->plan;
-    int32_t next =
-        plan->segments[0](session->frame, session->tensors, plan->weights, NULL, NULL, NULL);
+    int32_t next = 0;
+    /* Until a segment has passed its checks, the frame has no sizes. */
+    do
+        next = plan->segments[-next](session->frame, session->tensors, plan->weights, NULL, NULL,
+                                     NULL);
+    while (next < 0 && next % 2 == 0);
     for (bool has_launched = false; next <= 0; has_launched = true) {
         int status = provide_outputs(session, outputs, has_launched);
         if (!status)

@@ -100,7 +100,7 @@ typedef struct onnxcc_tensor_info {
     size_t size;
     const char *name;
     int32_t type;
-    int32_t rank;
+    int32_t rank;              /* The greatest, for an output whose rank depends on the run */
     const int64_t *dims;       /* -1 where a dimension varies */
     const int64_t *min_dims;   /* Never negative */
     const int64_t *max_dims;   /* -1 where there is no bound */

@@ -23,6 +23,7 @@ typedef struct Port {
     int32_t element_bytes;
     int32_t dims_slot;
     int32_t bytes_slot;
+    int32_t rank_slot; /* 0 if the rank is always that of `info` */
 } Port;
 
 typedef struct Failure {

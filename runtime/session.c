@@ -176,7 +176,8 @@ static void describe_outputs(const Session *session, onnxcc_tensor *outputs)
         int64_t *dims = session->outputs[i].dims;
         memcpy(dims, &session->frame[port->dims_slot], (size_t)port->info.rank * sizeof *dims);
         outputs[i].type = port->info.type;
-        outputs[i].rank = port->info.rank;
+        outputs[i].rank =
+            port->rank_slot ? (int32_t)session->frame[port->rank_slot] : port->info.rank;
         outputs[i].dims = dims;
         outputs[i].bytes = (size_t)session->frame[port->bytes_slot];
         if (converts_strings(session, &port->info))

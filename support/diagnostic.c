@@ -22,6 +22,13 @@ bool failed(const Diagnostic *diagnostic)
     return diagnostic->status != STATUS_OK;
 }
 
+const char *forget_failure(Diagnostic *diagnostic)
+{
+    const char *message = failed(diagnostic) ? diagnostic->message : NULL;
+    *diagnostic = (Diagnostic){.arena = diagnostic->arena};
+    return message;
+}
+
 void fail_context(Diagnostic *diagnostic, const char *format, ...)
 {
     if (!failed(diagnostic))

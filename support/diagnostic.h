@@ -24,6 +24,8 @@ typedef struct Diagnostic {
 /* Returns false, so that a caller can `return fail(...)`. */
 bool fail(Diagnostic *diagnostic, Status status, const char *format, ...) PRINTF_LIKE(3, 4);
 bool failed(const Diagnostic *diagnostic);
+/* For a caller that has another way to go on. Returns the message, or NULL if there was none. */
+const char *forget_failure(Diagnostic *diagnostic);
 /* Turns the message into "context: message". */
 void fail_context(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2, 3);
 

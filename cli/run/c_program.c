@@ -142,6 +142,8 @@ static void print_outputs(Text *text, const Header *header)
     for (int i = header->program->inputs.count; i < header->parameters.count; i++) {
         const Parameter *output = &header->parameters.items[i];
         Text count = {.arena = text->arena};
+        if (output->rank_identifier)
+            text_printf(text, "    put(reply, shapes.%s);\n", output->rank_identifier);
         for (int axis = 0; axis < output->tensor->rank; axis++) {
             const char *size =
                 header->program->is_fixed
@@ -287,8 +289,10 @@ static bool read_reply(const Artifact *artifact, const char *path, Outcome *outc
         const ProgramTensor *info = &artifact->program->outputs.items[i];
         Tensor *output = &outcome->outputs[i];
         *output = (Tensor){.type = info->type};
+        int rank = info->rank_slot ? (int)wire_take_integer(&reply) : info->rank;
         for (int axis = 0; axis < info->rank; axis++)
             shape_push(&output->shape, dim(wire_take_integer(&reply)));
+        output->shape.rank = rank;
         output->elements =
             arena_copy(driver->arena, reply.file.data + reply.offset, tensor_bytes(output), 1);
         reply.offset += tensor_bytes(output);

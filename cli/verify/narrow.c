@@ -30,7 +30,8 @@ static Tensor *tensors_of(const Search *search, Ports ports)
     const Imported *imported = &subject->model->onnx->imported;
     Values values = {0};
     for (int i = 0; i < ports.count; i++) {
-        Value v = graph_follow(imported->graph, imported->listed_graph, ports.items[i].value);
+        Value v =
+            graph_follow(imported->graph, listing_graph(search->listing), ports.items[i].value);
         if (!v)
             return NULL;
         Type declared = declared_type(ports.items[i].value->type);
@@ -276,7 +277,8 @@ static bool write_repro(const Search *search, const Excerpt *excerpt, const char
 
 bool narrow_down(Subject *subject, Result *result, const BackEnd *twin, const char *folder)
 {
-    Search search = {subject, subject->model->onnx->imported.listing, result, twin, arena_create()};
+    Search search = {subject, subject->model->onnx->imported.listings.items[0], result, twin,
+                     arena_create()};
     Excerpt excerpt = {0};
     int culprit = -1;
     if (listing_count(search.listing) &&

@@ -69,7 +69,7 @@ static int count_passed(const Sizes *sizes)
         const Effect *check = &sizes->checks.items[i];
         int64_t left = dim_evaluate(check->left, sizes->values);
         int64_t right = dim_evaluate(check->right, sizes->values);
-        if (check->kind == EFFECT_EQUAL ? left != right : left > right)
+        if (!check_holds(check, left, right))
             return i;
     }
     return sizes->checks.count;

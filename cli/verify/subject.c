@@ -3,8 +3,17 @@
 bool subject_begin(Subject *subject, Model *model, const Tensor *inputs)
 {
     *subject = (Subject){model, inputs, .values = {.arena = model->arena}};
-    LIST_PUSH(model->arena, &subject->stages, (Stage){NULL, model->onnx->imported.graph});
-    return subject_outputs_at(subject, 0) != NULL;
+    Imported *imported = &model->onnx->imported;
+    Tensor *outputs = ARENA_ARRAY(model->arena, Tensor, imported->graph->outputs.count);
+    const Graph *taken = evaluate_graph(imported->graph, inputs, outputs, model->arena);
+    if (!taken)
+        return false;
+    /* Of a model with fallbacks, only the graph that these inputs reach is examined. */
+    for (; imported->graph != taken; imported->listings.items++, imported->listings.count--)
+        imported->graph = imported->graph->fallback;
+    imported->graph->fallback = NULL;
+    LIST_PUSH(model->arena, &subject->stages, (Stage){NULL, imported->graph, outputs});
+    return true;
 }
 
 const Tensor *subject_reference(const Subject *subject)

@@ -148,7 +148,7 @@ static void print_return(Printer *printer, Expr status)
         if (unit->program->segments.items[-number - 1] != printer->function)
             c_print_line(printer, "goto %s;", unit->program->segments.items[-number]->name);
     } else if (number == 0) {
-        c_print_line(printer, "return 0;");
+        c_print_line(printer, function_is_kernel(printer->function) ? "return 0;" : "goto done;");
     } else {
         const ProgramError *error = &unit->program->errors.items[number - 1];
         c_print_line(printer, "/* %s */",

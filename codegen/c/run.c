@@ -165,10 +165,16 @@ static void print_bounded_body(Printer *printer)
         print_scope(printer, program->segments.items[i],
                     i % 2 ? "The kernels" : "Checks and sizes");
     }
+    if (program->usual_segment_count < program->segments.count)
+        c_print_line(printer, "done:;");
     for (int i = program->inputs.count; i < unit->header.parameters.count; i++)
         for (int axis = 0; !parameters[i].is_state && axis < parameters[i].tensor->rank; axis++)
             c_print_line(printer, "shapes->%s[%d] = frame[%d];", parameters[i].identifier, axis,
                          parameters[i].tensor->dims_slot + axis);
+    for (int i = program->inputs.count; i < unit->header.parameters.count; i++)
+        if (parameters[i].rank_identifier)
+            c_print_line(printer, "shapes->%s = frame[%d];", parameters[i].rank_identifier,
+                         parameters[i].tensor->rank_slot);
 }
 
 void c_print_state_fill(Printer *printer, State state, const char *element)

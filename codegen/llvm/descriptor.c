@@ -55,6 +55,7 @@ static LLVMValueRef print_ports(const Module *module, const ProgramTensor *tenso
             constant_i32(module, type_bytes(tensors[i].type)),
             constant_i32(module, tensors[i].dims_slot),
             constant_i32(module, tensors[i].bytes_slot),
+            constant_i32(module, tensors[i].rank_slot),
         };
         ports[i] = constant_global(module,
                                    constant_struct(module, sizeof(Port), fields, COUNT_OF(fields)));

@@ -6,7 +6,8 @@
 typedef struct Entry {
     const Module *module;
     const Program *program;
-    LLVMValueRef shapes; /* The dimensions of all the tensors in a row, as int64_t */
+    LLVMValueRef
+        shapes; /* The dimensions of all the tensors in a row, then the open ranks, as int64_t */
     LLVMValueRef arguments[SEGMENT_PARAMETER_COUNT];
 } Entry;
 
@@ -64,15 +65,23 @@ static void emit_input_shape(Entry *entry, const ProgramTensor *input, bool has_
     }
 }
 
-static void emit_output_shape(Entry *entry, const ProgramTensor *output)
+static void emit_report(Entry *entry, int slot)
 {
     const Module *module = entry->module;
-    for (int axis = 0; axis < output->rank; axis++) {
-        LLVMValueRef slot = emit_slot(entry, output->dims_slot + axis);
-        LLVMValueRef size = LLVMBuildLoad2(module->builder, module->index, slot, "");
-        size = LLVMBuildSExtOrBitCast(module->builder, size, module->i64, "");
-        LLVMBuildStore(module->builder, size, emit_next_dimension(entry));
-    }
+    LLVMValueRef size = LLVMBuildLoad2(module->builder, module->index, emit_slot(entry, slot), "");
+    size = LLVMBuildSExtOrBitCast(module->builder, size, module->i64, "");
+    LLVMBuildStore(module->builder, size, emit_next_dimension(entry));
+}
+
+static void emit_output_shapes(Entry *entry)
+{
+    const ProgramTensor *outputs = entry->program->outputs.items;
+    for (int i = 0; i < entry->program->outputs.count; i++)
+        for (int axis = 0; axis < outputs[i].rank; axis++)
+            emit_report(entry, outputs[i].dims_slot + axis);
+    for (int i = 0; i < entry->program->outputs.count; i++)
+        if (outputs[i].rank_slot)
+            emit_report(entry, outputs[i].rank_slot);
 }
 
 /* From a segment's last result, which is 0 or the number of an error, to the caller's code. */
@@ -130,8 +139,7 @@ static LLVMValueRef emit_bounded_run(Entry *entry)
     for (int i = 0; i < program->inputs.count; i++)
         emit_input_shape(entry, &program->inputs.items[i], i >= required);
     LLVMValueRef result = emit_segment_loop(entry);
-    for (int i = 0; i < program->outputs.count; i++)
-        emit_output_shape(entry, &program->outputs.items[i]);
+    emit_output_shapes(entry);
     return result;
 }
 

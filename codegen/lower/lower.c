@@ -13,9 +13,11 @@ static void record_launch(Lowering *lowering, const Kernel *k, const Function *f
                            .schedule = arena_string(arena, k->description),
                            .multiply_adds = dim_typical(k->multiply_adds),
                            .is_integer = k->anchor && !type_is_float(k->anchor->type)};
-    if (k->variant.number) {
-        record.is_variant = true;
-        record.schedule = arena_format(arena, "or %s", k->description);
+    record.is_variant = k->variant.number != 0;
+    record.is_fallback = lowering->is_fallback;
+    if (record.is_variant || record.is_fallback) {
+        record.schedule =
+            arena_format(arena, "or %s%s", k->description, record.is_fallback ? " (fallback)" : "");
         record.multiply_adds = 0;
     }
     Binding *bindings = ARENA_ARRAY(arena, Binding, k->storages.count);
@@ -41,10 +43,10 @@ static void destroy_arena(void *arena)
 
 /*
  * Generates one variant of a group's kernel, which joins the program unless `emitted` has one with
- * the same text. Returns how many questions its schedule left open (access/variants.h).
+ * the same text. Returns what its schedule left open (access/variants.h).
  */
-static int lower_variant(Lowering *lowering, const Group *group, void (*schedule)(Kernel *),
-                         int variant, Table *emitted, Call *call)
+static Variant lower_variant(Lowering *lowering, const Group *group, void (*schedule)(Kernel *),
+                             int variant, Table *emitted, Call *call)
 {
     Program *program = lowering->program;
     Arena *own = arena_create(), *shared = group->graph->arena;
@@ -77,20 +79,21 @@ static int lower_variant(Lowering *lowering, const Group *group, void (*schedule
     record_launch(lowering, &k, call->kernel);
     if (twin) {
         arena_destroy(own);
-        return k.variant.questions;
+        return k.variant;
     }
     arena_defer(lowering->arena, destroy_arena, own);
     names_put(emitted, text_string(&text), function);
     LIST_PUSH(lowering->arena, &program->kernels, function);
-    return k.variant.questions;
+    return k.variant;
 }
 
 static void lower_group(Lowering *lowering, const Group *group, void (*schedule)(Kernel *),
                         Table *emitted, Call *call)
 {
-    int count = lower_variant(lowering, group, schedule, 0, emitted, call);
-    for (int number = 1; number <= count; number++) {
+    Variant general = lower_variant(lowering, group, schedule, 0, emitted, call);
+    for (int i = 0; i < general.questions + general.meets_step; i++) {
         Call variant;
+        int number = i < general.questions ? i + 1 : UNSTRETCHED;
         lower_variant(lowering, group, schedule, number, emitted, &variant);
         call->scratch_bytes = dim_max(call->scratch_bytes, variant.scratch_bytes);
         LIST_PUSH(group->graph->arena, &call->variants, variant);
@@ -146,16 +149,24 @@ static bool has_large_filters(const Grouping *grouping)
     return bytes > LARGE_BYTES;
 }
 
-static void begin_lowering(Lowering *lowering, Graph *g, const Target *target, Arena *arena)
+/* Returns the target of the kernels. */
+static const Target *begin_lowering(Lowering *lowering, Graph *g, const Target *target,
+                                    Arena *arena)
 {
     *lowering = (Lowering){ARENA_NEW(arena, Program),
                            arena,
+                           .constants = constants_create(g),
+                           .statuses = {.arena = g->arena},
                            .weights = {.arena = g->arena},
                            .halvable = {.arena = g->arena},
                            .threshold_inputs = {.arena = g->arena},
                            .filter_surveys = {.arena = g->arena}};
+    return set_targets(lowering->program, target, arena);
+}
+
+static void fuse(Lowering *lowering, Graph *g, const Target *target)
+{
     find_threshold_inputs(g, &lowering->threshold_inputs);
-    target = set_targets(lowering->program, target, arena);
     if (target->halves_weights)
         weights_choose(lowering, g);
     group_graph(&lowering->grouping, g, target, g->arena);
@@ -169,35 +180,80 @@ static void begin_lowering(Lowering *lowering, Graph *g, const Target *target, A
 Stations survey_graph(Graph *g, const Target *target)
 {
     Lowering lowering;
-    begin_lowering(&lowering, g, target, g->arena);
+    fuse(&lowering, g, begin_lowering(&lowering, g, target, g->arena));
     return find_stations(&lowering.grouping);
 }
 
-Program *lower_graph(Graph *g, const Target *target, Probes *probes, Arena *arena)
-{
-    Lowering lowering;
-    MemoryPlan memory;
-    begin_lowering(&lowering, g, target, arena);
-    Grouping *grouping = &lowering.grouping;
-    plan_memory(&memory, grouping);
-    report_peak(lowering.program, grouping, arena);
-    const Graph *ported = probes ? add_probes(grouping, g, probes) : g;
+/* The kernels so far, by their text. A commit shares none with the segments, since it may not be
+ * cancelled. */
+typedef struct Emitted {
+    Table in_segments, in_commit;
+} Emitted;
 
-    Table emitted = {.arena = g->arena};
-    Call *calls = ARENA_ARRAY(g->arena, Call, grouping->steps.count);
-    for (int i = 0; i < grouping->steps.count && !failed(g->diagnostic); i++) {
+static const Call *lower_steps(Lowering *lowering, Emitted *emitted)
+{
+    const Grouping *grouping = &lowering->grouping;
+    Call *calls = ARENA_ARRAY(grouping->arena, Call, grouping->steps.count);
+    Table *shared = &emitted->in_segments;
+    for (int i = 0; i < grouping->steps.count; i++) {
         const Step *step = &grouping->steps.items[i];
-        /* The commit shares no kernel with the segments, since it may not be cancelled. */
         if (step_begins_commit(step))
-            emitted = (Table){.arena = g->arena};
-        if (step->kind == STEP_KERNEL)
-            lower_group(&lowering, step->group,
-                        grouping->target->is_gpu ? schedule_for_gpu : schedule_for_cpu, &emitted,
+            shared = &emitted->in_commit;
+        if (step->kind == STEP_KERNEL && !failed(step->group->graph->diagnostic))
+            lower_group(lowering, step->group,
+                        grouping->target->is_gpu ? schedule_for_gpu : schedule_for_cpu, shared,
                         &calls[i]);
     }
-    if (!failed(g->diagnostic))
-        build_entry(&lowering, ported, &memory, calls);
-    if (!failed(g->diagnostic))
-        lower_derivations(&lowering, g, &emitted);
-    return failed(g->diagnostic) ? NULL : lowering.program;
+    return calls;
+}
+
+static bool are_bounded(Storages storages)
+{
+    for (int i = 0; i < storages.count; i++)
+        if (!dim_is_bounded(storage_bytes(storages.items[i])))
+            return false;
+    return true;
+}
+
+static bool is_bounded(const Grouping *grouping)
+{
+    return are_bounded(grouping->workspace) && are_bounded(grouping->outputs);
+}
+
+/* A fallback must find the states where they are, and may not cost a model its bound on memory. */
+static bool can_stand_in(const Grouping *fallback, const Grouping *usual)
+{
+    return states_lie_alike(fallback, usual) && (is_bounded(fallback) || !is_bounded(usual));
+}
+
+Program *lower_graph(Graph *first, const Target *target, Probes *probes, Arena *arena)
+{
+    Lowering lowering;
+    Emitted emitted = {{.arena = first->arena}, {.arena = first->arena}};
+    Routines routines = {0};
+    target = begin_lowering(&lowering, first, target, arena);
+    for (Graph *g = first, *previous = g; g && !failed(g->diagnostic);
+         previous = g, g = g->fallback) {
+        Routine routine = {g};
+        lowering.is_fallback = g != first;
+        fuse(&lowering, g, target);
+        if (g != first && !can_stand_in(&lowering.grouping, &routines.items[0].grouping)) {
+            previous->fallback = NULL;
+            break;
+        }
+        plan_memory(&routine.memory, &lowering.grouping);
+        if (g == first)
+            report_peak(lowering.program, &lowering.grouping, arena);
+        if (probes)
+            routine.graph = add_probes(&lowering.grouping, g, probes);
+        routine.calls = lower_steps(&lowering, &emitted);
+        routine.grouping = lowering.grouping;
+        LIST_PUSH(first->arena, &routines, routine);
+    }
+    lowering.is_fallback = false;
+    if (!failed(first->diagnostic))
+        build_entry(&lowering, routines);
+    if (!failed(first->diagnostic))
+        lower_derivations(&lowering, first, &emitted.in_segments);
+    return failed(first->diagnostic) ? NULL : lowering.program;
 }

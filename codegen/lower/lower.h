@@ -13,6 +13,6 @@
  * For a target with a device, the graph has been through prepare_for_gpu. `probes` may be NULL.
  * Returns NULL after a failure, which is in the graph's diagnostic.
  */
-Program *lower_graph(Graph *g, const Target *target, Probes *probes, Arena *arena);
+Program *lower_graph(Graph *first, const Target *target, Probes *probes, Arena *arena);
 /* Where that program can be probed. The list lives with the graph. */
 Stations survey_graph(Graph *g, const Target *target);

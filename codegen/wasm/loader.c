@@ -51,6 +51,8 @@ static json_t *describe_port(Arena *arena, const Program *program, const Program
     }
     json_put(port, "dimsSlot", json_integer(tensor->dims_slot));
     json_put(port, "bytesSlot", json_integer(tensor->bytes_slot));
+    if (tensor->rank_slot)
+        json_put(port, "rankSlot", json_integer(tensor->rank_slot));
     return port;
 }
 

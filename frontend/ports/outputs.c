@@ -1,12 +1,14 @@
 /* Takes each of the model's results apart into plain outputs. */
 #include "frontend/ports/ports.h"
 
-static void add_part(Importer *importer, const char *name, PortForm form, Value value)
+static void add_part(Scope *scope, const char *name, PortForm form, Value value, const Forms *forms)
 {
-    Graph *g = importer->g;
+    Graph *g = scope->g;
     if (failed(g->diagnostic))
         return;
-    import_output(importer, part_port_name(g->arena, name, form.part), value);
+    Item tensor = item_of_tensor(g, value);
+    tensor.forms = forms;
+    import_output(scope, part_port_name(g->arena, name, form.part), tensor);
     form.holds_strings = value->type == TYPE_STRING;
     if (!failed(g->diagnostic))
         g->outputs.items[g->outputs.count - 1].form = form;
@@ -32,10 +34,10 @@ static Item empty_optional(Graph *g, Declared declared)
     return item;
 }
 
-void import_result(Importer *importer, const char *name, Item item)
+void import_result(Scope *scope, const char *name, Item item)
 {
-    Graph *g = importer->g;
-    Declared declared = declared_of(names_get(&importer->ports->output_types, name));
+    Graph *g = scope->g;
+    Declared declared = declared_of(names_get(&scope->importer->ports->output_types, name));
     if (item.kind == ITEM_NONE)
         item = empty_optional(g, declared);
     if (declared.is_optional && !item.is_present)
@@ -48,10 +50,11 @@ void import_result(Importer *importer, const char *name, Item item)
     Part first = item.kind == ITEM_PACKED ? PART_ELEMENTS
                  : item.kind == ITEM_MAP  ? PART_VALUES
                                           : PART_TENSOR;
-    add_part(importer, name, (PortForm){first, .labels = item.labels}, item.parts.items[0]);
+    add_part(scope, name, (PortForm){first, .labels = item.labels}, item.parts.items[0],
+             item.forms);
     if (first != PART_TENSOR)
-        add_part(importer, name, (PortForm){first == PART_ELEMENTS ? PART_SHAPES : PART_KEYS},
-                 item.parts.items[1]);
+        add_part(scope, name, (PortForm){first == PART_ELEMENTS ? PART_SHAPES : PART_KEYS},
+                 item.parts.items[1], NULL);
     if (item.is_present)
-        add_part(importer, name, (PortForm){PART_PRESENCE}, item.is_present);
+        add_part(scope, name, (PortForm){PART_PRESENCE}, item.is_present, NULL);
 }

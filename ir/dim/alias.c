@@ -89,27 +89,37 @@ static Range proved_range(Dim a)
     return range;
 }
 
+Dim dim_new_alias(const char *name, Dim a, Range range)
+{
+    if (range.min == range.max)
+        return dim(range.min);
+    Symbols *owner = a.sum->owner;
+    Atom alias = {.kind = ATOM_ALIAS,
+                  .range = range,
+                  .left = a,
+                  .id = owner->aliases.count,
+                  .name = name,
+                  .is_bounded = dim_is_bounded(a),
+                  .typical = dim_typical(a),
+                  .symbols = symbol_set_of(owner->arena, &a, 1),
+                  .owner = owner};
+    LIST_PUSH(owner->arena, &owner->aliases, ARENA_COPY(owner->arena, Atom, &alias, 1));
+    return dim_of_atom(owner->aliases.items[alias.id]);
+}
+
 static Dim make_alias(const char *name, Dim a, Range (*find_range)(Dim a))
 {
     if (dim_is_constant(a) || dim_is_leaf(a))
         return a;
-    Symbols *owner = a.sum->owner;
+    Table *interned = &a.sum->owner->alias_of_formula;
     uint64_t hash = hash_pointer((uint64_t)a.constant, a.sum);
-    Atom wanted = {.kind = ATOM_ALIAS, .left = a, .name = name, .owner = owner};
-    const Atom *alias = set_find(&owner->alias_of_formula, hash, &wanted, same_formula);
-    if (alias)
-        return dim_of_atom(alias);
-    wanted.range = find_range(a);
-    if (wanted.range.min == wanted.range.max)
-        return dim(wanted.range.min);
-    wanted.id = owner->aliases.count;
-    wanted.typical = dim_typical(a);
-    wanted.is_bounded = dim_is_bounded(a);
-    wanted.symbols = symbol_set_of(owner->arena, &a, 1);
-    alias = ARENA_COPY(owner->arena, Atom, &wanted, 1);
-    set_add(&owner->alias_of_formula, hash, alias);
-    LIST_PUSH(owner->arena, &owner->aliases, alias);
-    return dim_of_atom(alias);
+    const Atom *earlier = set_find(interned, hash, &(Atom){.left = a}, same_formula);
+    if (earlier)
+        return dim_of_atom(earlier);
+    Dim alias = dim_new_alias(name, a, find_range(a));
+    if (alias.sum)
+        set_add(interned, hash, alias.sum->terms->factors[0]);
+    return alias;
 }
 
 Dim dim_alias(const char *name, Dim a)

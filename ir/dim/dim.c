@@ -11,6 +11,7 @@ Symbols *symbols_create(Arena *arena)
     Symbols *symbols = ARENA_NEW(arena, Symbols);
     symbols->arena = symbols->sums.arena = symbols->atoms.arena = symbols->proofs.arena = arena;
     symbols->alias_of_formula.arena = arena;
+    symbols->broadcasts.arena = symbols->broadcast_of_alias.arena = arena;
     return symbols;
 }
 
@@ -40,6 +41,11 @@ Dim dim_symbol(Symbols *symbols, const char *name, Range range)
 Dim dim_small_symbol(Symbols *symbols, const char *name, Range range)
 {
     return add_symbol(symbols, (Atom){.name = name, .range = range, .typical = TYPICAL_SMALL_SIZE});
+}
+
+bool dim_is_small_symbol(Dim a)
+{
+    return dim_as_symbol(a) && dim_typical(a) <= TYPICAL_SMALL_SIZE;
 }
 
 Dim dim_index(Symbols *symbols, const char *name, Dim limit)

@@ -106,6 +106,7 @@ static inline bool dim_is(Dim a, int64_t constant)
 Dim dim_symbol(Symbols *symbols, const char *name, Range range);
 /* The same, for a size that cost models should assume to be small, such as a batch. */
 Dim dim_small_symbol(Symbols *symbols, const char *name, Range range);
+bool dim_is_small_symbol(Dim a);
 /* A new symbol with 0 <= symbol < limit, or 0 if the limit is at most 1. */
 Dim dim_index(Symbols *symbols, const char *name, Dim limit);
 Dim dim_of_atom(const Atom *atom);
@@ -142,6 +143,11 @@ Dim dim_accumulate(Dim total, Dim part);
 void alias_resolve(Arena *arena, const Atom *alias,
                    bool (*is_done)(const Atom *alias, void *context),
                    void (*resolve)(const Atom *alias, void *context), void *context);
+
+/* The extent to which two broadcast, in the runs where they are equal or one of them is 1. */
+Dim dim_broadcast(Dim a, Dim b);
+/* Whether `whole` is `part`, or came of broadcasting it with others. */
+bool dim_broadcast_includes(Dim whole, Dim part);
 
 /* Truth values are Dims too: 1 or 0. */
 Dim dim_test_less(Dim a, Dim b);

@@ -7,7 +7,7 @@
 struct Symbols {
     Arena *arena;
     Atoms list, aliases; /* By id. */
-    Table sums, atoms, proofs, alias_of_formula;
+    Table sums, atoms, proofs, alias_of_formula, broadcasts, broadcast_of_alias;
 };
 
 /* A total order by structure, so that no canonical form depends on an address. */
@@ -21,6 +21,8 @@ const Atom *dim_highest(Dim a);
 int dim_height(Dim a);
 /* The greatest common divisor of the constant and the coefficients. */
 int64_t dim_content(Dim a);
+/* An alias that is distinct from any other of the same formula. */
+Dim dim_new_alias(const char *name, Dim a, Range range);
 bool symbol_set_has(SymbolSet set, const Atom *symbol);
 
 /* a = divisor * quotient + remainder, moving into the quotient every term that divides evenly. */

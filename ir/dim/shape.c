@@ -208,6 +208,12 @@ int64_t constant_count(Shape shape)
     return shape_is_constant(shape) ? shape_count(shape).constant : INT64_MAX;
 }
 
+Range extent_range(Dim extent)
+{
+    Range range = dim_range(extent);
+    return (Range){range.min < 0 ? 0 : range.min, dim_is_bounded(extent) ? range.max : DIM_LIMIT};
+}
+
 bool shape_is_empty(Shape shape)
 {
     for (int axis = 0; axis < shape.rank; axis++)

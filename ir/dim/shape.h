@@ -65,5 +65,7 @@ Permutation permutation_compose(Permutation first, Permutation second);
 
 /* The number of elements if the shape is constant, and otherwise INT64_MAX. */
 int64_t constant_count(Shape shape);
+/* The values that an extent can have. The maximum is DIM_LIMIT or more if it has no bound. */
+Range extent_range(Dim extent);
 /* Whether the shape provably has no elements. */
 bool shape_is_empty(Shape shape);

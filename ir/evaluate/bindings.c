@@ -1,5 +1,7 @@
 #include "ir/evaluate/bindings.h"
 
+#include "ir/graph/complaint.h"
+
 #include <inttypes.h>
 
 void bindings_set(Bindings *bindings, const Atom *symbol, int64_t value)
@@ -26,25 +28,17 @@ bool bindings_blame(const Bindings *bindings, const Origin *origin)
     return false;
 }
 
-/* Says which axes of the inputs decide `a` and `b`, each symbol by the first axis that has it. */
-static const char *explain(const Bindings *bindings, Dim a, Dim b)
+static bool tell(Bindings *bindings, const Complaint *complaint)
 {
     Text text = {.arena = bindings->arena};
-    Table told = {.arena = bindings->arena};
-    for (int i = 0; bindings->inputs && i < bindings->graph->inputs.count; i++) {
-        const Port *port = &bindings->graph->inputs.items[i];
-        for (int axis = 0; axis < port->value->shape.rank; axis++) {
-            const Atom *symbol = dim_stepped_symbol(port->value->shape.dims[axis]);
-            if (!symbol || map_get(&told, symbol) ||
-                !(dim_mentions(a, symbol) || dim_mentions(b, symbol)))
-                continue;
-            map_put(&told, symbol, symbol);
-            text_printf(&text, "%s axis %d of input '%s' (%s) is %" PRId64,
-                        text.length ? " and" : ", because", axis, port->name, symbol->name,
-                        bindings->inputs[i].shape.dims[axis].constant);
-        }
+    for (int i = 0; i < complaint->phrases.count; i++) {
+        text_put(&text, complaint->phrases.items[i].text);
+        if (i < complaint->phrases.count - 1)
+            text_printf(&text, "%" PRId64,
+                        bindings_value(bindings, complaint->phrases.items[i].number));
     }
-    return text_string(&text);
+    bindings->has_failed_check = true;
+    return fail(bindings->graph->diagnostic, STATUS_REFUSED, "%s", text_string(&text));
 }
 
 static bool check_type_and_rank(const Bindings *bindings, const Port *port, const Tensor *input)
@@ -71,29 +65,24 @@ static bool bind_axis(Bindings *bindings, Table *bound, const Port *port, int ax
     Diagnostic *diagnostic = bindings->graph->diagnostic;
     int64_t step = extent.sum->terms[0].coefficient;
     Range range = dim_range(extent);
-    if (given < range.min || given > range.max)
+    if (given < range.min || given > range.max || given % step != 0)
         return fail(diagnostic, STATUS_REFUSED,
-                    "axis %d of input '%s' (%s) is %" PRId64 ", but must lie in %" PRId64
-                    "..%" PRId64,
-                    axis, port->name, symbol->name, given, range.min, range.max);
-    if (given % step != 0)
-        return fail(diagnostic, STATUS_REFUSED,
-                    "axis %d of input '%s' (%s) is %" PRId64 ", but must be a multiple of %" PRId64,
-                    axis, port->name, symbol->name, given, step);
+                    "input '%s' has %" PRId64 " along axis %d, but the model allows %s", port->name,
+                    given, axis, extents_string(bindings->arena, range, step));
     map_put(bound, symbol, symbol);
     bindings_set(bindings, symbol, given / step);
     return true;
 }
 
-static bool check_extents(const Bindings *bindings, const Port *port, const Tensor *input)
+static bool check_extents(Bindings *bindings, const Port *port, const Tensor *input)
 {
     for (int axis = 0; axis < input->shape.rank; axis++) {
-        Dim extent = port->value->shape.dims[axis];
-        int64_t given = input->shape.dims[axis].constant, needed = bindings_value(bindings, extent);
-        if (given != needed)
-            return fail(bindings->graph->diagnostic, STATUS_REFUSED,
-                        "axis %d of input '%s' is %" PRId64 ", but must be %" PRId64 "%s", axis,
-                        port->name, given, needed, explain(bindings, extent, extent));
+        Dim given = input->shape.dims[axis];
+        if (given.constant == bindings_value(bindings, port->value->shape.dims[axis]))
+            continue;
+        Complaint complaint =
+            complain_of_axis(critic_create(bindings->graph, bindings->arena), port, axis, given);
+        return tell(bindings, &complaint);
     }
     return true;
 }
@@ -117,24 +106,23 @@ bool bindings_read_inputs(Bindings *bindings)
     return true;
 }
 
-bool bindings_check(const Bindings *bindings, const Effect *effect)
+bool bindings_check(Bindings *bindings, const Effect *effect)
 {
-    int64_t left = bindings_value(bindings, effect->left);
-    int64_t right = bindings_value(bindings, effect->right);
-    bool is_equality = effect->kind == EFFECT_EQUAL;
-    if (is_equality ? left == right : left <= right)
+    if (check_holds(effect, bindings_value(bindings, effect->left),
+                    bindings_value(bindings, effect->right)))
         return true;
-    fail(bindings->graph->diagnostic, STATUS_REFUSED, "%s %s %" PRId64 " %s %" PRId64 "%s",
-         effect->what, is_equality ? "must be equal, but are" : "is out of range:", left,
-         is_equality ? "and" : "must be at most", right,
-         explain(bindings, effect->left, effect->right));
-    return bindings_blame(bindings, effect->origin);
+    const Complaint *complaint =
+        complain_of_check(critic_create(bindings->graph, bindings->arena), effect).items;
+    while (!bindings_value(bindings, complaint->applies))
+        complaint++;
+    return tell(bindings, complaint);
 }
 
 bool bindings_define(Bindings *bindings, const Effect *effect, int64_t value)
 {
     const Atom *symbol = dim_as_symbol(effect->left);
     if (value < symbol->range.min || value > symbol->range.max) {
+        bindings->has_failed_check = true;
         fail(bindings->graph->diagnostic, STATUS_REFUSED,
              "%s is %" PRId64 ", but must lie in %" PRId64 "..%" PRId64, effect->what, value,
              symbol->range.min, symbol->range.max);

@@ -317,7 +317,7 @@ static bool compute(const Bindings *bindings, Step *step, const Array *const *op
     const Attributes *a = &step->value->attributes;
     Array *result = &step->array;
     const Array *x = operands[0];
-    int64_t corner[MAX_RANK] = {0};
+    int64_t steps[MAX_RANK], corner[MAX_RANK] = {0};
     Taps taps = a->window ? evaluate_window(bindings, a->window) : (Taps){0};
 
     switch (step->value->primitive) {
@@ -340,7 +340,8 @@ static bool compute(const Bindings *bindings, Step *step, const Array *const *op
         break;
     case T_SLICE:
         evaluate_dims(bindings, a->slice->starts, result->rank, corner);
-        array_slice(result, x, corner, a->slice->steps);
+        evaluate_dims(bindings, a->slice->steps, result->rank, steps);
+        array_slice(result, x, corner, steps);
         break;
     case T_ELEMENTWISE:
         array_elementwise(result, a->op, operands);
@@ -577,13 +578,13 @@ double evaluate_largest(const Graph *g, Value v)
     return evaluate_all(g, v, note_magnitude, &largest) ? largest : INFINITY;
 }
 
-static bool run_on_inputs(const Graph *g, const Tensor *inputs, Plan *plan)
+static bool run_on_inputs(Bindings *bindings, Plan *plan)
 {
-    Bindings bindings = {.graph = g, .inputs = inputs, .arena = plan->arena};
-    Array *arrays = ARENA_ARRAY(plan->arena, Array, g->inputs.count);
-    for (int i = 0; i < g->inputs.count; i++)
-        arrays[i].elements = (void *)inputs[i].elements;
-    return bindings_read_inputs(&bindings) && run_plan(&bindings, plan, arrays);
+    int count = bindings->graph->inputs.count;
+    Array *arrays = ARENA_ARRAY(plan->arena, Array, count);
+    for (int i = 0; i < count; i++)
+        arrays[i].elements = (void *)bindings->inputs[i].elements;
+    return bindings_read_inputs(bindings) && run_plan(bindings, plan, arrays);
 }
 
 Tensor tensor_copy(const Tensor *tensor, Arena *arena)
@@ -592,19 +593,46 @@ Tensor tensor_copy(const Tensor *tensor, Arena *arena)
                     arena_copy(arena, tensor->elements, tensor_bytes(tensor), 1)};
 }
 
-bool evaluate_graph(const Graph *g, const Tensor *inputs, Tensor *outputs, Arena *arena)
+/* The output of a run, in the shape that its port gives it. */
+static Tensor shown_output(const Bindings *bindings, const Port *port, const Array *array)
+{
+    Tensor output = as_tensor(array);
+    if (port->form.holds_strings)
+        output.type = TYPE_STRING;
+    output.shape.rank = (int)bindings_value(bindings, port_rank(port));
+    for (int axis = 0; port->open_rank && axis < output.shape.rank; axis++)
+        output.shape.dims[axis] = dim(bindings_value(bindings, port_shape(port).dims[axis]));
+    return output;
+}
+
+const Graph *evaluate_graph(const Graph *g, const Tensor *inputs, Tensor *outputs, Arena *arena)
 {
     Plan *plan = create_plan(arena_create());
+    Bindings bindings = {.graph = g, .inputs = inputs, .arena = plan->arena};
     plan_graph(plan, g);
-    bool ok = run_on_inputs(g, inputs, plan);
+    bool ok = run_on_inputs(&bindings, plan), falls_back = bindings.has_failed_check && g->fallback;
     for (int i = 0; ok && i < g->outputs.count; i++) {
-        Tensor output = as_tensor(&plan->outputs.items[i]->array);
-        if (g->outputs.items[i].form.holds_strings)
-            output.type = TYPE_STRING;
+        Tensor output =
+            shown_output(&bindings, &g->outputs.items[i], &plan->outputs.items[i]->array);
         outputs[i] = tensor_copy(&output, arena);
     }
     plan_clear(plan);
     arena_destroy(plan->arena);
+    if (!falls_back)
+        return ok ? g : NULL;
+    forget_failure(g->diagnostic);
+    return evaluate_graph(g->fallback, inputs, outputs, arena);
+}
+
+bool evaluate_first_checks(const Graph *g, const Tensor *inputs)
+{
+    while (g->fallback)
+        g = g->fallback;
+    Bindings bindings = {.graph = g, .inputs = inputs, .arena = arena_create()};
+    bool ok = bindings_read_inputs(&bindings);
+    for (int i = 0; ok && i < g->effects.count && !g->effects.items[i].value; i++)
+        ok = bindings_check(&bindings, &g->effects.items[i]);
+    arena_destroy(bindings.arena);
     return ok;
 }
 
@@ -615,7 +643,7 @@ bool evaluate_watched(const Graph *g, const Tensor *inputs, const Watch *watch)
     plan->watch = watch;
     plan->perturber = watch->perturbation.trial ? &perturber : NULL;
     plan_roots(plan, g, watch->roots);
-    bool ok = run_on_inputs(g, inputs, plan);
+    bool ok = run_on_inputs(&(Bindings){.graph = g, .inputs = inputs, .arena = plan->arena}, plan);
     plan_clear(plan);
     arena_destroy(plan->arena);
     return ok;

@@ -28,9 +28,12 @@ double evaluate_largest(const Graph *g, Value v);
 
 /*
  * Runs a graph. The outputs are allocated in `arena`. Fails, through the graph's diagnostic, on an
- * input of the wrong type or shape, a failed check, or an index out of range.
+ * input of the wrong type or shape, a failed check, or an index out of range, and returns NULL.
+ * Otherwise it returns the graph that gave the outputs: g, or one of its fallbacks.
  */
-bool evaluate_graph(const Graph *g, const Tensor *inputs, Tensor *outputs, Arena *arena);
+const Graph *evaluate_graph(const Graph *g, const Tensor *inputs, Tensor *outputs, Arena *arena);
+/* Makes only the checks that the shapes of the inputs decide. */
+bool evaluate_first_checks(const Graph *g, const Tensor *inputs);
 
 /* Which rounding errors a run imitates; see ir/evaluate/perturb.h. */
 typedef struct Perturbation {

@@ -63,7 +63,7 @@ static Value cropped(Cutter *c, Value x, const Box *whole, const Box *part)
     Shape shape = box_shape(part);
     for (int axis = 0; axis < part->rank; axis++) {
         slice.starts[axis] = dim(part->begin[axis] - whole->begin[axis]);
-        slice.steps[axis] = 1;
+        slice.steps[axis] = dim(1);
     }
     if (shape_equal(shape, x->shape))
         return x;
@@ -150,8 +150,10 @@ static Box sliced_box(Value v, const Box *box, Slice *slice)
     Box own = whole_box(v->operands[0]->shape);
     *slice = *v->attributes.slice;
     for (int axis = 0; axis < own.rank; axis++) {
-        int64_t first = slice->starts[axis].constant + box->begin[axis] * slice->steps[axis];
-        int64_t last = first + (box->end[axis] - box->begin[axis] - 1) * slice->steps[axis];
+        int64_t first =
+            slice->starts[axis].constant + box->begin[axis] * slice->steps[axis].constant;
+        int64_t last =
+            first + (box->end[axis] - box->begin[axis] - 1) * slice->steps[axis].constant;
         narrow(&own, axis, smaller(first, last), larger(first, last) + 1);
         slice->starts[axis] = dim(first - own.begin[axis]);
     }

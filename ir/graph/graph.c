@@ -29,6 +29,31 @@ const char *origin_string(Arena *arena, const Origin *origin)
     return arena_format(arena, "%s '%s'", origin->operator_name, name);
 }
 
+Slice slice_of_all(void)
+{
+    Slice slice = {0};
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        slice.steps[axis] = dim(1);
+    return slice;
+}
+
+Shape port_shape(const Port *port)
+{
+    return port->open_rank ? port->open_rank->shape : port->value->shape;
+}
+
+Dim port_rank(const Port *port)
+{
+    return port->open_rank ? port->open_rank->rank : dim(port->value->shape.rank);
+}
+
+bool check_holds(const Effect *check, int64_t left, int64_t right)
+{
+    if (check->kind == EFFECT_AT_MOST)
+        return left <= right;
+    return left == right || (check->kind == EFFECT_BROADCAST && (left == 1 || right == 1));
+}
+
 Graph *graph_create(Arena *arena, Symbols *symbols, Diagnostic *diagnostic)
 {
     Graph *g = ARENA_NEW(arena, Graph);
@@ -44,6 +69,7 @@ Graph *graph_create_like(const Graph *g)
     like->origin = g->origin;
     like->bounds = g->bounds;
     like->boundary = g->boundary;
+    like->assumptions = g->assumptions;
     return like;
 }
 
@@ -130,7 +156,7 @@ static void key_of(Key *key, const Node *node)
         key_word(key, (uint64_t)a->permutation.axes[i]);
     if (a->slice) {
         key_dims(key, a->slice->starts, rank);
-        key_integers(key, a->slice->steps, rank);
+        key_dims(key, a->slice->steps, rank);
     }
     if (a->padding)
         key_dims(key, a->padding->before, rank);
@@ -184,7 +210,8 @@ static bool has_constant_attributes(const Node *node)
 {
     const Attributes *a = &node->attributes;
     return dim_is_constant(a->extent) &&
-           (!a->slice || all_constant(a->slice->starts, node->shape.rank)) &&
+           (!a->slice || (all_constant(a->slice->starts, node->shape.rank) &&
+                          all_constant(a->slice->steps, node->shape.rank))) &&
            (!a->padding || all_constant(a->padding->before, node->shape.rank)) &&
            (!a->window || (all_constant(a->window->size, a->window->rank) &&
                            all_constant(a->window->before, a->window->rank)));

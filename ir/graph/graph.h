@@ -86,11 +86,15 @@ const char *origin_string(Arena *arena, const Origin *origin);
 
 /*
  * Element i of an axis is element starts[axis] + i * steps[axis] of the operand. A step may be 0.
+ * One that is no constant is 0 in the runs where an open extent of 1 stretches.
  */
 typedef struct Slice {
     Dim starts[MAX_RANK];
-    int64_t steps[MAX_RANK];
+    Dim steps[MAX_RANK];
 } Slice;
+
+/* From 0 in steps of 1, along each axis. */
+Slice slice_of_all(void);
 
 typedef struct Padding {
     Dim before[MAX_RANK];
@@ -187,20 +191,35 @@ struct Node {
     const Origin *origin; /* NULL for a value that no node made. */
 };
 
+/* The shape of an output whose rank depends on the run. */
+typedef struct OpenRank {
+    Dim rank;
+    int least;
+    Shape shape;            /* Of the greatest rank. The extents past `rank` are 1 */
+    Shape usual;            /* One of the shapes that have that rank, for labels */
+    Range ranges[MAX_RANK]; /* As extent_range gives them */
+} OpenRank;
+
 typedef struct Port {
     const char *name;
     Value value;
     PixelFormat image;
     Quantization quantization;
     PortForm form;
+    const OpenRank *open_rank; /* If set, the value has the output's elements, but not its shape */
+    /* For each axis of an input that must equal an earlier one, a node that needs that; or NULL. */
+    const Origin *const *objectors;
 } Port;
 
 /* The type that the caller sees, which the passes do not change. */
 Type port_type(const Port *port);
+Shape port_shape(const Port *port);
+Dim port_rank(const Port *port);
 
 typedef enum EffectKind {
-    EFFECT_EQUAL,   /* left == right, or the run fails */
-    EFFECT_AT_MOST, /* left <= right, or the run fails */
+    EFFECT_EQUAL,     /* left == right, or the run fails */
+    EFFECT_AT_MOST,   /* left <= right, or the run fails */
+    EFFECT_BROADCAST, /* left == right or one of them is 1, or the run fails */
     EFFECT_DEFINE, /* The symbol `left` takes the i64 scalar `value`, which must be in its range. */
     EFFECT_LOOP,   /* The loop `value` runs. */
 } EffectKind;
@@ -213,7 +232,23 @@ typedef struct Effect {
     Value value;      /* NULL in a check. */
     const char *what; /* The subject of the message: "the channels of the input and the filter". */
     const Origin *origin;
+    bool is_explained; /* `what` is a whole clause, which says all that there is to say. */
 } Effect;
+
+/* Whether a check passes, given the values of its sides. */
+bool check_holds(const Effect *check, int64_t left, int64_t right);
+
+/* What holds in nearly all runs, and makes for faster code. They are given up in this order. */
+typedef enum Assumption {
+    EQUAL_EXTENTS = 1, /* Axes with one label are equal, and no open extent stretches from 1. */
+    AMPLE_EXTENTS = 2, /* No extent is so small that an operator treats it in a way of its own. */
+} Assumption;
+
+/* Sets of Assumptions, which a graph shares with the bodies of its loops. */
+typedef struct Assumptions {
+    unsigned dropped, made;
+    bool has_stretched; /* Whether dropping EQUAL_EXTENTS has made any broadcast more general */
+} Assumptions;
 
 /* The range that --dim gives to a size that is defined at run time. */
 typedef struct SizeBound {
@@ -225,8 +260,13 @@ struct Graph {
     Arena *arena;
     Symbols *symbols;
     Diagnostic *diagnostic;
-    const Origin *origin; /* Given to new nodes and effects. */
-    const Table *bounds;  /* From such a size's name to its SizeBound; may be NULL. */
+    const Origin *origin;     /* Given to new nodes and effects. */
+    const Table *bounds;      /* From such a size's name to its SizeBound; may be NULL. */
+    Assumptions *assumptions; /* NULL once the graph is imported, when it assumes them all */
+    /* The same model with fewer assumptions, or NULL. A run that fails any check of this graph
+     * starts over there. The two have the same arena, symbols and ports, but for the ports' shapes.
+     */
+    Graph *fallback;
     LIST(Port) inputs, outputs;
     const Boundary *boundary; /* From the importer */
     const States *states;     /* May be NULL; see ir/tensor/states.h. */

@@ -98,6 +98,14 @@ static bool is_literal(Value v)
     return v->primitive == T_CONSTANT && v->shape.rank == 0;
 }
 
+static Shape steps_of(Value slice)
+{
+    Shape steps = SCALAR_SHAPE;
+    for (int axis = 0; axis < slice->shape.rank; axis++)
+        shape_push(&steps, slice->attributes.slice->steps[axis]);
+    return steps;
+}
+
 static void print_use(Printer *p, const char *prefix, Value v)
 {
     text_put(p->text, prefix);
@@ -175,7 +183,8 @@ static void print_attributes(Printer *p, const Graph *g, Value v)
         break;
     case T_SLICE:
         print_dims(p, " starts=", a->slice->starts, v->shape.rank);
-        print_integers(p, " steps=", a->slice->steps, v->shape.rank, 1);
+        if (!shape_equal(steps_of(v), shape_filled(v->shape.rank, dim(1))))
+            print_dims(p, " steps=", a->slice->steps, v->shape.rank);
         break;
     case T_PAD:
         print_dims(p, " before=", a->padding->before, v->shape.rank);
@@ -259,7 +268,11 @@ static void print_effect(Printer *p, const Effect *effect)
         print_use(p, "run ", effect->value);
     } else {
         print_dim(p, "check ", effect->left);
-        print_dim(p, effect->kind == EFFECT_EQUAL ? " == " : " <= ", effect->right);
+        print_dim(p,
+                  effect->kind == EFFECT_EQUAL     ? " == "
+                  : effect->kind == EFFECT_AT_MOST ? " <= "
+                                                   : " broadcasts with ",
+                  effect->right);
     }
     text_put(p->text, "\n");
 }
@@ -297,6 +310,11 @@ static void print_graph(Printer p, const Graph *g)
         text_printf(text, "%*soutput ", p.indent, "");
         print_quoted(&p, g->outputs.items[i].name);
         print_use(&p, " = ", g->outputs.items[i].value);
+        const OpenRank *open = g->outputs.items[i].open_rank;
+        if (open) {
+            print_dims(&p, " as ", open->shape.dims, open->shape.rank);
+            print_dim(&p, " rank=", open->rank);
+        }
         text_put(text, "\n");
     }
 }

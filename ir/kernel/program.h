@@ -19,13 +19,15 @@
  *     n>0  to fail with errors[n - 1];
  *     n<0  to go on at segment -n.
  *
- * Before it goes on, the host grows each output to its bytes, and the workspace to its bytes plus
- * the scratch bytes once for each thread, keeping their contents. Thread t's scratch starts at
- * workspace bytes + t * scratch bytes. Both are multiples of the target's alignment.
+ * Before it goes on at an odd segment, the host grows each output to its bytes, and the workspace
+ * to its bytes plus the scratch bytes once for each thread, keeping their contents. Thread t's
+ * scratch starts at workspace bytes + t * scratch bytes. Both are multiples of the target's
+ * alignment.
  *
  * Segments alternate. An even one launches nothing: it checks and computes sizes. An odd one
  * launches kernels, and is one submission on a GPU. Most models have one such pair. A loop that
  * needs sizes on each trip goes back to an even segment, which in the end skips ahead to another.
+ * A model with fallbacks has their segments after its own, and a failed check skips ahead to those.
  *
  * With a device, the segments run on the host and all memory but the frame lies on the device.
  * There is no scratch, and the workspace is a list of arenas, each with its own size in the frame.
@@ -40,8 +42,9 @@ typedef struct ProgramAxis {
 typedef struct ProgramTensor {
     const char *name; /* Text from the model */
     Type type;
-    int rank;
+    int rank; /* The greatest, if it depends on the run */
     ProgramAxis axes[MAX_RANK];
+    int rank_slot;     /* Where such a rank is in the frame; otherwise 0 */
     int dims_slot;     /* Where its dimensions start in the frame */
     int bytes_slot;    /* Where an output's size is in the frame */
     int64_t max_bytes; /* -1 if unbounded */
@@ -95,6 +98,7 @@ typedef struct LaunchRecord {
     /* For some sizes it runs in place of the last launch before it that is no variant. That one
      * has the count of multiply-adds. */
     bool is_variant;
+    bool is_fallback; /* It runs only after the usual graph has failed a check */
 } LaunchRecord;
 
 typedef struct ProgramUse {
@@ -119,6 +123,7 @@ typedef struct Program {
     /* A segment to run once, when the weights are in place, or NULL. It needs nothing else. */
     const Function *setup;
     LIST(const Function *) kernels, segments;
+    int usual_segment_count; /* Before those of the first fallback */
     LIST(ProgramError) errors;
     LIST(LaunchRecord) launches;
     LIST(ProgramUse) peak;     /* The tensors in the workspace when it is fullest */

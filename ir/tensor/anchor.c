@@ -155,7 +155,7 @@ static Value build_matmul(Graph *g, Factors factors)
     Dim m = rows_of(x), n = columns_of(y);
     Dim k = t_require_equal(g, columns_of(x), rows_of(y),
                             "the columns of the first matrix and the rows of the second");
-    Shape batch = broadcast_shapes(g, batch_of(x), batch_of(y)), shape = matrices(batch, m, n);
+    Shape batch = t_broadcast_shapes(g, batch_of(x), batch_of(y)), shape = matrices(batch, m, n);
     Type type = sum_type(&factors);
     if (dim_is(k, 0))
         return t_fill(g, type, scalar_of(type, 0), shape);
@@ -286,8 +286,8 @@ Value t_attention(Graph *g, Value query, Value key, Value value, Value bias, boo
     Dim m = rows_of(query), e = columns_of(value);
     Dim d = t_require_equal(g, columns_of(query), rows_of(key), "the query's and the key's depths");
     Dim n = t_require_equal(g, columns_of(key), rows_of(value), "the numbers of keys and values");
-    Shape batch = broadcast_shapes(g, batch_of(query), batch_of(key));
-    batch = broadcast_shapes(g, batch, batch_of(value));
+    Shape batch = t_broadcast_shapes(g, batch_of(query), batch_of(key));
+    batch = t_broadcast_shapes(g, batch, batch_of(value));
 
     Type type = query->type;
     Value operands[4];

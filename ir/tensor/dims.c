@@ -43,21 +43,6 @@ static Dim truth_not(Dim a)
     return dim_sub(dim(1), a);
 }
 
-/* Whether a >= 0 in every run that passes the first and the latest of the checks made so far. */
-static bool is_never_negative(const Graph *g, Dim a)
-{
-    enum { CHECKS_AT_EACH_END = 32 };
-    bool is_proved = dim_proves_at_most(dim(0), a);
-    for (int i = 0; i < g->effects.count && !is_proved; i++) {
-        if (i == CHECKS_AT_EACH_END && i < g->effects.count - CHECKS_AT_EACH_END)
-            i = g->effects.count - CHECKS_AT_EACH_END;
-        const Effect *check = &g->effects.items[i];
-        is_proved = check->kind == EFFECT_AT_MOST &&
-                    dim_proves_at_most(dim_sub(check->right, check->left), a);
-    }
-    return is_proved;
-}
-
 /* Tensors divide toward zero and Dims round down, which agree only on nonnegative numbers. So the
  * dividend is split into its positive and its negative part. In (height - 1) / 32 + 1, as PyTorch
  * writes the size of a feature map, the negative part vanishes once a convolution has checked that
@@ -297,7 +282,7 @@ static bool fold_element(const Folding *f, int64_t offset, Dim *result)
     case T_SLICE:
         for (int axis = 0; axis < position.rank; axis++)
             position.dims[axis] =
-                dim_madd(position.dims[axis], dim(a->slice->steps[axis]), a->slice->starts[axis]);
+                dim_madd(position.dims[axis], a->slice->steps[axis], a->slice->starts[axis]);
         return element_at(f, 0, position, result);
     case T_ELEMENTWISE:
         return fold_elementwise(f, position, result);

@@ -119,11 +119,11 @@ static Value build_elementwise(Graph *g, ScalarOp op, Type type, const Value *op
 
     Shape shape = SCALAR_SHAPE, least = SCALAR_SHAPE;
     for (int i = 0; i < count; i++)
-        shape = broadcast_shapes(g, shape, operands[i]->shape);
+        shape = t_broadcast_shapes(g, shape, operands[i]->shape);
     Value own[MAX_OPERANDS];
     for (int i = 0; i < count; i++) {
         own[i] = shrink_operand(g, operands[i], shape);
-        least = broadcast_shapes(g, least, own[i]->shape);
+        least = t_broadcast_shapes(g, least, own[i]->shape);
     }
     if (poisoned(g))
         return poison(g);

@@ -13,8 +13,10 @@ bool check_axis(Graph *g, Value x, int axis);
 bool check_same_type(Graph *g, Value x, Value y);
 bool check_accepts(Graph *g, ScalarOp op, Type type);
 
-/* The shape to which both broadcast, with the checks that this needs. */
-Shape broadcast_shapes(Graph *g, Shape a, Shape b);
+/* Unless the graph has the same already. */
+void add_check(Graph *g, Effect check);
+/* Whether a >= 0 in every run that passes the first and the latest of the checks made so far. */
+bool is_never_negative(const Graph *g, Dim a);
 
 /* Rewrites x's extents as those of `shape`, which checks have already required them to equal. */
 Value relabel(Graph *g, Value x, Shape shape);

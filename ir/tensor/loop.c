@@ -21,7 +21,8 @@ static Value copy_value(Graph *to, const Graph *from, Value root, Value *copies,
 
 Value t_transplant(Graph *g, const Graph *from, Value v)
 {
-    if (!v->is_known && v->primitive != T_DIMS)
+    Value source = v->primitive == T_BROADCAST && !shape_is_constant(v->shape) ? v->operands[0] : v;
+    if (!source->is_known && source->primitive != T_DIMS)
         return NULL;
     const Origin *origin = g->origin;
     Arena *scratch = arena_create();
@@ -62,7 +63,7 @@ Shape loop_resize(const Loop *loop, Shape carried, bool is_next)
     return shape;
 }
 
-static bool needs_sizes_each_trip(const Loop *loop)
+static bool needs_sizes_each_trip(const Graph *g, const Loop *loop)
 {
     const Graph *body = loop->body;
     /* The checks of a branch that is not taken must not be made. */
@@ -78,22 +79,9 @@ static bool needs_sizes_each_trip(const Loop *loop)
         for (int axis = 0; axis < order.items[i]->shape.rank; axis++)
             needs |= !loop_keeps(loop, order.items[i]->shape.dims[axis]);
     arena_destroy(scratch);
-    return needs;
-}
-
-/* Hoists the loop-invariant checks, so that they run once, before the loop. */
-static void hoist_checks(Graph *g, const Graph *body)
-{
-    const Origin *origin = g->origin;
-    for (int i = 0; i < body->effects.count; i++) {
-        const Effect *effect = &body->effects.items[i];
-        g->origin = effect->origin;
-        if (effect->kind == EFFECT_EQUAL)
-            t_require_equal(g, effect->left, effect->right, effect->what);
-        else
-            t_require_at_most(g, effect->left, effect->right, effect->what);
-    }
-    g->origin = origin;
+    /* Nor must those of a loop that makes no trip, but that is rare. */
+    return needs || (body->effects.count && !t_knows_at_most(g, dim(1), loop->trips) &&
+                     !t_assumes(g, AMPLE_EXTENTS));
 }
 
 /* Requires x to have this type and shape, and gives it exactly these formulas as extents. */
@@ -172,9 +160,11 @@ static Value make_loop(Graph *g, const Loop *loop, const Value *operands, bool d
     if (!poisoned(g))
         copy_effects_and_outputs(loop, own.body, copies, scratch);
     if (decides && !poisoned(g))
-        own.is_effect = needs_sizes_each_trip(&own);
+        own.is_effect = needs_sizes_each_trip(g, &own);
     if (!own.is_effect) {
-        hoist_checks(g, own.body);
+        /* Its checks are the same on each trip, so they are made once, before it. */
+        for (int i = 0; i < own.body->effects.count; i++)
+            add_check(g, own.body->effects.items[i]);
         own.body->effects.count = 0;
     }
 

@@ -16,7 +16,7 @@ static bool same_effect(const Effect *a, const Effect *b)
         return a->kind == b->kind && a->value == b->value;
     bool mirrored = dim_equal(a->left, b->right) && dim_equal(a->right, b->left);
     return (dim_equal(a->left, b->left) && dim_equal(a->right, b->right)) ||
-           (a->kind == EFFECT_EQUAL && mirrored);
+           (a->kind != EFFECT_AT_MOST && mirrored);
 }
 
 static bool same_place(const void *a, const void *b)
@@ -59,13 +59,21 @@ void graph_add_effect(Graph *g, Effect effect)
     LIST_PUSH(g->arena, &g->effects, effect);
 }
 
-static void add_check(Graph *g, EffectKind kind, Dim left, Dim right, const char *what)
+void add_check(Graph *g, Effect check)
 {
-    Effect check = {kind, left, right, .origin = g->origin};
     if (find_effect(g, &check))
         return;
-    check.what = arena_string(g->arena, what);
+    check.what = arena_string(g->arena, check.what);
+    check.origin = check.origin ? check.origin : g->origin;
     graph_add_effect(g, check);
+}
+
+void t_require(Graph *g, Dim holds, const char *reason)
+{
+    if (dim_is(holds, 0))
+        t_fail(g, "%s", reason);
+    else if (!poisoned(g) && !dim_is(holds, 1))
+        add_check(g, (Effect){EFFECT_EQUAL, holds, dim(1), .what = reason, .is_explained = true});
 }
 
 /* Older symbols count as simpler, so that all the extents which must agree settle on one. */
@@ -91,7 +99,7 @@ Dim t_require_equal(Graph *g, Dim a, Dim b, const char *what)
         t_fail(g, "%s must be equal, but are %s and %s", what, dim_string(g->arena, a),
                dim_string(g->arena, b));
     else if (!dim_proves_at_most(a, b) || !dim_proves_at_most(b, a))
-        add_check(g, EFFECT_EQUAL, a, b, what);
+        add_check(g, (Effect){EFFECT_EQUAL, a, b, .what = what});
     return complexity(b) < complexity(a) ? b : a;
 }
 
@@ -103,7 +111,82 @@ void t_require_at_most(Graph *g, Dim a, Dim b, const char *what)
         t_fail(g, "%s is out of range: %s must be at most %s", what, dim_string(g->arena, a),
                dim_string(g->arena, b));
     else
-        add_check(g, EFFECT_AT_MOST, a, b, what);
+        add_check(g, (Effect){EFFECT_AT_MOST, a, b, .what = what});
+}
+
+/* Proofs use only the first and the latest checks, which keeps a long model's import linear. */
+static int next_useful_check(const Graph *g, int after)
+{
+    enum { CHECKS_AT_EACH_END = 32 };
+    int next = after + 1;
+    return next == CHECKS_AT_EACH_END ? (int)larger(next, g->effects.count - next) : next;
+}
+
+bool is_never_negative(const Graph *g, Dim a)
+{
+    bool is_proved = dim_proves_at_most(dim(0), a);
+    for (int i = 0; i < g->effects.count && !is_proved; i = next_useful_check(g, i)) {
+        const Effect *check = &g->effects.items[i];
+        is_proved = check->kind == EFFECT_AT_MOST &&
+                    dim_proves_at_most(dim_sub(check->right, check->left), a);
+    }
+    return is_proved;
+}
+
+static void note_alias(const Atom *leaf, void *has_alias)
+{
+    *(bool *)has_alias |= leaf->kind == ATOM_ALIAS;
+}
+
+/* The least value of a symbol that the checks let pass. */
+static int64_t least_checked(const Graph *g, const Atom *symbol)
+{
+    int64_t least = symbol->range.min;
+    for (int i = 0; i < g->effects.count; i = next_useful_check(g, i)) {
+        const Effect *check = &g->effects.items[i];
+        if (check->kind == EFFECT_AT_MOST && dim_is_constant(check->left) &&
+            dim_as_symbol((Dim){0, check->right.sum}) == symbol)
+            least = larger(least, dim_sub(check->left, dim(check->right.constant)).constant);
+    }
+    return least;
+}
+
+bool t_knows_at_most(const Graph *g, Dim a, Dim b)
+{
+    Dim margin = dim_sub(b, a);
+    bool has_alias = false;
+    if (dim_is_constant(margin) || is_never_negative(g, margin))
+        return dim_range(margin).max >= 0;
+    dim_find_leaves(margin, note_alias, &has_alias);
+    if (has_alias)
+        return false;
+    /* The prover knows only a symbol's own range. A check of height >= 7 helps it once the height
+     * is written as height + 7. */
+    Arena *scratch = arena_create();
+    Atoms symbols = dim_symbols(scratch, g->symbols, &margin, 1);
+    for (int i = 0; i < symbols.count; i++) {
+        const Atom *symbol = symbols.items[i];
+        int64_t rise = least_checked(g, symbol) - symbol->range.min;
+        if (rise > 0 && symbol->range.min >= 0 && !symbol->is_index)
+            margin = dim_substitute(margin, symbol, dim_offset(dim_of_atom(symbol), rise));
+    }
+    arena_destroy(scratch);
+    return dim_proves_at_most(dim(0), margin);
+}
+
+bool t_knows_equal(Graph *g, Dim a, Dim b)
+{
+    return dim_equal(a, b) || find_effect(g, &(Effect){EFFECT_EQUAL, a, b}) ||
+           (dim_proves_at_most(a, b) && dim_proves_at_most(b, a));
+}
+
+bool t_assumes(const Graph *g, Assumption assumption)
+{
+    if (g->assumptions && g->assumptions->dropped & assumption)
+        return false;
+    if (g->assumptions)
+        g->assumptions->made |= assumption;
+    return true;
 }
 
 static Dim require_in_range(Graph *g, Dim value, Range range, const char *what)

@@ -81,8 +81,12 @@ static void require_steady(Fitter *fitter, Dim extent, const char *axis)
     LIST_PUSH(g->arena, &fitter->steady, extent);
     Dim earlier = dim_symbol(g->symbols, "earlier", (Range){0, dim_range(extent).max});
     LIST_PUSH(g->arena, &fitter->states->sizes, (LoopSize){dim_as_symbol(earlier), extent, extent});
-    Effect check = {EFFECT_EQUAL, extent, earlier, NULL,
-                    arena_format(g->arena, "%s must stay the same until a reset", axis)};
+    Effect check = {EFFECT_EQUAL,
+                    extent,
+                    earlier,
+                    NULL,
+                    arena_format(g->arena, "%s must stay the same until a reset", axis),
+                    .is_explained = true};
     LIST_PUSH(g->arena, &g->effects, check);
     make_latest_check_first(g);
 }
@@ -129,18 +133,23 @@ static void fit_state(Fitter *fitter, Port input, Port *output)
 {
     Graph *g = fitter->g;
     Value x = input.value, y = output->value;
+    if (output->open_rank && x->shape.rank <= output->open_rank->shape.rank) {
+        t_require(g, dim_test_equal(port_rank(output), dim(x->shape.rank)),
+                  "a state keeps its rank");
+        y = t_reshape(g, y, shape_part(port_shape(output), 0, x->shape.rank));
+        output->open_rank = NULL;
+    }
     if (x->type != y->type || x->shape.rank != y->shape.rank) {
         t_fail(g, "the output '%s' is %s%s, but the input '%s' is %s%s; the two must be alike",
                output->name, type_name(y->type), shape_string(g->arena, y->shape), input.name,
                type_name(x->type), shape_string(g->arena, x->shape));
         return;
     }
-    Slice whole = {0};
+    Slice whole = slice_of_all();
     Shape shape = y->shape;
     for (int i = 0; i < shape.rank; i++) {
         const char *axis = arena_format(g->arena, "axis %d of the state '%s'", i, input.name);
         Dim extent = x->shape.dims[i];
-        whole.steps[i] = 1;
         const FirstSize *first = first_size_of(fitter->first_sizes, extent);
         if (first) {
             if (check_start(g, first, input, i))

@@ -19,6 +19,20 @@ Value t_fail(Graph *g, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Returns the simpler of the two. */
 Dim t_require_equal(Graph *g, Dim a, Dim b, const char *what);
 void t_require_at_most(Graph *g, Dim a, Dim b, const char *what);
+/* That a truth value is 1. `reason` is a clause, for the message. */
+void t_require(Graph *g, Dim holds, const char *reason);
+/* That the two are equal, or one of them is 1. */
+void t_require_broadcast(Graph *g, Dim a, Dim b);
+/* Whether these hold in every run that passes the checks so far. False means only "not proved". */
+bool t_knows_equal(Graph *g, Dim a, Dim b);
+bool t_knows_at_most(const Graph *g, Dim a, Dim b);
+/* Whether some run may have `extent` 1 and `to` another size. */
+bool t_may_stretch(Graph *g, Dim extent, Dim to);
+/*
+ * If true, the caller may build the usual form of something, after a check that it applies. The
+ * graph then gets a fallback, in which the answer is false.
+ */
+bool t_assumes(const Graph *g, Assumption assumption);
 /* A symbol named after the current node, and narrowed by the graph's `bounds`: TENSOR#LABEL. */
 Dim t_size_symbol(Graph *g, const char *label, Range range);
 /* The value of a one-element integer tensor: a new symbol, if it is known only at run time. */
@@ -55,11 +69,15 @@ bool t_is_number(Value v, double value);
 
 Value t_reshape(Graph *g, Value x, Shape shape);
 Value t_transpose(Graph *g, Value x, Permutation permutation);
-/*
- * As numpy's broadcast_to. Only an extent known to be at most 1 stretches; others must be equal.
- * In the node, the operand has the result's rank.
- */
+/* The shape to which both broadcast, with the checks that this needs. */
+Shape t_broadcast_shapes(Graph *g, Shape a, Shape b);
+/* As numpy's broadcast_to. In the node, the operand has the result's rank, and each of its extents
+ * is the result's or the constant 1. An open extent that stretches is a slice. */
 Value t_broadcast(Graph *g, Value x, Shape shape);
+/* The step of the slice that broadcasts an axis of this extent: 1, or 0 where it stretches. */
+Dim step_to_stretch(Dim extent);
+/* Broadcasts one axis of x, whatever the graph assumes. */
+Value t_stretch(Graph *g, Value x, int axis, Dim to);
 /* The caller vouches that each element lies inside x. */
 Value t_slice(Graph *g, Value x, const Slice *slice, Shape shape);
 Value t_slice_axis(Graph *g, Value x, int axis, Dim start, Dim count, int64_t step);
@@ -77,7 +95,7 @@ Value t_main_operand(Value v);
 Type t_source_type(Value v);
 
 /*
- * Elementwise operators broadcast as numpy does, under t_broadcast's rule. In the node, each
+ * Elementwise operators broadcast as numpy does. In the node, each
  * operand is a scalar, or has the result's rank with extents that are the result's or 1.
  */
 Value t_elementwise(Graph *g, ScalarOp op, Type type, const Value *operands);

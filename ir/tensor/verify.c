@@ -69,8 +69,10 @@ static void verify_symbols(Verifier *verifier, Value v)
     const Attributes *a = &v->attributes;
     verify_dims(verifier, v->shape.dims, v->shape.rank);
     verify_dims(verifier, &a->extent, 1);
-    if (a->slice)
+    if (a->slice) {
         verify_dims(verifier, a->slice->starts, v->shape.rank);
+        verify_dims(verifier, a->slice->steps, v->shape.rank);
+    }
     if (a->padding)
         verify_dims(verifier, a->padding->before, v->shape.rank);
     if (a->window) {
@@ -209,6 +211,7 @@ static void verify_graph(const Graph *g, bool *defined, Arena *scratch)
 void graph_verify(const Graph *g)
 {
     Arena *scratch = arena_create();
-    verify_graph(g, ARENA_ARRAY(scratch, bool, symbols_count(g->symbols)), scratch);
+    for (; g; g = g->fallback)
+        verify_graph(g, ARENA_ARRAY(scratch, bool, symbols_count(g->symbols)), scratch);
     arena_destroy(scratch);
 }

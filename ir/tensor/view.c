@@ -4,9 +4,6 @@
  */
 #include "ir/tensor/internal.h"
 
-static const char BROADCAST_TOGETHER[] =
-    "the extents that are broadcast together (fix one with --dim if it is to stretch from 1)";
-
 static bool is_unit(Shape shape, int axis)
 {
     return dim_is(shape.dims[axis], 1);
@@ -105,68 +102,6 @@ Value t_transpose(Graph *g, Value x, Permutation permutation)
     return build_view(g, T_TRANSPOSE, x, shape, (Attributes){.permutation = permutation});
 }
 
-static Slice whole_slice(void)
-{
-    Slice slice = {0};
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        slice.steps[axis] = 1;
-    return slice;
-}
-
-/* An extent such as that of x[-1:], which is 1 unless x is empty, stretches as a 1 does. */
-static bool stretches_if_present(Dim extent, Dim to)
-{
-    return !dim_is_constant(extent) && dim_proves_at_most(extent, dim(1)) &&
-           !dim_proves_at_most(to, dim(1));
-}
-
-Shape broadcast_shapes(Graph *g, Shape a, Shape b)
-{
-    Shape result = a.rank >= b.rank ? a : b;
-    for (int back = 1; back <= a.rank && back <= b.rank; back++) {
-        Dim left = a.dims[a.rank - back], right = b.dims[b.rank - back];
-        Dim *extent = &result.dims[result.rank - back];
-        if (dim_is(left, 1) || stretches_if_present(left, right))
-            *extent = right;
-        else if (dim_is(right, 1) || stretches_if_present(right, left))
-            *extent = left;
-        else if (dim_proves_unequal(left, right))
-            t_fail(g, "the shapes %s and %s do not broadcast", shape_string(g->arena, a),
-                   shape_string(g->arena, b));
-        else
-            *extent = t_require_equal(g, left, right, BROADCAST_TOGETHER);
-    }
-    return result;
-}
-
-Value align_with(Graph *g, Value x, Shape shape)
-{
-    if (poisoned(g))
-        return poison(g);
-    int added = shape.rank - x->shape.rank;
-    bool fits = added >= 0;
-    Shape aligned = x->shape;
-    Slice slice = whole_slice();
-    for (int axis = 0; fits && axis < aligned.rank; axis++) {
-        if (is_unit(x->shape, axis))
-            continue;
-        Dim own = x->shape.dims[axis], wanted = shape.dims[added + axis];
-        aligned.dims[axis] = wanted;
-        /* It cannot be relabelled as 1: there may be no element to read. */
-        if (stretches_if_present(own, wanted)) {
-            slice.steps[axis] = 0;
-            wanted = dim_min(wanted, dim(1));
-        }
-        fits = !dim_proves_unequal(own, wanted);
-        if (fits)
-            t_require_equal(g, own, wanted, BROADCAST_TOGETHER);
-    }
-    if (!fits)
-        return t_fail(g, "the shape %s does not broadcast to %s", shape_string(g->arena, x->shape),
-                      shape_string(g->arena, shape));
-    return t_with_rank(g, t_slice(g, x, &slice, aligned), shape.rank);
-}
-
 Value t_broadcast(Graph *g, Value x, Shape shape)
 {
     if (!check_shape(g, shape))
@@ -182,7 +117,7 @@ Value t_broadcast(Graph *g, Value x, Shape shape)
 static bool is_whole(const Slice *slice, Shape from, Shape to)
 {
     for (int axis = 0; axis < to.rank; axis++)
-        if (!dim_is(slice->starts[axis], 0) || slice->steps[axis] != 1)
+        if (!dim_is(slice->starts[axis], 0) || !dim_is(slice->steps[axis], 1))
             return false;
     return shape_equal(from, to);
 }
@@ -196,9 +131,12 @@ static Value enter_slice(Value x, Slice *slice)
     Slice merged = *slice;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         merged.starts[axis] =
-            dim_accumulate(inner->starts[axis], dim_scale(slice->starts[axis], inner->steps[axis]));
-        if (__builtin_mul_overflow(slice->steps[axis], inner->steps[axis], &merged.steps[axis]))
+            dim_accumulate(inner->starts[axis], dim_mul(slice->starts[axis], inner->steps[axis]));
+        if (__builtin_mul_overflow(slice->steps[axis].constant, inner->steps[axis].constant,
+                                   &(int64_t){0}))
             return NULL;
+        merged.steps[axis] = dim_mul(slice->steps[axis], inner->steps[axis]);
+        merged.steps[axis] = dim_alias("step", merged.steps[axis]);
     }
     *slice = merged;
     return x->operands[0];
@@ -208,7 +146,7 @@ static Value enter_slice(Value x, Slice *slice)
 static Value enter_part(Value x, Slice *slice, Shape shape)
 {
     int axis = x->attributes.axis;
-    if (x->primitive != T_CONCAT || slice->steps[axis] != 1)
+    if (x->primitive != T_CONCAT || !dim_is(slice->steps[axis], 1))
         return NULL;
     Dim start = slice->starts[axis];
     for (int i = 0; i < x->operand_count && dim_proves_at_most(dim(0), start); i++) {
@@ -242,8 +180,8 @@ static bool is_plainly_outside(const Slice *slice, Shape from, Shape to)
         return false;
     for (int axis = 0; axis < to.rank; axis++) {
         Dim first = slice->starts[axis], extent = from.dims[axis];
-        Dim last = dim_madd(dim_offset(to.dims[axis], -1), dim(slice->steps[axis]), first);
-        if (dim_is_constant(first) && dim_is_constant(extent) &&
+        Dim last = dim_madd(dim_offset(to.dims[axis], -1), slice->steps[axis], first);
+        if (dim_is_constant(first) && dim_is_constant(last) && dim_is_constant(extent) &&
             (dim_min(first, last).constant < 0 || dim_max(first, last).constant >= extent.constant))
             return true;
     }
@@ -260,7 +198,7 @@ Value t_slice(Graph *g, Value x, const Slice *slice, Shape shape)
         x = inner;
         for (int axis = 0; axis < shape.rank; axis++)
             if (dim_range(shape.dims[axis]).max <= 1)
-                own.steps[axis] = 1;
+                own.steps[axis] = dim(1);
         if (is_whole(&own, x->shape, shape))
             return x;
         inner = x->primitive == T_CONCAT ? enter_part(x, &own, shape) : enter_slice(x, &own);
@@ -275,7 +213,7 @@ Value t_slice(Graph *g, Value x, const Slice *slice, Shape shape)
 
 Value relabel(Graph *g, Value x, Shape shape)
 {
-    Slice slice = whole_slice();
+    Slice slice = slice_of_all();
     return t_slice(g, x, &slice, shape);
 }
 
@@ -283,9 +221,9 @@ Value t_slice_axis(Graph *g, Value x, int axis, Dim start, Dim count, int64_t st
 {
     if (!check_axis(g, x, axis))
         return poison(g);
-    Slice slice = whole_slice();
+    Slice slice = slice_of_all();
     slice.starts[axis] = start;
-    slice.steps[axis] = step;
+    slice.steps[axis] = dim(step);
     return t_slice(g, x, &slice, shape_with(x->shape, axis, count));
 }
 

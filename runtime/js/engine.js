@@ -1,7 +1,7 @@
 // The host of ir/kernel/program.h, on the calling thread.
 /** @import { Tensor } from "./api.js" */
 /** @import { Files } from "./files.js" */
-/** @import { Bundle, Engine, EngineOptions, Exported, Plan, Remote } from "./plan.js" */
+/** @import { Bundle, Engine, EngineOptions, Exported, Plan, Port, Remote } from "./plan.js" */
 import { readCode, readWeights, whileLoading } from "./files.js";
 import { aligned, createMemory, growMemory, placeRegions } from "./memory.js";
 import { canShareMemory, countCores, startWorker } from "./platform.js";
@@ -56,6 +56,12 @@ export function failureOf(
   return new RangeError(message.replaceAll("{}", () => `${values.shift()}`));
 }
 
+/** An output's dimensions, once a run is done. */
+export function dimsOf(/** @type {Port} */ port, /** @type {Int32Array} */ frame) {
+  const rank = port.rankSlot ? frame[port.rankSlot] : port.dims.length;
+  return frame.subarray(port.dimsSlot, port.dimsSlot + rank);
+}
+
 export function beginFrame(
   /** @type {Plan} */ plan,
   /** @type {Int32Array} */ frame,
@@ -90,7 +96,10 @@ function runSegments(plan, segments, pool, streams, inputs, resets) {
   if (resets) streams.reset();
 
   let made;
-  let next = segments[0](frameAddress, tableAddress, plan.weightsAddress, 0, 0);
+  let next = 0;
+  // Until a segment has passed its checks, the frame has no sizes.
+  do next = segments[-next](frameAddress, tableAddress, plan.weightsAddress, 0, 0);
+  while (next < 0 && next % 2 === 0);
   while (next < 0) {
     const sizes = [
       frame[WORKSPACE_SLOT] >>> 0,
@@ -116,7 +125,7 @@ function runSegments(plan, segments, pool, streams, inputs, resets) {
     copyToTensor(
       port.type,
       new Uint8Array(memory.buffer, table[inputs.length + i], frame[port.bytesSlot]),
-      frame.subarray(port.dimsSlot, port.dimsSlot + port.dims.length),
+      dimsOf(port, frame),
     ),
   );
 }

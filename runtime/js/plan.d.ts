@@ -8,6 +8,8 @@ export interface Port extends TensorInfo {
   defaultBytes?: number[];
   dimsSlot: number;
   bytesSlot: number;
+  /** Only for an output whose rank depends on the run. */
+  rankSlot?: number;
 }
 
 export interface BundleFile {

@@ -55,7 +55,7 @@ function typeOf(/** @type {Port} */ port) {
 
 /** @returns {TensorInfo} */
 export function infoOf(/** @type {Port[]} */ ports) {
-  const { dimsSlot, bytesSlot, part, holdsStrings, defaultBytes, ...info } = ports[0];
+  const { dimsSlot, bytesSlot, rankSlot, part, holdsStrings, defaultBytes, ...info } = ports[0];
   return structuredClone({
     ...info,
     type: typeOf(ports[0]),

@@ -164,7 +164,7 @@ int executor_execute(Session *session, onnxcc_tensor *outputs)
     executor->status = check_usable(executor);
     batch_clear(&executor->batch);
     bool has_begun = false;
-    for (int32_t number = 0; !executor->status; has_begun = true) {
+    for (int32_t number = 0; !executor->status;) {
         int32_t result =
             session->plan->segments[number](session->frame, NULL, NULL, executor, NULL, NULL);
         bool has_sized = number % 2 == 0;
@@ -175,10 +175,12 @@ int executor_execute(Session *session, onnxcc_tensor *outputs)
             break;
         if (result > 0)
             return report_failure(session, result);
-        if (has_sized)
+        if (has_sized && result % 2) {
             provide_regions(executor, outputs, has_begun);
-        if (!has_begun)
-            upload_inputs(executor);
+            if (!has_begun)
+                upload_inputs(executor);
+            has_begun = true;
+        }
         if (result == 0) {
             download_outputs(executor, outputs);
             break;

@@ -311,8 +311,8 @@ def test_an_input_may_be_both_data_and_a_size(check):
     check(nodes, {"n": [2, 5, 3]}, {"zero": 0, "one": 1})
 
 
-def test_inputs_with_one_label_must_agree(tmp_path):
+def test_inputs_that_a_node_joins_must_agree(tmp_path):
     onnx.save(make_model(PAIR), tmp_path / "model.onnx")
     write_tensors(tmp_path, "input", {"a": noise(2, 4), "b": noise(3, 1)})
     result = run_onnxcc("run", tmp_path / "model.onnx", "--data", tmp_path, status=REFUSED)
-    assert "axis 0 ('n') of the input 'b'" in result.stderr
+    assert "input 'b' has 3 along axis 0, but Concat 'c' allows only 2" in result.stderr

@@ -64,4 +64,5 @@ def test_a_failed_check_of_a_long_size_names_its_inputs(tmp_path):
     run_onnxcc(tmp_path / "model.onnx", "-o", tmp_path / "model.so")
     data = tmp_path / "test_data_set_0"
     message = run_onnxcc("run", tmp_path / "model.so", "--data", data, status=3).stderr
-    assert "must equal total, where n0 (axis 1 of input 'x0') is 2 and n1" in message
+    assert "input 'x0' has 2 along axis 1 and input 'x1' has 2" in message
+    assert "they are 60 and 59" in message

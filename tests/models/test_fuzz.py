@@ -1,8 +1,11 @@
 """A short run of the random graphs, and their judge. `python -m tests.fuzz` makes a long run."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
+from tests.fuzz import open_runs
 from tests.fuzz.batch import Outcome, check_batch
 from tests.fuzz.draft import Draft
 from tests.fuzz.manner import BATCH, Manner
@@ -36,6 +39,16 @@ def test_random_graphs_pass(target, batch, count, tmp_path):
     faults = [finding for finding in outcome.findings if not finding.is_refusal]
     assert not faults, "\n".join(map(str, faults))
     assert outcome.passed >= 0.8 * count
+
+
+@pytest.mark.parametrize(
+    "batch", [0, 1, *(pytest.param(n, marks=pytest.mark.full) for n in range(2, FULL_BATCHES))]
+)
+def test_open_graphs_pass_at_many_sizes(batch, tmp_path):
+    first, tally = (rotation() * FULL_BATCHES + batch) * open_runs.BATCH, Counter()
+    drawn = [open_runs.draw(seed) for seed in range(first, first + open_runs.BATCH)]
+    assert open_runs.check_batch(drawn, tmp_path, tally) == []
+    assert tally["runs"] > 2 * len(drawn)
 
 
 def convolved(fill):

@@ -64,8 +64,7 @@ def test_inputs_that_act_as_attributes_are_compiled_in_anew():
 def test_a_dynamic_extent_may_stretch_from_one():
     model = make_model("(float[N] x, float[M] y) => (float[] z) { z = Add(x, y) }")
     x, y = noise(4), noise(1)
-    with pytest.raises(onnxcc.InputError, match="fix one with --dim"):
-        onnxcc.compile(model).run(None, {"x": x, "y": y})
+    assert_array_equal(onnxcc.compile(model).run(None, {"x": x, "y": y})[0], x + y)
     assert_array_equal(backend.run_model(model, [x, y])[0], x + y)
 
 

@@ -78,7 +78,7 @@ def test_a_branch_for_other_shapes_fails_only_if_taken(tmp_path):
     model = make_model(nodes, inputs, {"zero": ZERO, "odd": [7]})
     session = onnxcc.compile(model)
     assert_matches(session.run(None, inputs), [-inputs["x"]], CLOSE, "the else branch")
-    with pytest.raises(onnxcc.Error, match=r"then_branch is left out \(Reshape"):
+    with pytest.raises(onnxcc.Error, match="then_branch cannot run: Reshape"):
         session.run(None, inputs | {"counted": count(1)})
 
 

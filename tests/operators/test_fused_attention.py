@@ -378,6 +378,8 @@ def test_a_cache_grows_in_place_by_one_size_from_data(floats, tmp_path):
     options = [f"--state={given}={taken}" for given, taken in STATE.items()]
     copied = run_onnxcc(tmp_path / "model.onnx", "--dump", "kernels").stdout
     kept = run_onnxcc(tmp_path / "model.onnx", *options, "--dump", "kernels").stdout
+    # The fallbacks' segments come after those of the usual graph, which ends with a return.
+    copied, kept = (dump.partition("  return 0:i32\n}")[0] for dump in (copied, kept))
     assert copied.count("segment launch_") == 2
     # The first two segments of a model with states move them when their room runs out.
     each_run = kept.partition("segment launch_2")[2]

@@ -104,7 +104,7 @@ def test_no_steps_keep_the_initial_state(check):
         ('direction="bidirectional"', "input 'W'"),
         ('activations=["Swish"]', "'Swish'"),
         ('direction="up"', "up"),
-        ("hidden_size=2", "axis 2 of input 'x' (features) is 4"),
+        ("hidden_size=2", "input 'x' has 4 along axis 2, but RNN 'y' allows only 3"),
     ],
 )
 def test_refusals_name_their_cause(tmp_path, attributes, cause):

@@ -139,7 +139,7 @@ def test_integers_round_and_saturate(check):
         ("Resize(x, c)", [1.0], "exactly one of"),
         ('Resize<mode="area">(x, , c)', [1.0, 2.0], "area"),
         ('Resize<coordinate_transformation_mode="tf_crop_and_resize">(x, , , c)', [2, 2], "roi"),
-        ("Resize(x, , , c)", [3, 2], "axis 1 of input 'x' (w) is 0"),
+        ("Resize(x, , , c)", [3, 2], "input 'x' has 0 along axis 1"),
     ],
 )
 def test_refusals_name_their_cause(tmp_path, node, constant, cause):

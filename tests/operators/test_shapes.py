@@ -158,7 +158,7 @@ def test_sizes_read_at_run_time(nodes, runs, target, tmp_path):
         ("y = Unsqueeze(x, c)", [1, -3], "axis 1 is listed twice"),
         ("y = Unsqueeze(x, c)", [3], "axis 3 is out of range"),
         ("y = Transpose<perm=[0]>(x)", [0], "'perm' has 1 elements"),
-        ("y = Expand(x, c)", [2, 8], "must be equal, but are 3 and 2"),
+        ("y = Expand(x, c)", [2, 8], "the extents 3 and 2 do not broadcast"),
         ("y = Tile(x, c)", [2], "'repeats' has 1 elements"),
         ("y = Tile(x, c)", [2**62, 4], "too large"),
         ("y = Slice(x, c, c, c, c)", [0], "step along axis 0 is 0"),
@@ -174,9 +174,11 @@ def test_refusals(nodes, constant, message, tmp_path):
     assert message in refusal(tmp_path, text, {"x": noise(3, 8)}, {"c": constant})
 
 
-def test_squeeze_cannot_change_the_rank_at_run_time(tmp_path):
-    text = "(float[n,1,4] x) => (float y) { y = Squeeze(x) }"
-    assert "Squeeze" in refusal(tmp_path, text, {"x": noise(1, 1, 4)})
+def test_a_squeezed_axis_must_be_one_in_each_run(tmp_path):
+    text = (
+        "(float[n,1,4] x) => (float y) { axes = Constant<value_ints=[0]>()  y = Squeeze(x, axes) }"
+    )
+    assert "Squeeze 'y' allows only 1" in refusal(tmp_path, text, {"x": noise(2, 1, 4)})
 
 
 @pytest.mark.parametrize(

@@ -326,7 +326,8 @@ def test_no_transpose_is_left_between_convolutions(after, between, symbols):
     }
     nodes = f"a = Conv(x, w)  {between}  y = Conv(b, w)"
     ir = after("channels-last", nodes, {"x": noise(2, 4, 5, 6)}, constants, symbols=symbols)
-    assert steps(ir).split().count("transpose") == 2
+    for graph in ir.split("if a check fails:"):
+        assert steps(graph).split().count("transpose") == 2
 
 
 def test_channels_are_shuffled_where_they_are_last(after):

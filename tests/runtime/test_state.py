@@ -195,12 +195,14 @@ def test_forced_sizes_are_fixed_in_generated_c(name, batch, tmp_path):
 def test_a_forced_size_keeps_to_its_range_and_stays_until_a_reset():
     model, pairs = forced_model("elementwise")
     session = onnxcc.compile(model, state=pairs, dims={"S": (2, 3)})
-    for batch, message in [(1, "must equal"), (4, "at most 3")]:
+    for batch, message in [(1, "must be equal"), (4, "at most 3")]:
         with pytest.raises(onnxcc.InputError, match=message):
             session.run(None, {"x": noise(batch, 1, 4)})
     for x, y in forced_steps("elementwise", 2, 1):
         assert_matches(session.run(None, {"x": x}), [y], CLOSE)
-        with pytest.raises(onnxcc.InputError, match="S must equal B"):
+        with pytest.raises(
+            onnxcc.InputError, match="input 'x' has 3 along axis 0 and input 'h' has 2"
+        ):
             session.run(None, {"x": noise(3, 1, 4)})
 
 
@@ -209,7 +211,9 @@ def test_a_cache_starts_empty_whatever_its_mask_says():
         all = Concat<axis=0>(past, x)  y = Mul(all, mask) }"""
     session = onnxcc.compile(make_model(text), state={"all": "past"})
     x = noise(5)
-    with pytest.raises(onnxcc.InputError, match="must equal"):
+    with pytest.raises(
+        onnxcc.InputError, match="must be equal, or one of them 1; they are 2 and 5"
+    ):
         session.run(None, {"x": x[:2], "mask": x})
     for start, end in [(0, 2), (2, 5)]:
         got = session.run(None, {"x": x[start:end], "mask": x[:end]})

@@ -1,6 +1,7 @@
 /* Turns positions into addresses, through views, and computes a group's elementwise members. */
 #include "codegen/lower/access/kernel.h"
 
+#include "codegen/lower/access/variants.h"
 #include "codegen/lower/access/weights.h"
 #include "ir/tensor/tensor.h"
 
@@ -194,7 +195,7 @@ static Expr apply(Reader *reader, Value v, Shape position, Lanes lanes)
     return math_apply(reader->k->b, v->attributes.op, from, v->type, operands);
 }
 
-static Shape position_in_operand(Value view, Shape position)
+static Shape position_in_operand(Kernel *k, Value view, Shape position, Lanes lanes)
 {
     const Slice *slice = view->attributes.slice;
     if (view->primitive == T_RESHAPE)
@@ -203,15 +204,20 @@ static Shape position_in_operand(Value view, Shape position)
         return shape_permute(position, permutation_invert(view->attributes.permutation));
     if (view->primitive == T_BROADCAST)
         return broadcast_position(view->operands[0], position);
-    for (int i = 0; i < position.rank; i++)
-        position.dims[i] = dim_madd(position.dims[i], dim(slice->steps[i]), slice->starts[i]);
+    for (int i = 0; i < position.rank; i++) {
+        Dim step = slice->steps[i];
+        if (lanes_vary(lanes, position.dims[i]))
+            step = kernel_step_along_lanes(k, step);
+        position.dims[i] = dim_madd(position.dims[i], step, slice->starts[i]);
+    }
     return position;
 }
 
 static Expr compute(Reader *reader, Value v, Shape position, Lanes lanes)
 {
     if (primitive_class(v->primitive) == VIEW)
-        return read(reader, v->operands[0], position_in_operand(v, position), lanes);
+        return read(reader, v->operands[0], position_in_operand(reader->k, v, position, lanes),
+                    lanes);
     if (v->primitive == T_ELEMENTWISE)
         return apply(reader, v, position, lanes);
     if (v->primitive == T_GATHER)

@@ -52,11 +52,15 @@ typedef struct SizeGuard {
     int64_t limit;
 } SizeGuard;
 
+enum { UNSTRETCHED = -1 };
+
 /* Which of a launch's variants is being generated. See variants.h. */
 typedef struct Variant {
-    int number;      /* The question, from 1, that gets a yes; 0 in the general variant */
+    int number; /* The question, from 1, that gets a yes; 0 in the general variant; or UNSTRETCHED
+                 */
     int questions;   /* That the schedule has asked so far, and that the Dims left open */
     SizeGuard guard; /* What that yes assumed */
+    bool meets_step; /* Vectors have run along an axis whose step is known only at run time */
 } Variant;
 
 typedef struct Kernel {

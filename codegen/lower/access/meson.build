@@ -1,4 +1,5 @@
 compiler_sources += files(
+  'constants.c',
   'forest.c',
   'gemm_shape.c',
   'halves.c',

@@ -65,7 +65,8 @@ static const Place *add_weights(Lowering *lowering, const Graph *g, Value v, Typ
     Storage *storage = ARENA_NEW(g->arena, Storage);
     *storage = (Storage){REGION_WEIGHTS, program->weights.count, type, .shape = v->shape};
     Place place = dense_place(storage);
-    map_put(&lowering->weights, v, ARENA_COPY(g->arena, Place, &place, 1));
+    const Place *kept = ARENA_COPY(g->arena, Place, &place, 1);
+    map_put(&lowering->weights, constant_identity(&lowering->constants, v), kept);
 
     weights.name = arena_string(lowering->arena, v->origin ? v->origin->tensor_name : "");
     weights.byte_count = storage_bytes(storage).constant;
@@ -75,13 +76,18 @@ static const Place *add_weights(Lowering *lowering, const Graph *g, Value v, Typ
         program->weight_bytes = weights.offset + weights.byte_count;
     }
     LIST_PUSH(lowering->arena, &program->weights, weights);
-    return map_get(&lowering->weights, v);
+    return kept;
+}
+
+static const Place *find_weights(Lowering *lowering, Value v)
+{
+    return map_get(&lowering->weights, constant_identity(&lowering->constants, v));
 }
 
 const Place *lowering_place(Lowering *lowering, const Graph *g, Value v)
 {
     const Place *found =
-        v->is_known ? map_get(&lowering->weights, v) : grouping_place(&lowering->grouping, v);
+        v->is_known ? find_weights(lowering, v) : grouping_place(&lowering->grouping, v);
     if (found)
         return found;
     ASSERT(v->is_known);
@@ -94,7 +100,7 @@ Value weights_derive(Lowering *lowering, Graph *g, Value product)
 {
     Value flat = t_reshape(g, product, SHAPE(shape_count(product->shape)));
     /* A small one has been folded already. */
-    if (product->primitive != T_MATMUL || map_get(&lowering->weights, flat))
+    if (product->primitive != T_MATMUL || find_weights(lowering, flat))
         return flat;
     Storage *storage =
         add_weights(lowering, g, flat, flat->type, (Weights){.element = flat->type})->storage;

@@ -17,7 +17,7 @@ static Value cut_operand(Arena *arena, Value x, Dim image, Dim first, Dim lines)
     Slice *slice = ARENA_NEW(arena, Slice);
     *slice = (Slice){.starts = {image, first}};
     for (int i = 0; i < x->shape.rank; i++)
-        slice->steps[i] = 1;
+        slice->steps[i] = dim(1);
     Node view = {T_SLICE,
                  x->type,
                  shape_with(shape_with(x->shape, 0, dim(1)), 1, lines),

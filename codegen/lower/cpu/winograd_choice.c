@@ -117,7 +117,8 @@ static bool note_weight(double weight, void *surveyor)
 const FilterSurvey *survey_filter(const Kernel *k)
 {
     Value filter = k->anchor->operands[1];
-    FilterSurvey *survey = map_get(&k->lowering->filter_surveys, filter);
+    const void *identity = constant_identity(&k->lowering->constants, filter);
+    FilterSurvey *survey = map_get(&k->lowering->filter_surveys, identity);
     if (survey)
         return survey;
     Graph *g = k->group->graph;
@@ -127,7 +128,7 @@ const FilterSurvey *survey_filter(const Kernel *k)
     evaluate_all(g, t_transpose(g, filter, PERMUTATION(3, 2, 0, 1)), note_weight, &s);
     survey->is_handcrafted = s.magnitude_count <= COUNT_OF(s.magnitudes) || !s.has_fractions ||
                              8 * s.connected <= s.weights / 9;
-    map_put(&k->lowering->filter_surveys, filter, survey);
+    map_put(&k->lowering->filter_surveys, identity, survey);
     return survey;
 }
 

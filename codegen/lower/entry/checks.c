@@ -3,37 +3,76 @@
 
 #include <inttypes.h>
 
-/* Appends text and then a slot's value to the latest error. */
-static void add_to_error(Entry *entry, const char *text, int slot)
+/* A slot from which the host can read a number of a message. */
+static int slot_for(Entry *entry, Dim number, int *stored_count)
+{
+    const Atom *symbol = dim_as_symbol(number);
+    if (symbol && frame_slot_of(entry, symbol))
+        return frame_slot_of(entry, symbol);
+    if (*stored_count == entry->number_slots.count)
+        LIST_PUSH(entry->arena, &entry->number_slots, frame_take_slots(entry, 1));
+    int slot = entry->number_slots.items[(*stored_count)++];
+    frame_set(entry, slot, number);
+    return slot;
+}
+
+static void fail_with(Entry *entry, const Complaint *complaint)
 {
     Arena *arena = entry->lowering->arena;
-    ProgramError *error = &entry->program->errors.items[entry->program->errors.count - 1];
-    error->message =
-        arena_format(arena, "%s%s{}", error->message, without_braces(entry->arena, text));
-    LIST_PUSH(arena, &error->slots, slot);
-}
-
-/* Appends to the latest error the input axes, or the first few, that `sizes` depend on. */
-static void add_sources_to_error(Entry *entry, Shape sizes)
-{
-    enum { MOST_SOURCES = 8 };
-    Arena *scratch = arena_create();
-    Atoms symbols = dim_symbols(scratch, entry->graph->symbols, sizes.dims, sizes.rank);
-    for (int i = 0, told = 0; i < symbols.count && told < MOST_SOURCES; i++) {
-        const char *source = map_get(&entry->sources, symbols.items[i]);
-        if (source)
-            add_to_error(entry,
-                         arena_format(scratch, "%s %s is ", told++ ? " and" : ", where", source),
-                         frame_slot_of(entry, symbols.items[i]));
+    ProgramError error = {ERROR_SHAPE};
+    Text message = {.arena = arena};
+    for (int i = 0, stored = 0; i < complaint->phrases.count; i++) {
+        const Phrase *phrase = &complaint->phrases.items[i];
+        text_put(&message, without_braces(entry->arena, phrase->text));
+        if (i == complaint->phrases.count - 1)
+            break;
+        if (dim_is_constant(phrase->number)) {
+            dim_print(&message, phrase->number);
+            continue;
+        }
+        text_put(&message, "{}");
+        LIST_PUSH(arena, &error.slots, slot_for(entry, phrase->number, &stored));
     }
-    arena_destroy(scratch);
+    error.message = text_string(&message);
+    LIST_PUSH(arena, &entry->program->errors, error);
+    k_return(entry->b, entry->program->errors.count);
 }
 
-static void fail_if(Entry *entry, Expr condition, const char *message)
+/* Returns false if there is no fallback, and the run must fail. */
+static bool fall_back(Entry *entry)
 {
-    int status = lowering_add_error(entry->lowering, ERROR_SHAPE, message);
+    if (entry->fallback_phase)
+        k_return(entry->b, -2 * entry->fallback_phase);
+    return entry->fallback_phase != 0;
+}
+
+static void fail_if(Entry *entry, Expr condition, Complaint complaint)
+{
     K_IF(entry->b, condition)
-        k_return(entry->b, status);
+        if (!fall_back(entry))
+            fail_with(entry, &complaint);
+}
+
+static void fail_sizes_if(Entry *entry, Expr condition, Shape sizes, const char *problem)
+{
+    fail_if(entry, condition, complain_of_sizes(entry->critic, sizes, problem));
+}
+
+/* A symbol that stands for what a slot holds, in a message. */
+static Dim number_in(Entry *entry, int slot)
+{
+    Dim number = dim_symbol(entry->graph->symbols, "number", (Range){INT64_MIN, INT64_MAX});
+    frame_assign(entry, dim_as_symbol(number), slot);
+    return number;
+}
+
+/* "BEFORE the slot's value AFTER" */
+static Complaint around_slot(Entry *entry, const char *before, int slot, const char *after)
+{
+    Complaint complaint = {dim(1)};
+    LIST_PUSH(entry->arena, &complaint.phrases, (Phrase){before, number_in(entry, slot)});
+    LIST_PUSH(entry->arena, &complaint.phrases, (Phrase){after});
+    return complaint;
 }
 
 static Expr is_outside(Builder *b, Expr value, Range range)
@@ -44,47 +83,38 @@ static Expr is_outside(Builder *b, Expr value, Range range)
 }
 
 /* The first axis that is step * symbol gives that symbol its value. */
-static void read_axis(Entry *entry, Dim extent, int slot, const char *axis)
+static void read_axis(Entry *entry, const Port *input, int axis, int slot)
 {
     Builder *b = entry->b;
+    Dim extent = input->value->shape.dims[axis];
     const Atom *symbol = dim_stepped_symbol(extent);
     if (!symbol || frame_slot_of(entry, symbol))
         return;
-    const Term *term = extent.sum->terms;
+    int64_t multiple = extent.sum->terms->coefficient;
     Range range = dim_range(extent);
-    Expr given = frame_get(entry, slot), step = k_dim(b, dim(term->coefficient));
+    Expr given = frame_get(entry, slot), step = k_dim(b, dim(multiple));
     Expr is_between = k_binary(b, K_NOT_EQUAL, k_binary(b, K_REM, given, step), k_dim(b, dim(0)));
-    const char *multiple =
-        term->coefficient == 1
-            ? ""
-            : arena_format(entry->arena, "a multiple of %" PRId64 " ", term->coefficient);
+    const char *before = arena_format(entry->arena, "input '%s' has ", input->name);
+    const char *after = arena_format(entry->arena, " along axis %d, but the model allows %s", axis,
+                                     extents_string(entry->arena, range, multiple));
     fail_if(entry, k_binary(b, K_OR, is_outside(b, given, range), is_between),
-            arena_format(entry->arena, "%s must be %sfrom %" PRId64 " to %" PRId64, axis, multiple,
-                         range.min, range.max));
-    add_to_error(entry, ", but is ", slot);
-    const char *scale =
-        term->coefficient == 1 ? "" : arena_format(entry->arena, " / %" PRId64, term->coefficient);
-    frame_save(entry, symbol, arena_format(entry->arena, "%s (%s%s)", symbol->name, axis, scale),
-               k_div(b, given, step));
+            around_slot(entry, before, slot, after));
+    frame_save(entry, symbol, k_div(b, given, step));
 }
 
-static void check_axis(Entry *entry, Dim extent, int slot, const char *axis)
+static void check_axis(Entry *entry, const Port *input, int axis, int slot)
 {
-    Expr expected = k_dim(entry->b, extent);
+    Expr expected = k_dim(entry->b, input->value->shape.dims[axis]);
     fail_if(entry, k_binary(entry->b, K_NOT_EQUAL, frame_get(entry, slot), expected),
-            arena_format(entry->arena, "%s must be %s", axis, dim_string(entry->arena, extent)));
-    add_to_error(entry, ", but is ", slot);
-    add_sources_to_error(entry, SHAPE(extent));
+            complain_of_axis(entry->critic, input, axis, number_in(entry, slot)));
 }
 
-static void visit_input_axes(Entry *entry, void (*visit)(Entry *, Dim, int, const char *))
+static void visit_input_axes(Entry *entry, void (*visit)(Entry *, const Port *, int, int))
 {
     for (int i = 0; i < entry->program->inputs.count; i++) {
         const Port *port = &entry->graph->inputs.items[i];
         for (int axis = 0; axis < port->value->shape.rank; axis++)
-            visit(entry, port->value->shape.dims[axis],
-                  entry->program->inputs.items[i].dims_slot + axis,
-                  arena_format(entry->arena, "axis %d of input '%s'", axis, port->name));
+            visit(entry, port, axis, entry->program->inputs.items[i].dims_slot + axis);
     }
 }
 
@@ -94,22 +124,31 @@ void check_inputs(Entry *entry)
     visit_input_axes(entry, check_axis);
 }
 
-static const char *effect_subject(Entry *entry, const Effect *effect)
+static Expr fails(Builder *b, const Effect *check)
 {
-    return arena_format(entry->arena, "%s: %s", origin_string(entry->arena, effect->origin),
-                        effect->what);
+    Expr left = k_dim(b, check->left), right = k_dim(b, check->right), one = k_dim(b, dim(1));
+    Expr differs = k_binary(b, check->kind == EFFECT_AT_MOST ? K_LESS : K_NOT_EQUAL, right, left);
+    if (check->kind != EFFECT_BROADCAST)
+        return differs;
+    differs = k_binary(b, K_AND, differs, k_binary(b, K_NOT_EQUAL, left, one));
+    return k_binary(b, K_AND, differs, k_binary(b, K_NOT_EQUAL, right, one));
 }
 
-void check_effect(Entry *entry, const Effect *effect)
+static void complain(Entry *entry, const Effect *check)
 {
-    bool is_equality = effect->kind == EFFECT_EQUAL;
-    Expr left = k_dim(entry->b, effect->left), right = k_dim(entry->b, effect->right);
-    fail_if(entry, k_binary(entry->b, is_equality ? K_NOT_EQUAL : K_LESS, right, left),
-            arena_format(entry->arena, "%s: %s must %s %s", effect_subject(entry, effect),
-                         dim_string(entry->arena, effect->left),
-                         is_equality ? "equal" : "be at most",
-                         dim_string(entry->arena, effect->right)));
-    add_sources_to_error(entry, SHAPE(effect->left, effect->right));
+    Complaints complaints = complain_of_check(entry->critic, check);
+    /* Firmware gets only a code, so it need not tell the sentences apart. */
+    for (int i = 0; i < complaints.count - 1 && !entry->program->target.favours_size; i++)
+        K_IF(entry->b, k_dim_less(entry->b, dim(0), complaints.items[i].applies))
+            fail_with(entry, &complaints.items[i]);
+    fail_with(entry, &complaints.items[complaints.count - 1]);
+}
+
+void check_effect(Entry *entry, const Effect *check)
+{
+    K_IF(entry->b, fails(entry->b, check))
+        if (!fall_back(entry))
+            complain(entry, check);
 }
 
 void define_size(Entry *entry, const Graph *g, const Effect *effect)
@@ -122,13 +161,13 @@ void define_size(Entry *entry, const Graph *g, const Effect *effect)
     int slot = frame_take_slots(entry, 1);
     Expr narrowed = k_convert(b, value, entry->program->target.index_type);
     k_store(b, entry->frame, dim(slot), narrowed);
-    fail_if(entry, is_outside(b, value, range),
-            arena_format(entry->arena, "%s must be from %" PRId64 " to %" PRId64,
-                         effect_subject(entry, effect), range.min, range.max));
-    add_to_error(entry, ", but is ", slot);
+    const char *before = arena_format(
+        entry->arena, "%s: %s must be from %" PRId64 " to %" PRId64 ", but is ",
+        origin_string(entry->arena, effect->origin), effect->what, range.min, range.max);
+    fail_if(entry, is_outside(b, value, range), around_slot(entry, before, slot, ""));
     const Atom *symbol = dim_as_symbol(effect->left);
     if (symbol)
-        frame_save(entry, symbol, symbol->name, narrowed);
+        frame_save(entry, symbol, narrowed);
 }
 
 static int64_t most_bytes(const Entry *entry)
@@ -186,10 +225,10 @@ static void check_overflow(Entry *entry, const Storages *storages, Table *checke
         Expr product = k_number(b, TYPE_F32, type_bytes(storage->type));
         for (int j = 0; j < storage->shape.rank; j++)
             product = k_mul(b, product, extent_as_float(b, storage->shape.dims[j]));
-        fail_if(entry, k_binary(b, K_LESS, k_like(b, product, (double)limit), product),
-                arena_format(entry->arena, "a tensor of shape %s is too large",
-                             shape_string(entry->arena, storage->shape)));
-        add_sources_to_error(entry, storage->shape);
+        fail_sizes_if(entry, k_binary(b, K_LESS, k_like(b, product, (double)limit), product),
+                      storage->shape,
+                      arena_format(entry->arena, "a tensor of %s is too large",
+                                   origin_string(entry->arena, storage->origin)));
     }
 }
 
@@ -213,8 +252,8 @@ void check_scratch(Entry *entry, int first_step, int end_step)
             k_let(b, &most, "scratch", k_binary(b, K_MAX, most, estimate(b, bytes)));
     }
     if (most != none)
-        fail_if(entry, k_binary(b, K_LESS, k_like(b, most, (double)most_bytes(entry)), most),
-                "these inputs need more than 1 GiB of scratch for each thread");
+        fail_sizes_if(entry, k_binary(b, K_LESS, k_like(b, most, (double)most_bytes(entry)), most),
+                      SCALAR_SHAPE, "these inputs need more than 1 GiB of scratch for each thread");
 }
 
 /*
@@ -233,6 +272,6 @@ void check_offsets(Entry *entry)
             k_let(b, &signs, "signs", k_binary(b, K_OR, signs, k_dim(b, offset->value)));
     }
     if (signs != zero)
-        fail_if(entry, k_binary(b, K_LESS, signs, zero),
-                "these inputs need more than 2 GiB of workspace");
+        fail_sizes_if(entry, k_binary(b, K_LESS, signs, zero), SCALAR_SHAPE,
+                      "these inputs need more than 2 GiB of workspace");
 }

@@ -2,39 +2,20 @@
 
 #include "codegen/lower/entry/frame.h"
 #include "ir/tensor/states.h"
+#include "support/integers.h"
 
-static ProgramTensor describe_port(Entry *entry, const Port *port)
+/* Goes on at the preparation of a phase, or at its launches. */
+static void go_to(Entry *entry, int phase, bool launches)
 {
-    Arena *arena = entry->lowering->arena;
-    Shape shape = port->value->shape;
-    Dim bytes = dim_scale(shape_count(shape), type_bytes(port->value->type));
-    ProgramTensor tensor = {.name = arena_string(arena, port->name),
-                            .type = port_type(port),
-                            .rank = shape.rank,
-                            .image = port->image,
-                            .quantization = port->quantization,
-                            .form = port->form,
-                            .max_bytes = dim_is_bounded(bytes) ? dim_range(bytes).max : -1};
-    tensor.dims_slot = frame_take_slots(entry, shape.rank);
-    tensor.bytes_slot = frame_take_slots(entry, 1);
-    for (int i = 0; i < shape.rank; i++) {
-        Range range = dim_range(shape.dims[i]);
-        range.min = range.min < 0 ? 0 : range.min;
-        range.max = dim_is_bounded(shape.dims[i]) ? range.max : DIM_LIMIT;
-        tensor.axes[i] = (ProgramAxis){dim_string(arena, shape.dims[i]), range};
-    }
-    return tensor;
+    k_return(entry->b, -(2 * (entry->first_phase + phase) + launches));
 }
 
-/* Goes on at segment `next`, unless that is 0. */
-static void end_segment(Entry *entry, int next)
+static void end_segment(Entry *entry)
 {
     Program *program = entry->program;
-    if (next)
-        k_return(entry->b, -next);
-    const char *name =
-        arena_format(entry->lowering->arena, "%s_%d",
-                     program->segments.count % 2 ? "launch" : "prepare", entry->phase);
+    const char *name = arena_format(entry->lowering->arena, "%s_%d",
+                                    program->segments.count % 2 ? "launch" : "prepare",
+                                    program->segments.count / 2);
     const Function *segment = k_finish(entry->b, name);
     LIST_PUSH(entry->lowering->arena, &program->segments, segment);
 }
@@ -69,21 +50,12 @@ static void grow_slot(Entry *entry, int slot, Dim bytes)
 
 static void report_sizes(Entry *entry)
 {
-    const Storages *outputs = &entry->lowering->grouping.outputs;
     grow_slot(entry, FRAME_WORKSPACE_BYTES, entry->memory->workspace_bytes.items[entry->phase]);
     report_scratch(entry);
     for (int i = 0; i < entry->memory->arenas.count; i++)
         grow_slot(entry, entry->program->arenas.items[i].bytes_slot,
                   entry->memory->arenas.items[i].bytes[entry->phase]);
-    for (int i = 0; i < outputs->count; i++) {
-        const Storage *storage = outputs->items[i];
-        const ProgramTensor *tensor = &entry->program->outputs.items[storage->number];
-        if (storage->phase != entry->phase)
-            continue;
-        frame_set(entry, tensor->bytes_slot, storage_bytes(storage));
-        for (int axis = 0; axis < tensor->rank; axis++)
-            frame_set(entry, tensor->dims_slot + axis, storage->shape.dims[axis]);
-    }
+    report_outputs(entry);
 }
 
 /* The ends of a loop that is an effect. Its counter and its sizes live in the frame. */
@@ -95,11 +67,11 @@ static void enter_loop(Entry *entry, const Loop *loop)
         counter = dim_as_symbol(dim_symbol(entry->graph->symbols, "trip", (Range){0, 1}));
     map_put(&entry->counters, loop, counter);
     frame_open_loop(entry, loop);
-    frame_save(entry, counter, "the number of the trip", k_dim(entry->b, dim(0)));
+    frame_save(entry, counter, k_dim(entry->b, dim(0)));
     for (int i = 0; i < loop->sizes.count; i++) {
         const LoopSize *size = &loop->sizes.items[i];
         if (!frame_slot_of(entry, size->symbol))
-            frame_save(entry, size->symbol, size->symbol->name, k_dim(entry->b, size->first));
+            frame_save(entry, size->symbol, k_dim(entry->b, size->first));
     }
 }
 
@@ -108,7 +80,7 @@ static void test_loop(Entry *entry, const Step *begin)
     Builder *b = entry->b;
     Expr trip = frame_get(entry, frame_slot_of(entry, map_get(&entry->counters, begin->loop)));
     K_IF(b, k_binary(b, K_LESS_EQUAL, k_dim(b, begin->loop->trips), trip))
-        k_return(b, -2 * begin->jump);
+        go_to(entry, begin->jump, false);
 }
 
 static void repeat_loop(Entry *entry, const Loop *loop)
@@ -158,7 +130,8 @@ static void build_preparation(Entry *entry, const Step *opener)
     check_offsets(entry);
     report_sizes(entry);
     frame_remember(entry);
-    end_segment(entry, 2 * entry->phase + 1);
+    go_to(entry, entry->phase, true);
+    end_segment(entry);
 }
 
 static void launch(Entry *entry, const Call *call)
@@ -230,7 +203,11 @@ static const Step *build_launches(Entry *entry)
         step_begins_commit(&grouping->steps.items[entry->next_step])) {
         for (int i = 0; i < grouping->kept.count; i++)
             frame_set(entry, FRAME_FIRST_FREE + i, grouping->kept.items[i].next);
-        end_segment(entry, 0);
+        if (entry->routine_slot)
+            frame_set(entry, entry->routine_slot, dim(entry->first_phase));
+        if (entry->fallback_phase)
+            k_return(entry->b, 0);
+        end_segment(entry);
         return NULL;
     }
     const Step *closer = &grouping->steps.items[entry->next_step++];
@@ -239,20 +216,48 @@ static const Step *build_launches(Entry *entry)
         enter_loop(entry, closer->loop);
     if (closer->kind == STEP_LOOP_END)
         repeat_loop(entry, closer->loop);
-    end_segment(entry, 2 * (closer->kind == STEP_LOOP_END ? closer->jump : entry->phase + 1));
+    go_to(entry, closer->kind == STEP_LOOP_END ? closer->jump : entry->phase + 1, false);
+    end_segment(entry);
     return closer;
 }
 
-/* The segments have stopped at the commit. */
-static void build_commit(Entry *entry)
+static void take_routine(Entry *entry, Routines routines, int number)
+{
+    const Routine *routine = &routines.items[number];
+    entry->lowering->grouping = routine->grouping;
+    entry->graph = routine->graph;
+    entry->memory = &routine->memory;
+    entry->calls = routine->calls;
+    entry->phase = entry->next_step = entry->first_phase = 0;
+    for (int i = 0; i < number; i++)
+        entry->first_phase += routines.items[i].memory.workspace_bytes.count;
+    int end = entry->first_phase + routine->memory.workspace_bytes.count;
+    entry->fallback_phase = number < routines.count - 1 ? end : 0;
+}
+
+/* Launches the steps at which the routine's segments have stopped. */
+static void launch_commit(Entry *entry)
+{
+    while (!step_begins_commit(&entry->lowering->grouping.steps.items[entry->next_step++]))
+        continue;
+    launch_steps(entry);
+}
+
+static void build_commit(Entry *entry, Routines routines)
 {
     const States *states = entry->graph->states;
     for (int i = 0; i < states->pairs.count; i++)
         LIST_PUSH(entry->lowering->arena, &entry->program->states, states->pairs.items[i]);
     frame_begin(entry);
-    entry->next_step++;
-    launch_steps(entry);
-    entry->program->commit = k_finish(entry->b, "commit");
+    Builder *b = entry->b;
+    for (int i = 0; i < routines.count; i++) {
+        take_routine(entry, routines, i);
+        Expr own = k_dim(b, dim(entry->first_phase));
+        Expr taken = entry->routine_slot ? frame_get(entry, entry->routine_slot) : own;
+        K_IF(b, k_binary(b, K_EQUAL, taken, own))
+            launch_commit(entry);
+    }
+    entry->program->commit = k_finish(b, "commit");
 }
 
 static void note_unbounded(const Entry *entry, Dim bytes)
@@ -291,43 +296,64 @@ static void bound_memory(const Entry *entry)
         note_unbounded(entry, entry->calls[i].scratch_bytes);
 
     int phases = entry->memory->workspace_bytes.count;
-    program->max_workspace_bytes = most_of(entry->memory->workspace_bytes.items, phases);
+    program->max_workspace_bytes =
+        larger(program->max_workspace_bytes, most_of(entry->memory->workspace_bytes.items, phases));
+    for (int i = 0; i < entry->memory->arenas.count; i++) {
+        int64_t *most = &program->arenas.items[i].max_bytes;
+        *most = larger(*most, most_of(entry->memory->arenas.items[i].bytes, phases));
+    }
+}
+
+static void total_memory(Program *program)
+{
     for (int i = 0; i < program->arenas.count; i++) {
-        int64_t most = most_of(entry->memory->arenas.items[i].bytes, phases);
-        program->arenas.items[i].max_bytes = program->unbounded ? -1 : most;
-        program->max_workspace_bytes += most < DIM_LIMIT ? most : DIM_LIMIT;
+        program->max_workspace_bytes += smaller(program->arenas.items[i].max_bytes, DIM_LIMIT);
+        if (program->unbounded)
+            program->arenas.items[i].max_bytes = -1;
     }
     if (program->unbounded)
         program->max_workspace_bytes = program->max_scratch_bytes = -1;
 }
 
-void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, const Call *calls)
+static void build_routine(Entry *entry)
+{
+    Program *program = entry->program;
+    entry->critic = critic_create(entry->graph, entry->arena);
+    for (int i = 0; i < program->kept_slots; i++)
+        frame_assign(entry, entry->lowering->grouping.kept.items[i].symbol, FRAME_FIRST_FREE + i);
+    while (program->arenas.count < entry->memory->arenas.count)
+        LIST_PUSH(entry->lowering->arena, &program->arenas,
+                  (ProgramArena){frame_take_slots(entry, 1)});
+    for (const Step *opener = NULL; entry->phase < entry->memory->workspace_bytes.count;
+         entry->phase++) {
+        build_preparation(entry, opener);
+        opener = build_launches(entry);
+    }
+    bound_memory(entry);
+}
+
+void build_entry(Lowering *lowering, Routines routines)
 {
     Program *program = lowering->program;
-    Entry entry = {lowering, program, g, memory, calls, .arena = g->arena};
-    entry.counters = entry.slots = entry.sources = (Table){.arena = g->arena};
+    const Graph *g = routines.items[0].graph;
+    bool commits = g->states && g->states->owner == OWNER_CALLER;
+    Entry entry = {lowering, program, .arena = g->arena};
+    entry.counters = entry.slots = (Table){.arena = g->arena};
     program->boundary = g->boundary;
-    program->frame_slots = FRAME_FIRST_FREE;
-    program->kept_slots = lowering->grouping.kept.count;
-    for (int i = 0; i < program->kept_slots; i++) {
-        const Atom *symbol = lowering->grouping.kept.items[i].symbol;
-        frame_add(&entry, symbol, symbol->name);
+    program->kept_slots = routines.items[0].grouping.kept.count;
+    program->frame_slots = FRAME_FIRST_FREE + program->kept_slots;
+    program->usual_segment_count = 2 * routines.items[0].memory.workspace_bytes.count;
+    describe_ports(&entry, routines);
+    if (commits && routines.count > 1)
+        entry.routine_slot = frame_take_slots(&entry, 1);
+    for (int i = 0; i < routines.count; i++) {
+        take_routine(&entry, routines, i);
+        build_routine(&entry);
     }
-    for (int i = 0; i < graph_given_count(g); i++)
-        LIST_PUSH(lowering->arena, &program->inputs, describe_port(&entry, &g->inputs.items[i]));
-    for (int i = 0; i < graph_returned_count(g); i++)
-        LIST_PUSH(lowering->arena, &program->outputs, describe_port(&entry, &g->outputs.items[i]));
-
-    for (int i = 0; i < memory->arenas.count; i++)
-        LIST_PUSH(lowering->arena, &program->arenas, (ProgramArena){frame_take_slots(&entry, 1)});
-    for (const Step *opener = NULL; entry.phase < memory->workspace_bytes.count; entry.phase++) {
-        build_preparation(&entry, opener);
-        opener = build_launches(&entry);
-    }
-    if (g->states && g->states->owner == OWNER_CALLER)
-        build_commit(&entry);
-    program->is_fixed = entry.phase == 1 && !entry.sources.count;
-    bound_memory(&entry);
+    if (commits)
+        build_commit(&entry, routines);
+    program->is_fixed = program->segments.count == 2 && !entry.symbol_count && !program->kept_slots;
+    total_memory(program);
 }
 
 void build_setup(Lowering *lowering, const Graph *g, const Call *calls, int count)

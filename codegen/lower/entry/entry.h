@@ -20,7 +20,18 @@ typedef struct Call {
     SizeGuard guard; /* Of a variant */
 } Call;
 
-/* Fills in the program's segments, inputs, outputs and sizes. There is a call for each step. */
-void build_entry(Lowering *lowering, const Graph *g, const MemoryPlan *memory, const Call *calls);
+/* One graph, ready to be launched. */
+typedef struct Routine {
+    const Graph *graph;
+    Grouping grouping;
+    MemoryPlan memory;
+    const Call *calls; /* One for each step */
+} Routine;
+
+/* Each is the fallback of the one before. */
+typedef LIST(Routine) Routines;
+
+/* Fills in the program's segments, inputs, outputs and sizes. */
+void build_entry(Lowering *lowering, Routines routines);
 /* Fills in the program's setup, from calls that touch only weights. */
 void build_setup(Lowering *lowering, const Graph *g, const Call *calls, int count);

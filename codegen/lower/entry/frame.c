@@ -23,22 +23,22 @@ void frame_begin(Entry *entry)
     k_read_frame(entry->b, entry->frame, &entry->slots);
 }
 
+void frame_assign(Entry *entry, const Atom *leaf, int slot)
+{
+    map_put(&entry->slots, leaf, ARENA_COPY(entry->arena, int, &slot, 1));
+}
+
 static int add_slot(Entry *entry, const Atom *leaf)
 {
     int slot = frame_take_slots(entry, 1);
-    map_put(&entry->slots, leaf, ARENA_COPY(entry->arena, int, &slot, 1));
+    frame_assign(entry, leaf, slot);
     return slot;
 }
 
-int frame_add(Entry *entry, const Atom *symbol, const char *source)
+void frame_save(Entry *entry, const Atom *symbol, Expr value)
 {
-    map_put(&entry->sources, symbol, source);
-    return add_slot(entry, symbol);
-}
-
-void frame_save(Entry *entry, const Atom *symbol, const char *source, Expr value)
-{
-    int slot = frame_add(entry, symbol, source);
+    int slot = add_slot(entry, symbol);
+    entry->symbol_count++;
     k_let(entry->b, &value, "size", value);
     k_bind(entry->b, symbol, value);
     frame_set(entry, slot, dim_of_atom(symbol));

@@ -2,4 +2,5 @@ compiler_sources += files(
   'checks.c',
   'entry.c',
   'frame.c',
+  'ports.c',
 )

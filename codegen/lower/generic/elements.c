@@ -112,10 +112,13 @@ static void check_index(Kernel *k, Shape position, Lanes lanes, Expr *index)
     Builder *b = k->b;
     const char *node = origin_string(k_arena(b), k->anchor->origin);
     Dim extent = k->anchor->attributes.extent;
+    bool has_name = dim_is_constant(extent) || dim_as_symbol(extent);
+    const char *length = has_name ? arena_format(k_arena(b), " for an axis of length %s",
+                                                 dim_string(k_arena(b), extent))
+                                  : "";
     int status = lowering_add_error(
         k->lowering, ERROR_INDEX,
-        arena_format(k_arena(b), "%s: an index is out of range for an axis of length %s", node,
-                     dim_string(k_arena(b), extent)));
+        arena_format(k_arena(b), "%s: an index is out of range%s", node, length));
 
     Expr given = k_convert(b, kernel_read(k, k->anchor->operands[0], position, lanes), TYPE_I64);
     Expr limit = k_convert(b, k_dim(b, extent), TYPE_I64), zero = k_like(b, given, 0);

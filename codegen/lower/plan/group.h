@@ -37,6 +37,7 @@ typedef struct Storage {
 typedef struct Resized {
     Storage *first, *current, *next; /* A state may lack all but `current`. */
     Storage *staged;                 /* The next value, while the current one is still in use. */
+    int state;                       /* Which one, if it is a state. */
 } Resized;
 
 /*
@@ -105,6 +106,10 @@ typedef struct Grouping {
 } Grouping;
 
 void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *arena);
+
+/* Whether two graphs of one model keep a session's states in the same way, so that either can take
+ * a run. */
+bool states_lie_alike(const Grouping *a, const Grouping *b);
 
 /* Where a value is stored; NULL if it is known, a view, or lives only in its group's registers. */
 const Place *grouping_place(const Grouping *grouping, Value v);

@@ -14,6 +14,8 @@
 #include "ir/tensor/states.h"
 #include "ir/tensor/tensor.h"
 
+#include <string.h>
+
 /* The phases of that loop: its head, and the one after it. */
 enum { GROWING = 1, GROWN = 2 };
 
@@ -46,7 +48,8 @@ static bool is_front_of(Value v, Value whole)
     if (v->primitive != T_SLICE || v->operands[0] != whole)
         return false;
     for (int axis = 0; axis < v->shape.rank; axis++)
-        if (!dim_is(v->attributes.slice->starts[axis], 0) || v->attributes.slice->steps[axis] != 1)
+        if (!dim_is(v->attributes.slice->starts[axis], 0) ||
+            !dim_is(v->attributes.slice->steps[axis], 1))
             return false;
     return true;
 }
@@ -184,6 +187,7 @@ static void plan_session_state(Grouping *grouping, Keeper *keeper, int number, i
                                                shape_with_room(grouping, keeper, number, axis), 0,
                                                keeper->moved)};
     Place place = dense_place(value.current);
+    value.state = number;
     set_place(grouping, input, place);
     grow_block(grouping, value.current);
     plan_move(grouping, keeper, input, value.current);
@@ -277,4 +281,27 @@ void plan_states(Grouping *grouping, Graph *g, Plan *before, Plan *after)
     append_steps(grouping, after, &keeper.complete);
     add_step(grouping, after, commit);
     append_steps(grouping, after, &keeper.renew);
+}
+
+/* Each graph has symbols of its own, but with the same names. */
+static const char *describe_states(const Grouping *grouping)
+{
+    Text text = {.arena = grouping->arena};
+    for (int i = 0; i < grouping->kept.count; i++)
+        text_printf(&text, "%s = %s\n", grouping->kept.items[i].symbol->name,
+                    dim_string(text.arena, grouping->kept.items[i].first));
+    for (int i = 0; i < grouping->carriages.count; i++) {
+        const Carriage *carriage = grouping->carriages.items[i];
+        for (int j = 0; !carriage->loop && j < carriage->values.count; j++) {
+            const Resized *value = &carriage->values.items[j];
+            text_printf(&text, "%d %s\n", value->state,
+                        shape_string(text.arena, value->current->shape));
+        }
+    }
+    return text_string(&text);
+}
+
+bool states_lie_alike(const Grouping *a, const Grouping *b)
+{
+    return strcmp(describe_states(a), describe_states(b)) == 0;
 }

@@ -98,6 +98,64 @@ static Item split_into(Graph *g, Value x, int axis, Dims sizes, bool keeps_axis)
     return list;
 }
 
+/* `count` parts of one size. Their table repeats one row, so each part's shape is known. */
+static Item pack_equal_parts(Graph *g, Value x, int axis, Dim count, Dim size)
+{
+    Shape shape = shape_with(x->shape, axis, size);
+    t_require_equal(g, x->shape.dims[axis], dim_mul(count, size),
+                    "the extent of the axis and the total of its parts");
+    Value parts[] = {t_move_axis(g, t_reshape(g, x, shape_insert(shape, axis, count)), axis, 0),
+                     NULL};
+    parts[PACKED_ELEMENTS] = flattened(g, parts[0]);
+    parts[PACKED_SHAPES] =
+        t_broadcast(g, t_dims(g, TYPE_I64, SHAPE(dim(1), dim(shape.rank)), shape.dims),
+                    SHAPE(count, dim(shape.rank)));
+    return item_of(g->arena, ITEM_PACKED, parts, 2);
+}
+
+/*
+ * Parts of any sizes, where their number is not known. Part p begins at starts[p] along the axis,
+ * and its elements lie together, after all those of the earlier parts. So the rows of x, one for
+ * each position before the axis and along it, are scattered to their places.
+ */
+static Item pack_parts(Graph *g, Value x, int axis, Value sizes)
+{
+    Dim count = sizes->shape.dims[0], length = x->shape.dims[axis];
+    Dim outer = shape_count(shape_part(x->shape, 0, axis));
+    Scalar uniform;
+    if (t_as_scalar(sizes, &uniform) && uniform.integer >= 0 && uniform.integer < DIM_LIMIT)
+        return pack_equal_parts(g, x, axis, count, dim(uniform.integer));
+    Value is_misfit =
+        t_binary(g, OP_OR, is_below(g, sizes, 0), t_binary(g, OP_LESS, t_dim(g, length), sizes));
+    t_define(g, t_reduce(g, OP_ADD, t_cast(g, is_misfit, TYPE_I64), 1), (Range){0, 0},
+             "the number of entries of 'split' that are negative or too large");
+    Dim total = t_define(g, t_reduce(g, OP_ADD, sizes, 1), up_to(length), "the total of 'split'");
+    t_require_equal(g, length, total, "the extent of the axis and the total of its parts");
+
+    Value parts[] = {flattened(g, x), NULL};
+    if (!dim_is(outer, 1)) {
+        Value ends = t_cumulate(g, OP_ADD, sizes, 0), along = t_iota(g, length);
+        /* The part of each position is the number of parts that end at or before it. */
+        Value marks =
+            t_scatter(g, OP_ADD, zeros_of(g, TYPE_I64, SHAPE(dim_offset(length, 1), dim(1))), ends,
+                      t_broadcast(g, t_dim(g, dim(1)), SHAPE(count, dim(1))), NULL);
+        Value part =
+            t_slice_axis(g, t_cumulate(g, OP_ADD, flattened(g, marks), 0), 0, dim(0), length, 1);
+        Value size = t_gather(g, sizes, part, 0),
+              start = t_sub(g, t_gather(g, ends, part, 0), size);
+        Value places = t_add(g, t_mul(g, start, t_dim(g, dim_offset(outer, -1))), along);
+        places = t_add(g, places, t_mul(g, positions_along(g, SHAPE(outer, length), 0), size));
+        Shape rows = SHAPE(dim_mul(outer, length),
+                           shape_count(shape_part(x->shape, axis + 1, x->shape.rank)));
+        parts[0] = flattened(g, t_scatter(g, OP_SELECT, zeros_of(g, x->type, rows),
+                                          flattened(g, places), t_reshape(g, x, rows), NULL));
+    }
+    Value whole = t_dims(g, TYPE_I64, SHAPE(dim(1), dim(x->shape.rank)), x->shape.dims);
+    Value is_axis = t_binary(g, OP_EQUAL, t_iota(g, dim(x->shape.rank)), t_dim(g, dim(axis)));
+    parts[PACKED_SHAPES] = t_select(g, is_axis, t_insert_axis(g, sizes, 1), whole);
+    return item_of(g->arena, ITEM_PACKED, parts, 2);
+}
+
 void lower_split_to_sequence(Graph *g, OnnxNode *node)
 {
     Value x = node->in[0], split = node->in[1];
@@ -105,6 +163,11 @@ void lower_split_to_sequence(Graph *g, OnnxNode *node)
     bool keeps_axis = split || onnx_flag(node, "keepdims", true);
     Dim size = dim(1);
     Dims sizes = {0};
+    if (split && split->shape.rank == 1 && !onnx_failed(node) && !onnx_input_is_known(node, 1) &&
+        constant_count(split->shape) > MAX_DIMS_ELEMENTS) {
+        node->source->out[0] = pack_parts(g, x, axis, t_cast(g, split, TYPE_I64));
+        return;
+    }
     if (split && split->shape.rank > 0)
         sizes = onnx_input_dims(node, 1, ANY_EXTENT, "split");
     else if (split)

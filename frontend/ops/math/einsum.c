@@ -178,17 +178,32 @@ static Value as_matrices(Graph *g, const Labelled *x, const char *batch, const c
                      shape);
 }
 
+/* Gives both operands the same extent for each label that they share. */
+static void broadcast_together(Graph *g, Labelled *a, Labelled *b)
+{
+    for (int axis = 0; a->labels[axis] && !failed(g->diagnostic); axis++) {
+        int match = axis_of(b, a->labels[axis]);
+        if (match < 0)
+            continue;
+        Shape left = a->value->shape, right = b->value->shape;
+        Dim extent =
+            t_broadcast_shapes(g, SHAPE(left.dims[axis]), SHAPE(right.dims[match])).dims[0];
+        a->value = t_broadcast(g, a->value, shape_with(left, axis, extent));
+        b->value = t_broadcast(g, b->value, shape_with(right, match, extent));
+    }
+}
+
 static Labelled contract(Graph *g, Labelled a, Labelled b, const Equation *equation, int next)
 {
+    broadcast_together(g, &a, &b);
+    if (failed(g->diagnostic))
+        return a;
     char batch[MAX_RANK + 1] = "", inner[MAX_RANK + 1] = "";
     char rows[MAX_RANK + 1] = "", columns[MAX_RANK + 1] = "";
     for (int axis = 0; a.labels[axis]; axis++) {
         char label = a.labels[axis];
         int match = axis_of(&b, label);
         append_label(match < 0 ? rows : is_needed(equation, next, label) ? batch : inner, label);
-        if (match >= 0)
-            t_require_equal(g, a.value->shape.dims[axis], b.value->shape.dims[match],
-                            "two axes with the same label");
     }
     for (const char *at = b.labels; *at; at++)
         if (axis_of(&a, *at) < 0)

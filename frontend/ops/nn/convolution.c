@@ -28,7 +28,7 @@ void lower_conv(Graph *g, OnnxNode *node)
         return;
     Value x = node->in[0], filter = node->in[1];
     PaddedWindow padded = read_window(node, filter);
-    slide_window(g, &padded, x, false);
+    slide_window(g, &padded, x, SLIDE_FILTER);
 
     Value weights = filter_last(g, filter);
     Value y = t_conv(g, channels_last(g, x), weights, &padded.window, groups);
@@ -287,6 +287,6 @@ void lower_conv_transpose(Graph *g, OnnxNode *node)
     for (int axis = 0; axis < rank; axis++)
         shape.dims[axis + 1] = padded.window.output[axis];
     for (int axis = 0; axis < shape.rank; axis++)
-        crop.steps[axis] = 1;
+        crop.steps[axis] = dim(1);
     node->out[0] = channels_first(g, t_slice(g, y, &crop, shape));
 }

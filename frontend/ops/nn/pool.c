@@ -6,7 +6,8 @@ static bool read_pool(const OnnxNode *node, PaddedWindow *padded)
     if (!check_image(node, node->in[0]))
         return false;
     *padded = read_window(node, NULL);
-    slide_window(node->g, padded, node->in[0], onnx_flag(node, "ceil_mode", false));
+    slide_window(node->g, padded, node->in[0],
+                 onnx_flag(node, "ceil_mode", false) ? SLIDE_POOL_CEILING : SLIDE_POOL);
     return !onnx_failed(node);
 }
 

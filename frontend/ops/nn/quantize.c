@@ -273,7 +273,7 @@ static Value convolve(const OnnxNode *node, Factor weights)
     if (!groups)
         return NULL;
     PaddedWindow padded = read_window(node, filter);
-    slide_window(g, &padded, x, false);
+    slide_window(g, &padded, x, SLIDE_FILTER);
     filter = filter_last(g, filter);
     Value x_zero = node->in[2] ? onnx_input_scalar(node, 2, "x_zero_point") : number_like(g, x, 0);
     Value filter_zero = per_line(node, weights.steps.zero, filter, COLUMNS, "the zero point");

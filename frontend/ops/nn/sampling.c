@@ -351,7 +351,7 @@ void lower_deform_conv(Graph *g, OnnxNode *node)
         (bias && !onnx_check_shape(node, bias, SHAPE(filter->shape.dims[0]), "the bias")))
         return;
     PaddedWindow padded = read_window(node, filter);
-    slide_window(g, &padded, x, false);
+    slide_window(g, &padded, x, SLIDE_FILTER);
     Value windows = deformed_windows(node, &padded.window, dim(offset_groups));
     if (onnx_failed(node))
         return;

@@ -99,26 +99,47 @@ static void slide_same(PaddedWindow *padded, int axis, Dim length)
     padded->after[axis] = dim_sub(total, window->before[axis]);
 }
 
-static void slide_explicit(Graph *g, PaddedWindow *padded, int axis, Dim length, bool ceil_mode)
+/*
+ * ONNX Runtime rounds a pool's count of windows toward zero, and text recognizers rely on that. So
+ * a window that overhangs its input by less than a stride still gives a row, and a longer one none.
+ */
+static Dim count_overhanging(Graph *g, Dim length, Dim slack, int64_t stride, bool ceil_mode)
+{
+    t_require_at_most(g, dim(1), length, "the extent of a pooled axis");
+    if (!ceil_mode)
+        slack = dim_madd(dim_test_less(slack, dim(0)), dim(stride - 1), slack);
+    t_require_at_most(g, dim(-stride), slack, "the room for a window in the padded input");
+    return dim_alias("size", dim_max(dim_offset(dim_div(slack, dim(stride)), 1), dim(0)));
+}
+
+static void slide_explicit(Graph *g, PaddedWindow *padded, int axis, Dim length, Sliding sliding)
 {
     Window *window = &padded->window;
     Dim span = window_span(window, axis), after = padded->after[axis];
+    bool ceil_mode = sliding == SLIDE_POOL_CEILING && padded->auto_pad != PAD_VALID;
     /* With ceil_mode the last window may overhang the padding, but must not start in it. */
     if (ceil_mode)
         after = dim_min(dim_offset(after, window->stride[axis] - 1), dim_offset(span, -1));
-    Dim room = dim_add(dim_add(window->before[axis], length), after);
+    Dim room = dim_add(dim_add(window->before[axis], length), after), slack = dim_sub(room, span);
+    /* A window that fits any input but an empty one never overhangs. */
+    bool may_overhang = sliding != SLIDE_FILTER && !t_knows_at_most(g, span, room) &&
+                        !dim_proves_at_most(span, dim_offset(dim_sub(room, length), 1));
+    if (may_overhang && (dim_is_constant(slack) || !t_assumes(g, AMPLE_EXTENTS))) {
+        window->output[axis] = count_overhanging(g, length, slack, window->stride[axis], ceil_mode);
+        return;
+    }
     t_require_at_most(g, span, room, "the window's extent in the padded input");
-    window->output[axis] = dim_offset(dim_div(dim_sub(room, span), dim(window->stride[axis])), 1);
+    window->output[axis] = dim_offset(dim_div(slack, dim(window->stride[axis])), 1);
 }
 
-void slide_window(Graph *g, PaddedWindow *padded, Value x, bool ceil_mode)
+void slide_window(Graph *g, PaddedWindow *padded, Value x, Sliding sliding)
 {
     for (int axis = 0; axis < padded->window.rank; axis++) {
         Dim length = x->shape.dims[axis + 2];
         if (padded->auto_pad == PAD_SAME_UPPER || padded->auto_pad == PAD_SAME_LOWER)
             slide_same(padded, axis, length);
         else
-            slide_explicit(g, padded, axis, length, ceil_mode && padded->auto_pad != PAD_VALID);
+            slide_explicit(g, padded, axis, length, sliding);
     }
 }
 

@@ -6,6 +6,9 @@
 typedef enum AutoPad { PAD_EXPLICIT, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID } AutoPad;
 
 /* A window, with the padding that the model declares at the end of each axis. */
+/* How the windows along an axis are counted. The last is for ceil_mode. */
+typedef enum Sliding { SLIDE_FILTER, SLIDE_POOL, SLIDE_POOL_CEILING } Sliding;
+
 typedef struct PaddedWindow {
     Window window;
     Dim after[MAX_SPATIAL_RANK];
@@ -21,7 +24,7 @@ void read_axis_list(const OnnxNode *node, const char *name, int count, int least
 /* The attributes as they are written, for the node's first input. `filter` may be NULL. */
 PaddedWindow read_window(const OnnxNode *node, Value filter);
 /* Resolves automatic padding, and sets the size of the output. */
-void slide_window(Graph *g, PaddedWindow *padded, Value x, bool ceil_mode);
+void slide_window(Graph *g, PaddedWindow *padded, Value x, Sliding sliding);
 
 /* The distance from the first tap to the last, both included. */
 Dim window_span(const Window *window, int axis);

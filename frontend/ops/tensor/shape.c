@@ -1,5 +1,5 @@
 /* Operators that read a shape, or give the same elements another. */
-#include "frontend/node.h"
+#include "frontend/ranks.h"
 
 #include <inttypes.h>
 
@@ -45,16 +45,31 @@ static bool is_read_at_run_time(Dim entry)
     return dim_as_symbol(entry) && dim_range(entry).min == -1;
 }
 
-static Dim copy_if_zero(Graph *g, Dim entry, Shape from, int axis)
+/* Whether an entry that follows from other sizes, such as `batch`, may be a 0 that copies another.
+ */
+static bool may_copy(Graph *g, Dim entry, Dim copied)
 {
-    if (is_read_at_run_time(entry) && axis < from.rank)
-        return dim_select(dim_test_equal(entry, dim(0)), from.dims[axis], entry);
-    if (dim_is(entry, 0) && axis >= from.rank)
-        t_fail(g, "shape[%d] is 0, but the input has no axis %d to copy", axis, axis);
-    return dim_is(entry, 0) && axis < from.rank ? from.dims[axis] : entry;
+    return !t_knows_at_most(g, dim(1), entry) && !t_knows_equal(g, entry, copied) &&
+           !dim_is(dim_mod(copied, entry), 0) && !dim_broadcast_includes(copied, entry);
 }
 
-/* An entry that follows from other shapes, such as `batch`, is taken literally. */
+static Dim copy_if_zero(Graph *g, Dim entry, Shape from, int axis)
+{
+    if (dim_is(entry, 0) && axis >= from.rank)
+        t_fail(g, "shape[%d] is 0, but the input has no axis %d to copy", axis, axis);
+    if (axis >= from.rank || dim_is_constant(entry))
+        return dim_is(entry, 0) && axis < from.rank ? from.dims[axis] : entry;
+    Dim copied = from.dims[axis];
+    if (is_read_at_run_time(entry))
+        return dim_select(dim_test_equal(entry, dim(0)), copied, entry);
+    if (!may_copy(g, entry, copied))
+        return entry;
+    if (!t_assumes(g, AMPLE_EXTENTS))
+        return dim_alias("size", dim_madd(dim_test_less(entry, dim(1)), copied, entry));
+    t_require_at_most(g, dim_min(copied, dim(1)), entry, "an extent of the new shape");
+    return entry;
+}
+
 void lower_reshape(Graph *g, OnnxNode *node)
 {
     Shape from = node->in[0]->shape;
@@ -96,22 +111,45 @@ void lower_flatten(Graph *g, OnnxNode *node)
     node->out[0] = t_reshape(g, node->in[0], SHAPE(rows, columns));
 }
 
-/* A rank cannot change from run to run, so without `axes` a dynamic extent must not become 1. */
+/* The shapes that are left of `shape` without those of its first `count` extents that are 1. */
+static const Forms *squeezed_forms(Graph *g, Shape shape, int count)
+{
+    if (!count)
+        return forms_of_shape(g->arena, shape);
+    Dim extent = shape.dims[count - 1];
+    Dim is_one = t_knows_at_most(g, dim(2), extent) ? dim(0)
+                 : t_knows_equal(g, extent, dim(1)) ? dim(1)
+                                                    : dim_test_equal(extent, dim(1));
+    const Forms *sides[2] = {0};
+    for (int side = 0; side < 2; side++)
+        if (!dim_is(is_one, !side))
+            sides[side] =
+                squeezed_forms(g, side ? shape_remove(shape, count - 1) : shape, count - 1);
+    return dim_is_constant(is_one) ? sides[is_one.constant]
+                                   : forms_either(g->arena, is_one, 0, sides[0], sides[1]);
+}
+
 void lower_squeeze(Graph *g, OnnxNode *node)
 {
     Value x = node->in[0];
     Axes axes = onnx_resolve_axes(node, onnx_input_or_ints(node, 1, "axes"), x->shape.rank);
+    int open_count = 0;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         Dim extent = x->shape.dims[axis];
+        open_count += !dim_is_constant(dim_test_equal(extent, dim(1)));
         if (axes.set >> axis & 1)
             t_require_equal(g, extent, dim(1), "the extent of a squeezed axis and 1");
-        else if (axes.count == 0 && dim_is(extent, 1))
-            axes.set |= 1U << axis;
-        else if (axes.count == 0)
-            t_require_equal(g, dim_test_equal(extent, dim(1)), dim(0),
-                            "the dynamic axes of extent 1 and those that Squeeze can drop");
     }
-    node->out[0] = without_axes(g, x, axes.set);
+    if (axes.count)
+        node->out[0] = without_axes(g, x, axes.set);
+    else if (open_count > MAX_RANK_CONDITIONS)
+        t_fail(g,
+               "it has no axes, and %d open extents that may be 1, where the limit is %d; give it "
+               "its axes, or fix some with --dim",
+               open_count, MAX_RANK_CONDITIONS);
+    else
+        node->source->out[0] =
+            item_of_forms(node->source->scope, x, squeezed_forms(g, x->shape, x->shape.rank));
 }
 
 void lower_unsqueeze(Graph *g, OnnxNode *node)
@@ -143,16 +181,26 @@ void lower_transpose(Graph *g, OnnxNode *node)
  * runs. */
 static Dim expanded_extent(Graph *g, Dim extent, Dim wanted)
 {
-    if (dim_is(extent, 1)) {
-        t_require_at_most(g, dim(0), wanted, "an extent of the new shape");
+    if (dim_equal(extent, wanted))
+        return extent;
+    t_require_at_most(g, dim(0), wanted, "an extent of the new shape");
+    if (dim_is(extent, 1))
         return wanted;
-    }
-    if (dim_proves_at_most(extent, dim(1)) && dim_proves_less(dim(1), wanted))
-        return wanted;
-    if (!dim_equal(extent, wanted))
+    if (t_may_stretch(g, extent, wanted) && !dim_is(wanted, 1) &&
+        (dim_proves_at_most(extent, dim(1)) || !t_assumes(g, EQUAL_EXTENTS)))
+        return t_broadcast_shapes(g, SHAPE(extent), SHAPE(wanted)).dims[0];
+    t_require_broadcast(g, extent, wanted);
+    if (t_may_stretch(g, extent, wanted))
         t_require_equal(g, extent, dim_select(dim_test_equal(wanted, dim(1)), extent, wanted),
                         "an extent of the input and that of the new shape");
     return dim_is_constant(wanted) && wanted.constant > 1 ? wanted : extent;
+}
+
+/* To give a batch one timestep, say, is what Expand is for. So it is part of the usual graph. */
+static bool is_spread_over_batch(Graph *g, Dim extent, Dim wanted)
+{
+    return !dim_is_constant(extent) && dim_is_small_symbol(wanted) &&
+           t_may_stretch(g, extent, wanted) && t_assumes(g, EQUAL_EXTENTS);
 }
 
 void lower_expand(Graph *g, OnnxNode *node)
@@ -162,8 +210,11 @@ void lower_expand(Graph *g, OnnxNode *node)
     if (shape.rank < x->shape.rank)
         shape = shape_join(shape_filled(x->shape.rank - shape.rank, dim(1)), shape);
     x = t_with_rank(g, x, shape.rank);
-    for (int axis = 0; axis < x->shape.rank; axis++)
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (is_spread_over_batch(g, x->shape.dims[axis], shape.dims[axis]))
+            x = t_stretch(g, x, axis, shape.dims[axis]);
         shape.dims[axis] = expanded_extent(g, x->shape.dims[axis], shape.dims[axis]);
+    }
     node->out[0] = t_broadcast(g, x, shape);
 }
 

@@ -3,7 +3,7 @@
 /** @import { Tensor } from "../api.js" */
 /** @import { Dispatches, Exported, Plan } from "../plan.js" */
 /** @import { createPipelines, Read } from "./batch.js" */
-import { beginFrame, failureOf } from "../engine.js";
+import { beginFrame, dimsOf, failureOf } from "../engine.js";
 import { exportsOf } from "../pool.js";
 import { Streams } from "../streams.js";
 import { ARRAYS, bytesOf } from "../tensors.js";
@@ -137,13 +137,16 @@ export class Executor {
       throw new Error("the model's states went with its memory after a failure; call reset()");
     beginFrame(plan, frame, inputs, resets);
     if (resets) this.streams.reset();
-    for (let number = 0, isFirst = true; isFirst || number; isFirst = false) {
+    for (let number = 0, isFirst = true; isFirst || number; ) {
       const next = await this.callSegment(number);
       const hasSized = number % 2 === 0;
       // A kernel's failure comes before what it leads to, and no region may move under a batch.
       if ((hasSized || next > 0) && batch.steps.length) await this.flush([]);
       if (next > 0) this.fail(next);
-      if (hasSized) await this.provideRegions(isFirst);
+      if (hasSized && next % 2) {
+        await this.provideRegions(isFirst);
+        isFirst = false;
+      }
       number = -next;
     }
     const results = await this.flush(
@@ -152,10 +155,10 @@ export class Executor {
         bytes: frame[port.bytesSlot],
       })),
     );
-    return plan.outputs.map(({ type, dimsSlot, dims }, i) => ({
-      type,
-      data: new ARRAYS[type](results[i]),
-      dims: Array.from(frame.subarray(dimsSlot, dimsSlot + dims.length)),
+    return plan.outputs.map((port, i) => ({
+      type: port.type,
+      data: new ARRAYS[port.type](results[i]),
+      dims: Array.from(dimsOf(port, frame)),
     }));
   }
 
