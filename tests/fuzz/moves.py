@@ -1,7 +1,6 @@
 """The ways in which a graph grows from one of its tensors.
 
-They keep finite inputs within each operator's domain, outside which runtimes may differ. Only a
-fresh tensor broadcasts from 1, since a dynamic extent of 1 does not.
+They keep finite inputs within each operator's domain, outside which runtimes may differ.
 """
 
 import math
