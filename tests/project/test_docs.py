@@ -166,9 +166,9 @@ def test_the_names_exist():
     tree = "".join(path.read_text(errors="ignore") for path in sources)
     names = set(cited(r"(?<![\w/])[A-Za-z]\w*(?:_|[a-z][A-Z])\w*"))
     assert names
-    generated = r"^(model|MODEL|stream|my_net|lib)|HASH$"
+    generated = r"^(model_run|model|MODEL|stream|my_net|lib)|HASH$"
     missing = [(page, name) for page, name in names if re.sub(generated, "", name) not in tree]
-    assert sorted((page, name) for page, name in missing if name not in FOREIGN) == []
+    assert sorted(f"{page}: {name}" for page, name in missing if name not in FOREIGN) == []
 
 
 def test_every_option_is_in_the_manual():
