@@ -18,6 +18,8 @@ from tests.harness import make_model, noise
 from tests.refusals import Refusal, read_refusals
 
 GROUPS = {"OnnxBackendNodeModelTest": "node", "OnnxBackendSimpleModelTest": "simple"}
+# The runner takes len() of each expected tensor in a sequence, and one of these is a scalar.
+BEYOND_THE_RUNNER = "test_loop16_seq_none"
 
 
 @pytest.mark.full
@@ -35,7 +37,7 @@ def test_onnx_runner(part):
                 "|".join(MISMATCHED_OUTPUTS), test
             )
             is_taken = test != method and zlib.crc32(test.encode()) % 16 == part
-            if is_taken and where != "*" and not lacks_truth:
+            if is_taken and where != "*" and not lacks_truth and test != BEYOND_THE_RUNNER:
                 suite.addTest(classes[title](method))
     result = unittest.TestResult()
     suite.run(result)

@@ -296,7 +296,6 @@ def test_an_optional_that_depends_on_data(check, holds):
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ("y = SequenceConstruct(x)", "the output 'y' is a sequence"),
         ("s = SequenceConstruct(x)  y = Relu(s)", "must be a tensor, but is a sequence"),
         ("s = SequenceConstruct(x)  y = SequenceAt(s, s)", "input 1 must be a tensor"),
         (
