@@ -6,6 +6,7 @@
 #include "cli/report/report.h"
 #include "driver/budget.h"
 #include "driver/made_up.h"
+#include "driver/pairs.h"
 #include "ir/boundary_json.h"
 #include "support/escape.h"
 
@@ -24,6 +25,7 @@ typedef struct Inspection {
     /* Both are NULL for a library. */
     const Imported *imported;
     const Artifact *artifact;
+    Strings state_flags; /* That would keep what looks like a cache */
 } Inspection;
 
 typedef struct Tally {
@@ -78,6 +80,20 @@ static Strings fixing_flags(TensorInfos inputs, Arena *arena)
     return flags;
 }
 
+static Strings state_flags(const Model *model)
+{
+    Strings flags = {0};
+    if (!model->onnx || model->options->compile.states.count)
+        return flags;
+    Strings pairs =
+        pairs_suggested(model->onnx->imported.graph, model->onnx->signature, model->arena);
+    for (int i = 0; i < pairs.count; i++) {
+        LIST_PUSH(model->arena, &flags, "--state");
+        LIST_PUSH(model->arena, &flags, pairs.items[i]);
+    }
+    return flags;
+}
+
 static bool is_c(const Inspection *model)
 {
     return model->artifact && model->artifact->source;
@@ -97,12 +113,11 @@ static void print_origin(Text *report, const Inspection *model)
     text_put(report, "\n");
 }
 
-static void print_flags(Text *report, Strings flags)
+static void print_flags(Text *report, const char *advice, Strings flags)
 {
     if (!flags.count)
         return;
-    text_put(report, "\nTo fix the sizes, compile with these flags (a range such as 1..512 "
-                     "bounds one):\n ");
+    text_printf(report, "\n%s:\n ", advice);
     for (int i = 0; i < flags.count; i++)
         text_printf(report, " %s", escape_shell(report->arena, flags.items[i]));
     text_put(report, "\n");
@@ -239,7 +254,11 @@ static void print_text(Text *report, const Inspection *model)
     text_put(report, "Outputs\n");
     tensor_infos_print(report, model->signature.outputs, boundary);
     metadata_print(report, &boundary->metadata);
-    print_flags(report, fixing_flags(model->signature.inputs, report->arena));
+    print_flags(report,
+                "To fix the sizes, compile with these flags (a range such as 1..512 bounds one)",
+                fixing_flags(model->signature.inputs, report->arena));
+    print_flags(report, "To keep its cache or state in the session between runs, compile with",
+                model->state_flags);
     if (model->artifact)
         print_operators(report, tally_operators(model->imported, report->arena));
     (is_c(model) ? print_source_costs : print_costs)(report, model);
@@ -276,6 +295,8 @@ static void put_onnx(json_t *root, Arena *arena, const Inspection *model)
     const Program *program = model->artifact->program;
     json_put(root, "opset", json_integer(model->imported->opset));
     json_put(root, "producer", json_text(arena, model->imported->producer));
+    json_put(root, "state_flags",
+             json_texts(arena, model->state_flags.items, model->state_flags.count));
     json_t *operators = json_put(root, "operators", json_object());
     Tallies tallies = tally_operators(model->imported, arena);
     for (int i = 0; i < tallies.count; i++)
@@ -346,11 +367,13 @@ bool command_inspect(Model *model, Text *report)
 {
     if (!model_check_runner(model) || !open_with_inputs(model, ABSENT_IGNORE))
         return false;
+    Strings suggested = state_flags(model); /* Compiling frees the graph. */
     const Artifact *artifact = model->onnx ? driver_compile(model->driver, model->onnx) : NULL;
     if (model->onnx && !artifact)
         return false;
     Inspection inspection = artifact ? inspect_artifact(artifact, &model->onnx->imported)
                                      : inspect_library(model->library);
+    inspection.state_flags = suggested;
     (model->options->wants_json ? print_json : print_text)(report, &inspection);
     return true;
 }

@@ -7,6 +7,7 @@ compiler_sources += files(
   'made_up.c',
   'native.c',
   'options.c',
+  'pairs.c',
   'pipeline.c',
   'signature.c',
   'source.c',

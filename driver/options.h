@@ -10,7 +10,7 @@ typedef struct CompileOptions {
     Purpose purpose;
     const char *model;    /* The path of the ONNX file */
     ImportOptions import; /* All but its samples */
-    Strings states;       /* OUT=IN */
+    Strings states;       /* OUT=IN, or a pattern */
 
     /* These three pick the back end. */
     const char *output, *on, *device;

@@ -1,52 +1,15 @@
 #include "driver/states.h"
 
+#include "driver/pairs.h"
 #include "ir/tensor/first_sizes.h"
 #include "ir/tensor/states.h"
-#include "support/suggest.h"
 
-#include <string.h>
-
-static int find_tensor(TensorInfos infos, const char *name, size_t length)
+static bool check_once(const Driver *driver, Signature signature, StatePairs earlier, State state)
 {
-    for (int i = 0; i < infos.count; i++)
-        if (strlen(infos.items[i].name) == length && !strncmp(infos.items[i].name, name, length))
-            return i;
-    return -1;
-}
-
-static bool refuse_name(const Driver *driver, TensorInfos infos, const char *role, const char *name)
-{
-    Suggestion suggestion = {.arena = driver->arena, .typed = name};
-    for (int i = 0; i < infos.count; i++)
-        suggestion_offer(&suggestion, infos.items[i].name);
-    return fail(driver->diagnostic, STATUS_USAGE, "the model has no %s '%s'%s", role, name,
-                suggestion_hint(&suggestion));
-}
-
-/* A tensor's name may hold an equals sign too, so each one is tried as the separator. */
-static bool find_state(State *state, const Driver *driver, Signature signature, const char *pair)
-{
-    const char *input = NULL;
-    for (const char *sign = strchr(pair, '='); sign; sign = strchr(sign + 1, '=')) {
-        state->output = find_tensor(signature.outputs, pair, (size_t)(sign - pair));
-        state->input = find_tensor(signature.inputs, sign + 1, strlen(sign + 1));
-        if (state->output >= 0 && state->input >= 0)
-            return true;
-        input = state->output >= 0 ? sign + 1 : input;
-    }
-    if (input)
-        return refuse_name(driver, signature.inputs, "input", input);
-    return refuse_name(driver, signature.outputs, "output",
-                       arena_format(driver->arena, "%.*s", (int)strcspn(pair, "="), pair));
-}
-
-static bool check_once(const Driver *driver, Signature signature, const State *earlier, int count,
-                       State state)
-{
-    for (int i = 0; i < count; i++)
-        if (earlier[i].input == state.input || earlier[i].output == state.output)
+    for (int i = 0; i < earlier.count; i++)
+        if (earlier.items[i].input == state.input || earlier.items[i].output == state.output)
             return fail(driver->diagnostic, STATUS_USAGE, "'%s' is in another --state too",
-                        earlier[i].input == state.input
+                        earlier.items[i].input == state.input
                             ? signature.inputs.items[state.input].name
                             : signature.outputs.items[state.output].name);
     return true;
@@ -84,18 +47,25 @@ static bool check_fixed(const Driver *driver, Signature signature, State state)
                            tensor_info_string(driver->arena, input));
 }
 
-/* One for each --state; NULL after a failure. */
-static const State *find_states(const Driver *driver, Signature signature)
+/* The pairs of every --state; none after a failure. */
+static StatePairs find_states(const Driver *driver, Signature signature, bool must_be_fixed)
 {
-    const CompileOptions *options = driver->options;
-    State *states = ARENA_ARRAY(driver->arena, State, options->states.count + 1);
-    for (int i = 0; i < options->states.count; i++) {
-        if (!find_state(&states[i], driver, signature, options->states.items[i]) ||
-            !check_once(driver, signature, states, i, states[i]) ||
-            !check_plain(driver, signature.inputs, states[i].input) ||
-            !check_plain(driver, signature.outputs, states[i].output)) {
-            fail_context(driver->diagnostic, "--state %s", options->states.items[i]);
-            return NULL;
+    Strings options = driver->options->states;
+    StatePairs states = {0};
+    for (int i = 0; i < options.count; i++) {
+        StatePairs named =
+            pairs_named(signature, options.items[i], driver->arena, driver->diagnostic);
+        for (int j = 0; j < named.count && !failed(driver->diagnostic); j++) {
+            State state = named.items[j];
+            if (check_once(driver, signature, states, state) &&
+                check_plain(driver, signature.inputs, state.input) &&
+                check_plain(driver, signature.outputs, state.output) &&
+                (!must_be_fixed || check_fixed(driver, signature, state)))
+                LIST_PUSH(driver->arena, &states, state);
+        }
+        if (failed(driver->diagnostic)) {
+            fail_context(driver->diagnostic, "--state %s", options.items[i]);
+            return (StatePairs){0};
         }
     }
     return states;
@@ -121,13 +91,12 @@ static bool describe_forced(const Driver *driver, const FirstSize *first, Dim ex
 StateOptions states_options(const Driver *driver, const ImportedModel *model)
 {
     StateOptions options = {0};
-    int count = driver->options->states.count;
-    const State *states = count ? find_states(driver, model->signature) : NULL;
-    if (!states)
+    StatePairs states = find_states(driver, model->signature, false);
+    if (!states.count)
         return options;
-    FirstSizes sizes = find_first_sizes(model->imported.graph, states, count);
-    for (int i = 0; i < count; i++) {
-        const Port *port = &model->imported.graph->inputs.items[states[i].input];
+    FirstSizes sizes = find_first_sizes(model->imported.graph, states.items, states.count);
+    for (int i = 0; i < states.count; i++) {
+        const Port *port = &model->imported.graph->inputs.items[states.items[i].input];
         LIST_PUSH(driver->arena, &options.inputs, arena_string(driver->arena, port->name));
         for (int axis = 0; axis < port->value->shape.rank; axis++) {
             Dim extent = port->value->shape.dims[axis];
@@ -142,25 +111,18 @@ StateOptions states_options(const Driver *driver, const ImportedModel *model)
 
 const Interface *states_bind(const Driver *driver, const ImportedModel *model)
 {
-    Strings pairs = driver->options->states;
-    const State *states = find_states(driver, model->signature);
-    if (!states)
-        return NULL;
     StateOwner owner = driver->back_end->state_owner;
-    for (int i = 0; i < pairs.count && owner == OWNER_CALLER; i++) {
-        if (!check_fixed(driver, model->signature, states[i])) {
-            fail_context(driver->diagnostic, "--state %s", pairs.items[i]);
-            return NULL;
-        }
-    }
+    StatePairs pairs = find_states(driver, model->signature, owner == OWNER_CALLER);
+    if (failed(driver->diagnostic))
+        return NULL;
     Graph *g = model->imported.graph;
-    if (pairs.count && !graph_keep_states(g, states, pairs.count, owner)) {
+    if (pairs.count && !graph_keep_states(g, pairs.items, pairs.count, owner)) {
         fail_context(driver->diagnostic, "--state");
         return NULL;
     }
     /* A fallback in which the states cannot be kept is left out. */
     for (Graph *kept = g; pairs.count && kept->fallback;) {
-        if (graph_keep_states(kept->fallback, states, pairs.count, owner))
+        if (graph_keep_states(kept->fallback, pairs.items, pairs.count, owner))
             kept = kept->fallback;
         else
             kept->fallback = kept->fallback->fallback;
