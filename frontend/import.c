@@ -49,6 +49,7 @@ static bool import_graph(Scope *scope, const ModelProto *model, const Listing **
         *listing = list_nodes(scope, model, nodes, body.outputs);
     const Graph *g = importer->g;
     return !failed(importer->diagnostic) && check_bounds_used(importer) &&
+           subscripts_check(importer->options->slices, g) &&
            image_check_names(importer->options->image_outputs, g->outputs.items, g->outputs.count,
                              false, importer->diagnostic);
 }

@@ -7,6 +7,7 @@
 #include "frontend/image.h"
 #include "ir/evaluate/evaluate.h"
 #include "ir/graph/graph.h"
+#include "ir/tensor/subscript.h"
 
 /* A dimension's allowed values: the multiples of `step` in the range. */
 typedef struct Extent {
@@ -40,6 +41,7 @@ typedef struct ImportOptions {
     LIST(NamedTensor) bound;    /* These inputs become constants. */
     LIST(const char *) outputs; /* If any, they replace the model's. */
     Strings states;             /* The inputs that --state feeds */
+    Subscripts slices;
     ImageOptions images, image_outputs;
     bool has_quantized_io; /* The sample for a float input may then hold integers. */
     /* Inputs to specialize on. Their shapes become fixed, and those that only determine shapes or

@@ -84,13 +84,16 @@ void import_output(Scope *scope, const char *name, Item item)
     Importer *importer = scope->importer;
     Graph *g = importer->g;
     const ImageOption *image = image_option_for(importer->options->image_outputs, name);
+    const Subscript *slice = subscript_for(importer->options->slices, name);
     LIST(const DimOption *) bounds = {0};
     for (int i = 0, axis; i < importer->options->dims.count; i++)
         if (names_axis_of(g->arena, importer->options->dims.items[i].name, name, &axis))
             LIST_PUSH(g->arena, &bounds, &importer->options->dims.items[i]);
-    if (image || bounds.count)
+    if (image || slice || bounds.count)
         item = pin_rank(scope, item, "an output that an option names has one rank");
     Value value = rounded_as_declared(g, item.parts.items[0]);
+    if (slice)
+        value = subscript_apply(g, slice, value);
     for (int i = 0, axis; i < bounds.count; i++)
         if (names_axis_of(g->arena, bounds.items[i]->name, name, &axis))
             value = bound_output(g, value, axis, bounds.items[i]);

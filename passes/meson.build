@@ -18,4 +18,5 @@ compiler_sources += files(
   'rewrite.c',
   'shrink_convs.c',
   'simplify.c',
+  'slices.c',
 )

@@ -19,6 +19,9 @@ const Pass passes[] = {
     {"normalize", raise_normalize},
     {"attention", raise_attention},
 
+    /* Once the patterns are raised, since a slice in the middle of one would hide it. */
+    {"slices", hoist_slices},
+
     /* Clear the views from between each anchor and its epilogue... */
     {"channels-last", sink_transposes},
     {"hoist", hoist_elementwise},

@@ -145,6 +145,12 @@ Graph *rewrite(const Graph *source, Rule rule)
     return failed(g->diagnostic) ? NULL : g;
 }
 
+void replace_output(Graph *g, int number, Value v)
+{
+    ((Value *)g->rewritten)[g->source->outputs.items[number].value->id] = v;
+    g->outputs.items[number].value = v;
+}
+
 bool is_op(Value v, ScalarOp op)
 {
     return v->primitive == T_ELEMENTWISE && v->attributes.op == op;

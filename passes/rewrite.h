@@ -16,6 +16,8 @@ typedef Value (*Rule)(Rewriter *r, Value v);
  * types. NULL after a failure.
  */
 Graph *rewrite(const Graph *source, Rule rule);
+/* Gives an output of a rewritten graph another value, which equals its own. */
+void replace_output(Graph *g, int number, Value v);
 
 /* The use count, in the source graph, of the value that v replaces; 0 if a rule has just made v.
  * Merged values may be miscounted, so it may decide whether a rule is profitable, never whether it
@@ -38,6 +40,7 @@ Graph *simplify(const Graph *g);
 Graph *raise_activations(const Graph *g);
 Graph *raise_normalize(const Graph *g);
 Graph *raise_attention(const Graph *g);
+Graph *hoist_slices(const Graph *source);
 Graph *sink_transposes(const Graph *g);
 Graph *hoist_elementwise(const Graph *g);
 Graph *fold_scales(const Graph *g);

@@ -5,6 +5,7 @@
 #include "cli/data/ports.h"
 #include "cli/model/sizes.h"
 #include "driver/made_up.h"
+#include "ir/tensor/tensor.h"
 #include "support/suggest.h"
 
 #include <string.h>
@@ -297,6 +298,19 @@ static bool read_output(Tensor *tensors, const char *path, TensorInfos ports, co
     return true;
 }
 
+/* A file has the whole output, as the model gives it without --slice. */
+static bool slice_output(Tensor *tensor, const char *name, const Model *model)
+{
+    const Subscript *slice = subscript_for(model->options->compile.import.slices, name);
+    if (!slice)
+        return true;
+    Graph *g = graph_create(model->arena, symbols_create(model->arena), model->diagnostic);
+    Value whole = graph_add_input(g, name, tensor->type, tensor->shape);
+    graph_add_output(g, name, subscript_apply(g, slice, whole));
+    Tensor given = *tensor;
+    return !failed(model->diagnostic) && evaluate_graph(g, &given, tensor, model->arena);
+}
+
 Tensor *read_outputs(const Model *model, const char *folder, const char *extension,
                      const Tensor *ours)
 {
@@ -305,7 +319,8 @@ Tensor *read_outputs(const Model *model, const char *folder, const char *extensi
     for (int i = 0, number = 0; i < outputs.count; number++) {
         TensorInfos ports = value_ports(outputs, i);
         const char *path = arena_format(model->arena, "%s/output_%d.%s", folder, number, extension);
-        if (!read_output(&tensors[i], path, ports, model))
+        if (!read_output(&tensors[i], path, ports, model) ||
+            !slice_output(&tensors[i], ports.items[0].name, model))
             return NULL;
         if (datum_join(ports, &tensors[i], model->strings, model->arena).is_absent)
             memcpy(&tensors[i], &ours[i], (size_t)(ports.count - 1) * sizeof *tensors);

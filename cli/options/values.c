@@ -239,3 +239,77 @@ bool parse_outputs(void *import, const char *value, Diagnostic *diagnostic)
     } while (take(&value, ","));
     return true;
 }
+
+static bool take_spaced(const char **rest, const char *token)
+{
+    *rest += strspn(*rest, " ");
+    return take(rest, token);
+}
+
+/* No axis is longer than DIM_LIMIT, so a larger number means the same as that. */
+static bool take_position(const char **rest, int64_t *position)
+{
+    const char *after = *rest;
+    bool is_negative = take_spaced(&after, "-");
+    if (!take_number(&after, position))
+        return false;
+    *position = (*position > DIM_LIMIT ? DIM_LIMIT : *position) * (is_negative ? -1 : 1);
+    *rest = after;
+    return true;
+}
+
+static bool take_selector(const char **rest, Selector *selector)
+{
+    *selector = (Selector){SELECT_RANGE, .step = 1};
+    if (take_spaced(rest, "...")) {
+        selector->kind = SELECT_ELLIPSIS;
+        return true;
+    }
+    if (take_spaced(rest, "None")) {
+        selector->kind = SELECT_NEW_AXIS;
+        return true;
+    }
+    selector->has_start = take_position(rest, &selector->start);
+    if (!take_spaced(rest, ":")) {
+        selector->kind = SELECT_INDEX;
+        return selector->has_start;
+    }
+    selector->has_stop = take_position(rest, &selector->stop);
+    if (take_spaced(rest, ":"))
+        take_position(rest, &selector->step);
+    return true;
+}
+
+/* Reads from after the opening bracket to the end. */
+static bool take_selectors(const char *rest, Subscript *subscript, Diagnostic *diagnostic)
+{
+    int ellipses = 0;
+    for (bool has_comma = true; !subscript->selectors.count || !take_spaced(&rest, "]");
+         has_comma = take_spaced(&rest, ",")) {
+        Selector selector;
+        if (!has_comma || !take_selector(&rest, &selector))
+            return false;
+        if (!selector.step)
+            return fail(diagnostic, STATUS_USAGE, "a step cannot be 0");
+        ellipses += selector.kind == SELECT_ELLIPSIS;
+        LIST_PUSH(diagnostic->arena, &subscript->selectors, selector);
+    }
+    return ellipses > 1 ? fail(diagnostic, STATUS_USAGE, "it may have only one '...'") : !*rest;
+}
+
+/* A name may hold brackets, but the selectors do not. */
+bool parse_slice(void *import, const char *value, Diagnostic *diagnostic)
+{
+    Subscripts *slices = &((ImportOptions *)import)->slices;
+    const char *bracket = strrchr(value, '[');
+    Subscript subscript = {.text = value};
+    if (!bracket || bracket == value || !take_selectors(bracket + 1, &subscript, diagnostic))
+        return fail(diagnostic, STATUS_USAGE,
+                    "expected an output and, in brackets, a number, START:STOP:STEP, '...' or None "
+                    "for each axis, as in 'logits[:,-1:]'");
+    subscript.output = text_before(diagnostic->arena, value, bracket);
+    if (subscript_for(*slices, subscript.output))
+        return fail(diagnostic, STATUS_USAGE, "'%s' is in another --slice too", subscript.output);
+    LIST_PUSH(diagnostic->arena, slices, subscript);
+    return true;
+}

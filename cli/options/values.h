@@ -16,7 +16,8 @@ bool parse_state(void *states, const char *value, Diagnostic *diagnostic);    /*
 bool parse_input(void *options, const char *value, Diagnostic *diagnostic);   /* Options */
 bool parse_binding(void *options, const char *value, Diagnostic *diagnostic); /* Options */
 
-/* These three add to an ImportOptions. */
+/* These add to an ImportOptions. */
 bool parse_dim(void *import, const char *value, Diagnostic *diagnostic);
 bool parse_shape(void *import, const char *value, Diagnostic *diagnostic);
 bool parse_outputs(void *import, const char *value, Diagnostic *diagnostic);
+bool parse_slice(void *import, const char *value, Diagnostic *diagnostic);

@@ -13,6 +13,7 @@ compiler_sources += files(
   'sizes.c',
   'sort.c',
   'states.c',
+  'subscript.c',
   'sums.c',
   'tensor.c',
   'verify.c',

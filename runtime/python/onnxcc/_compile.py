@@ -18,6 +18,8 @@ from onnxcc._types import PACKED_BITS, STRING, number_of
 PathLike = str | os.PathLike[str]
 # A size, (min, max), (min, max, step), or text as on the command line.
 Size = int | tuple[int, int] | tuple[int, int, int] | str
+# Text as on the command line, or an index for each output: {"logits": np.s_[:, -1:]}.
+Slices = str | Sequence[str] | Mapping[str, object]
 STATUS_DIFFERENT, STATUS_MISSING = 1, 4
 
 
@@ -47,6 +49,19 @@ def spell_size(size: Size) -> str:
             return f"{low}..{high}/{step}"
         case _:
             return str(size)
+
+
+def spell_index(index: object) -> str:
+    match index:
+        case tuple():
+            return ",".join(map(spell_index, index))
+        case slice():
+            bounds = [index.start, index.stop, index.step]
+            return ":".join("" if bound is None else str(bound) for bound in bounds)
+        case str():
+            return index.removeprefix("[").removesuffix("]")
+        case _:
+            return "..." if index is Ellipsis else str(index)
 
 
 def varint(number: int) -> bytes:
@@ -118,6 +133,7 @@ def shape_arguments(
     dims: Mapping[str, Size] | None,
     shapes: Mapping[str, Sequence[Size] | str] | None,
     outputs: Sequence[str] | None,
+    slices: Slices | None,
 ) -> Iterator[str]:
     for label, size in (dims or {}).items():
         yield f"--dim={label}={spell_size(size)}"
@@ -126,6 +142,9 @@ def shape_arguments(
         yield f"--shape={tensor}={sizes}"
     for tensor in [outputs] if isinstance(outputs, str) else outputs or []:
         yield "--outputs=" + tensor.replace("\\", "\\\\").replace(",", "\\,")
+    if isinstance(slices, Mapping):
+        slices = [f"{tensor}[{spell_index(index)}]" for tensor, index in slices.items()]
+    yield from plain_arguments(slice=slices)
 
 
 def plain_arguments(**options: object) -> Iterator[str]:
@@ -147,7 +166,8 @@ def compile(
     shapes: Mapping[str, Sequence[Size] | str] | None = None,
     bind: Mapping[str, ArrayLike | PathLike] | None = None,
     outputs: Sequence[str] | None = None,
-    state: Mapping[str, str] | None = None,
+    slice: Slices | None = None,
+    state: Mapping[str, str] | str | Sequence[str] | None = None,
     image: str | Sequence[str] | None = None,
     image_output: str | Sequence[str] | None = None,
     weights: str | None = None,
@@ -174,9 +194,11 @@ def compile(
     files = [model, output, *(bind or {}).values()]
     if depfile is not None and not all(isinstance(file, str | os.PathLike) for file in files):
         raise CompileError("a depfile needs paths for the model, the output and each bound input")
+    if isinstance(state, Mapping):
+        state = [f"{given}={taken}" for given, taken in state.items()]
     arguments = [
-        *shape_arguments(dims, shapes, outputs),
-        *(f"--state={given}={taken}" for given, taken in (state or {}).items()),
+        *shape_arguments(dims, shapes, outputs, slice),
+        *plain_arguments(state=state),
         *plain_arguments(image=image, image_output=image_output, weights=weights, io=io),
         *plain_arguments(device=device, target=target, cpu=cpu, exact=exact),
         *plain_arguments(no_winograd=no_winograd, name=name, depfile=depfile, dump=dump),

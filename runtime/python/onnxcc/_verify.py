@@ -20,6 +20,7 @@ from onnxcc._compile import (
     ModelProto,
     PathLike,
     Size,
+    Slices,
     model_path,
     plain_arguments,
     run_compiler,
@@ -168,6 +169,7 @@ def verify(
     shapes: Mapping[str, Sequence[Size] | str] | None = None,
     bind: Mapping[str, ArrayLike | PathLike] | None = None,
     outputs: Sequence[str] | None = None,
+    slice: Slices | None = None,
     image: str | Sequence[str] | None = None,
     image_output: str | Sequence[str] | None = None,
     weights: str | None = None,
@@ -193,7 +195,7 @@ def verify(
         question = [
             *tensor_arguments("input", inputs, folder),
             *tensor_arguments("bind", bind, folder),
-            *shape_arguments(dims, shapes, outputs),
+            *shape_arguments(dims, shapes, outputs, slice),
             *plain_arguments(data=data, seed=seed, tolerance=tolerance, dynamic=dynamic),
             *plain_arguments(image=image, image_output=image_output, weights=weights, io=io),
             *plain_arguments(
