@@ -17,16 +17,17 @@ extern "C" {
 /* Functions that can fail return one of these as an int. */
 enum onnxcc_status {
     ONNXCC_OK = 0,
-    ONNXCC_ERROR_SHAPE = 1,    /* The model does not accept an input's rank or dimensions */
-    ONNXCC_ERROR_INDEX = 2,    /* An index in the data is out of range */
-    ONNXCC_ERROR_CPU = 3,      /* The model was compiled for features that this CPU lacks */
-    ONNXCC_ERROR_TYPE = 4,     /* An input has another element type */
-    ONNXCC_ERROR_ARGUMENT = 5, /* A pointer is null or misaligned, or an option is invalid */
-    ONNXCC_ERROR_CAPACITY = 6, /* An output does not fit in the caller's buffer */
-    ONNXCC_ERROR_MEMORY = 7,   /* The system or the GPU has no more memory or threads */
-    ONNXCC_ERROR_LOAD = 8,     /* The file cannot be loaded; dlerror() says why */
-    ONNXCC_ERROR_FORMAT = 9,   /* The file is a library, but not a compiled model */
-    ONNXCC_ERROR_DEVICE = 10   /* There is no GPU that can run the model, or it has failed */
+    ONNXCC_ERROR_SHAPE = 1,       /* The model does not accept an input's rank or dimensions */
+    ONNXCC_ERROR_INDEX = 2,       /* An index in the data is out of range */
+    ONNXCC_ERROR_CPU = 3,         /* The model was compiled for features that this CPU lacks */
+    ONNXCC_ERROR_TYPE = 4,        /* An input has another element type */
+    ONNXCC_ERROR_ARGUMENT = 5,    /* A pointer is null or misaligned, or an option is invalid */
+    ONNXCC_ERROR_CAPACITY = 6,    /* An output does not fit in the caller's buffer */
+    ONNXCC_ERROR_MEMORY = 7,      /* The system or the GPU has no more memory or threads */
+    ONNXCC_ERROR_LOAD = 8,        /* The file cannot be loaded; dlerror() says why */
+    ONNXCC_ERROR_FORMAT = 9,      /* The file is a library, but not a compiled model */
+    ONNXCC_ERROR_DEVICE = 10,     /* There is no GPU that can run the model, or it has failed */
+    ONNXCC_ERROR_UNSUPPORTED = 11 /* The call is not for this model, or is newer than its library */
 };
 
 /*
@@ -193,6 +194,7 @@ typedef struct onnxcc_runtime {
     void (*reset)(onnxcc_session *session);
     int (*run_with)(onnxcc_session *session, const onnxcc_tensor *overrides,
                     const onnxcc_tensor *inputs, onnxcc_tensor *outputs);
+    int (*truncate_caches)(onnxcc_session *session, int64_t length);
 } onnxcc_runtime;
 
 /* A model's descriptor. A shared library also exports it as `onnxcc_describe()`. */
@@ -274,6 +276,20 @@ static inline void onnxcc_session_reset(onnxcc_session *session)
 {
     if (session && onnxcc_session_runtime(session)->size > offsetof(onnxcc_runtime, reset))
         onnxcc_session_runtime(session)->reset(session);
+}
+
+/*
+ * Cuts the caches of a model compiled with --state back to their first `length` entries, in place.
+ * Every state must be one that the model only appends to. A library that is older than this call
+ * gives ONNXCC_ERROR_UNSUPPORTED, and no message.
+ */
+static inline int onnxcc_session_truncate(onnxcc_session *session, int64_t length)
+{
+    if (!session)
+        return ONNXCC_ERROR_ARGUMENT;
+    if (onnxcc_session_runtime(session)->size <= offsetof(onnxcc_runtime, truncate_caches))
+        return ONNXCC_ERROR_UNSUPPORTED;
+    return onnxcc_session_runtime(session)->truncate_caches(session, length);
 }
 
 /* Why the latest call failed, or "" if it did not. */

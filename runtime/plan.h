@@ -67,10 +67,13 @@ typedef struct Plan {
     const GpuPlan *gpu;  /* NULL if the kernels run on the CPU */
     LaunchTime *profile; /* Only for `bench --profile`: runs add to an entry for each launch */
     const onnxcc_string_table *strings; /* NULL if no input or output holds strings */
+    const int32_t *length_slots;
+    const char *truncation_refusal;
     int32_t frame_slots;
     FeatureSet cpu_features;
     int32_t uses_threads;
     int32_t kept_slots;
+    int32_t length_count;
     int32_t draws;
     /* With those that have a default. The descriptor cannot say: a program with an older header
      * passes a copy of its first fields. */

@@ -263,14 +263,19 @@ static int bind_inputs(Session *session, const onnxcc_tensor *overrides,
     return status;
 }
 
+static void clear_message(Session *session)
+{
+    session->message_length = 0;
+    session->message[0] = '\0';
+}
+
 static int run_with(Session *session, const onnxcc_tensor *overrides, const onnxcc_tensor *inputs,
                     onnxcc_tensor *outputs)
 {
     if (session->creation_status)
         return session->creation_status;
     const onnxcc_model *model = session->model;
-    session->message_length = 0;
-    session->message[0] = '\0';
+    clear_message(session);
     if ((model->input_count && !inputs) || (model->output_count && !outputs))
         return report(session, ONNXCC_ERROR_ARGUMENT, "the array of inputs or outputs is null");
 
@@ -298,6 +303,29 @@ static void reset(Session *session)
     session->randomness.words.runs_since_reset = 0;
     memset(session->frame + FRAME_FIRST_FREE, 0,
            (size_t)session->plan->kept_slots * sizeof *session->frame);
+}
+
+static int truncate_caches(Session *session, int64_t length)
+{
+    if (session->creation_status)
+        return session->creation_status;
+    const Plan *plan = session->plan;
+    clear_message(session);
+    if (plan->truncation_refusal)
+        return report(session, ONNXCC_ERROR_UNSUPPORTED, "cannot truncate: %s",
+                      plan->truncation_refusal);
+    long long held = session->frame[plan->length_slots[0]];
+    for (int32_t i = 1; i < plan->length_count; i++)
+        if (session->frame[plan->length_slots[i]] != held)
+            return report(session, ONNXCC_ERROR_UNSUPPORTED,
+                          "cannot truncate: the caches differ in length; reset the session");
+    if (length < 0 || length > held)
+        return report(session, ONNXCC_ERROR_ARGUMENT,
+                      "cannot truncate to %lld: the length of the caches is %lld",
+                      (long long)length, held);
+    for (int32_t i = 0; i < plan->length_count; i++)
+        session->frame[plan->length_slots[i]] = length;
+    return ONNXCC_OK;
 }
 
 static int check_cpu(Session *session)
@@ -403,5 +431,5 @@ static const onnxcc_gpu *gpu_in_use(const Session *session)
 
 const onnxcc_runtime session_functions = {
     sizeof(onnxcc_runtime), create,     destroy, run,      error_message,
-    thread_count,           gpu_in_use, reset,   run_with,
+    thread_count,           gpu_in_use, reset,   run_with, truncate_caches,
 };

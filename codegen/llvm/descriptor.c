@@ -63,15 +63,20 @@ static LLVMValueRef print_ports(const Module *module, const ProgramTensor *tenso
     return constant_array(module, ports, count);
 }
 
+static LLVMValueRef print_slots(const Module *module, const int *slots, int count)
+{
+    LLVMValueRef *numbers = ARENA_ARRAY(module->arena, LLVMValueRef, count);
+    for (int i = 0; i < count; i++)
+        numbers[i] = constant_i32(module, slots[i]);
+    return constant_array(module, numbers, count);
+}
+
 static LLVMValueRef print_failure(const Module *module, const ProgramError *error)
 {
-    LLVMValueRef *slots = ARENA_ARRAY(module->arena, LLVMValueRef, error->slots.count);
-    for (int i = 0; i < error->slots.count; i++)
-        slots[i] = constant_i32(module, error->slots.items[i]);
     LLVMValueRef message = constant_string(module, error->message);
     LLVMValueRef fields[] = {
         message,
-        constant_array(module, slots, error->slots.count),
+        print_slots(module, error->slots.items, error->slots.count),
         constant_i32(module, header_error_code(error->kind)),
     };
     return constant_struct(module, sizeof(Failure), fields, COUNT_OF(fields));
@@ -86,6 +91,10 @@ static LLVMValueRef print_plan(const Module *module)
     LLVMValueRef segments = constant_array(module, module->segments, program->segments.count);
     LLVMValueRef none = LLVMConstNull(module->pointer);
     LLVMValueRef gpu = program->target.device ? print_gpu_plan(module) : none;
+    LLVMValueRef lengths =
+        print_slots(module, program->length_slots.items, program->length_slots.count);
+    LLVMValueRef refusal =
+        program->truncation_refusal ? constant_string(module, program->truncation_refusal) : none;
     LLVMValueRef fields[] = {
         segments,
         constant_array(module, failures, program->errors.count),
@@ -93,10 +102,13 @@ static LLVMValueRef print_plan(const Module *module)
         gpu,
         module->profile ? module->profile : none,
         module->strings.table,
+        lengths,
+        refusal,
         constant_i32(module, program->frame_slots),
         constant_i32(module, machine_needs(module->machine, module->program)),
         constant_i32(module, module->uses_threads),
         constant_i32(module, program->kept_slots),
+        constant_i32(module, program->length_slots.count),
         constant_i32(module, program->draws),
         constant_i32(module, program->inputs.count),
     };

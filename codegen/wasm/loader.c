@@ -101,6 +101,11 @@ static json_t *describe_plan(Arena *arena, const Bundle *bundle, const Build *bu
     json_push(multiply_adds, json_integer((int64_t)build->list_end));
     json_put(plan, "frameSlots", json_integer(program->frame_slots));
     json_put(plan, "keptSlots", json_integer(program->kept_slots));
+    json_t *lengths = json_put(plan, "lengthSlots", json_array());
+    for (int i = 0; i < program->length_slots.count; i++)
+        json_push(lengths, json_integer(program->length_slots.items[i]));
+    if (program->truncation_refusal)
+        json_put(plan, "truncationRefusal", json_text(arena, program->truncation_refusal));
     json_put(plan, "weightsAddress", json_integer(build->weights_address));
     json_put(plan, "weightBytes", json_integer(program->weight_bytes + program->derived_bytes));
     json_put(plan, "usesThreads", json_boolean(build->uses_threads));

@@ -133,6 +133,10 @@ typedef struct Program {
      * contents from run to run, and so many slots from FRAME_FIRST_FREE on. To reset the states, it
      * zeroes those too. */
     int kept_slots;
+    /* Those of the kept slots that hold the lengths of the caches. Between runs, the host may lower
+     * them all to one length, which forgets what was appended after it. */
+    LIST(int) length_slots;
+    const char *truncation_refusal; /* Why there are none, or else NULL; text from the model */
     /* The states that the caller keeps. Their outputs need no buffers: once a run is done, the host
      * calls the segment `commit`, which overwrites their inputs. It cannot fail, and must not be
      * cancelled. To reset the states, the host zeroes those inputs. */

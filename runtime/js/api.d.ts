@@ -158,6 +158,11 @@ export interface ModelOf<Inputs, Outputs> {
    * over the numbers of random nodes that have a `seed` attribute.
    */
   reset(): void;
+  /**
+   * Cuts the caches of --state back to their first `length` entries, in place, after the runs that
+   * were called before. Rejects a length that they have not reached with a RangeError.
+   */
+  truncate(length: number): Promise<void>;
   /** Stops its workers and lets go of its memory. Runs that have not finished reject. */
   dispose(): void;
 }

@@ -72,6 +72,28 @@ export function beginFrame(
   for (const [i, { dims }] of inputs.entries()) frame.set(dims, plan.inputs[i].dimsSlot);
 }
 
+export function truncateCaches(
+  /** @type {Plan} */ plan,
+  /** @type {Int32Array} */ frame,
+  /** @type {number} */ length,
+  /** @type {boolean} */ resets,
+) {
+  if (plan.truncationRefusal) throw new Error(`cannot truncate: ${plan.truncationRefusal}`);
+  const [held, ...others] = plan.lengthSlots.map((slot) => (resets ? 0 : frame[slot]));
+  if (others.some((other) => other !== held))
+    throw new Error("cannot truncate: the caches differ in length; reset the model");
+  if (length < 0 || length > held)
+    throw new RangeError(`cannot truncate to ${length}: the length of the caches is ${held}`);
+  for (const slot of plan.lengthSlots) frame[slot] = length;
+}
+
+/** It follows the weights. Views of shared memory stay valid when that grows. */
+function frameIn(/** @type {WebAssembly.Memory} */ memory, /** @type {Plan} */ plan) {
+  const address = aligned(plan.weightsAddress + plan.weightBytes);
+  growMemory(memory, address + 4 * plan.frameSlots);
+  return new Int32Array(memory.buffer, address, plan.frameSlots);
+}
+
 /**
  * The workspace comes first, so that the states at its start stay in place from run to run.
  * @param {Plan} plan
@@ -83,14 +105,13 @@ export function beginFrame(
  */
 function runSegments(plan, segments, pool, streams, inputs, resets) {
   const { memory } = pool;
-  const frameAddress = aligned(plan.weightsAddress + plan.weightBytes);
-  const tableAddress = frameAddress + 4 * plan.frameSlots;
+  const frame = frameIn(memory, plan);
+  const frameAddress = frame.byteOffset;
+  const tableAddress = frameAddress + frame.byteLength;
   const streamNumber = inputs.length + plan.outputs.length;
   const tensorCount = streamNumber + 1;
   const start = tableAddress + 4 * tensorCount;
   growMemory(memory, start);
-  // Views of shared memory stay valid when it grows.
-  const frame = new Int32Array(memory.buffer, frameAddress, plan.frameSlots);
   const table = new Int32Array(memory.buffer, tableAddress, tensorCount);
   beginFrame(plan, frame, inputs, resets);
   if (resets) streams.reset();
@@ -199,5 +220,12 @@ export async function createEngine(
   };
   const kind = isRelaxed ? "WebAssembly with relaxed SIMD" : "WebAssembly";
   const reason = `${kind} on ${threads} thread${threads > 1 ? "s" : ""}, ${why}`;
-  return { backend: "wasm", threads, reason, run, dispose };
+  return {
+    backend: "wasm",
+    threads,
+    reason,
+    run,
+    truncate: (length, resets) => truncateCaches(plan, frameIn(memory, plan), length, resets),
+    dispose,
+  };
 }

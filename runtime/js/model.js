@@ -87,23 +87,31 @@ function metadataOf(/** @type {Bundle["boundary"]} */ { metadata }) {
  */
 function createModel(plan, boundary, engine, { backend, threads, reason, cores }) {
   const resets = { asked: 0, done: 0 };
-  const runNow = (/** @type {Tensor[]} */ tensors, /** @type {number} */ asked) => {
+  const liveEngine = () => {
     if (!engine) throw new Error("the model has been disposed");
+    return engine;
+  };
+  const runNow = (/** @type {Tensor[]} */ tensors, /** @type {number} */ asked) => {
     const isReset = asked > resets.done;
     resets.done = asked;
-    return engine.run(tensors, isReset);
+    return liveEngine().run(tensors, isReset);
   };
   /** @type {Promise<unknown>} */
   let latest = Promise.resolve();
-  // Runs take their turns in the order of the calls, which matters to a model with states.
-  const runInTurn = (/** @type {Tensor[] | Promise<Tensor[]>} */ taken) => {
+  /**
+   * Calls take their turns in the order in which they come, which matters to a model with states.
+   * @template Given, Result
+   * @param {Given | Promise<Given>} taken
+   * @param {(given: Given, resetsAsked: number) => Result | Promise<Result>} work
+   */
+  const inTurn = (taken, work) => {
     const { asked } = resets;
-    const running = Promise.all([taken, latest]).then(([tensors]) =>
-      takeTurn(threads, cores, () => runNow(tensors, asked)),
-    );
-    latest = Promise.allSettled([latest, running]).then(() => {});
-    return running;
+    const working = Promise.all([taken, latest]).then(([given]) => work(given, asked));
+    latest = Promise.allSettled([latest, working]).then(() => {});
+    return working;
   };
+  const runInTurn = (/** @type {Tensor[] | Promise<Tensor[]>} */ taken) =>
+    inTurn(taken, (tensors, asked) => takeTurn(threads, cores, () => runNow(tensors, asked)));
   const [given, taken] = [groupPorts(plan.inputs), groupPorts(plan.outputs)];
   const indices = new Map(boundary.strings.map((text, index) => [text, index]));
   /** @type {Ports} */
@@ -138,6 +146,11 @@ function createModel(plan, boundary, engine, { backend, threads, reason, cores }
     },
     reset() {
       resets.asked++;
+    },
+    async truncate(length) {
+      if (!Number.isInteger(length))
+        throw new TypeError(`the length must be a whole number, but is ${length}`);
+      await inTurn(length, (_, asked) => liveEngine().truncate(length, asked > resets.done));
     },
     dispose() {
       engine?.dispose();

@@ -27,6 +27,8 @@ export interface Plan {
   errors: { message: string; slots: number[] }[];
   frameSlots: number;
   keptSlots: number;
+  lengthSlots: number[];
+  truncationRefusal?: string;
   weightsAddress: number;
   /** Those in the files, and then those that the module derives from them at load. */
   weightBytes: number;
@@ -85,6 +87,8 @@ export interface Engine {
   threads: number;
   reason: string;
   run(inputs: Tensor[], resets: boolean): Tensor[] | Promise<Tensor[]>;
+  /** With `resets`, the next run will empty the caches, so they count as empty. */
+  truncate(length: number, resets: boolean): void | Promise<void>;
   dispose(): void;
 }
 

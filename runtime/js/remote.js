@@ -23,6 +23,8 @@ export async function createRemoteEngine(
       ...facts,
       run: (run, resets) =>
         /** @type {Promise<Tensor[]>} */ (worker.ask({ run, resets }, buffersOf(run))),
+      truncate: (truncate, resets) =>
+        /** @type {Promise<void>} */ (worker.ask({ truncate, resets })),
       dispose: worker.stop,
     };
   } catch (error) {
@@ -37,6 +39,7 @@ export async function createRemoteEngine(
  * @typedef {object} Request A worker either holds an engine, or is one of an engine's threads.
  * @property {EngineOptions} [load]
  * @property {Tensor[]} [run]
+ * @property {number} [truncate]
  * @property {boolean} resets
  * @property {Parameters<typeof instantiate>[0]} [serve]
  * @property {number} thread
@@ -57,6 +60,9 @@ export function serveIfWorker(/** @type {Bundle} */ bundle) {
       } else if (request.run) {
         const result = await engine.run(request.run, request.resets);
         send({ result }, buffersOf(result));
+      } else if (request.truncate !== undefined) {
+        await engine.truncate(request.truncate, request.resets);
+        send({});
       } else if (request.serve) {
         const { pool } = await instantiate(request.serve);
         send({});

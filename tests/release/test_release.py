@@ -143,6 +143,22 @@ def test_libraries_in_python(files, want):
     assert_array_equal(got + total.run(None, {"x": [1, 2, 3]}), TOTALS)
 
 
+def test_an_old_library_refuses_to_truncate(tmp_path):
+    library = released(f"{HOST}/total.so")
+    with pytest.raises(onnxcc.Error, match="an older onnxcc made this library; compile it again"):
+        onnxcc.load(library).truncate(0)
+    source = """#include "runtime/onnxcc.h"
+        int main(int count, char **words)
+        {
+            const onnxcc_model *model;
+            onnxcc_session *session;
+            CHECK(count == 2 && !onnxcc_open(words[1], &model));
+            CHECK(!onnxcc_session_create(model, NULL, &session));
+            CHECK(onnxcc_session_truncate(session, 0) == ONNXCC_ERROR_UNSUPPORTED);
+        }"""
+    execute(build(tmp_path, source), library)
+
+
 def test_compiling_in_python(want):
     session = onnxcc.compile(released("net.onnx"), "net.so", dims={"batch": (1, 4)}, exact=True)
     assert session.get_inputs()[0].bounds[0] == (1, 4)

@@ -12,7 +12,7 @@ export async function readBytes(name) {
 /** A list of { inputs, outputs }. */
 export async function readCases(name) {
   const revive = (_, value) =>
-    value.dims
+    value?.dims
       ? {
           ...value,
           data: ARRAYS[value.type].from(value.data, value.type === "int64" ? BigInt : Number),

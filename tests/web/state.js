@@ -1,4 +1,5 @@
-// Runs the steps that a test wrote to a folder, with a reset between their two lists:
+// Runs the steps that a test wrote to a folder, with a reset between their two lists, and a
+// cut of the caches before each step that has a length:
 //     node state.js FOLDER BACKEND [MODEL [SEED]]
 import { pathToFileURL } from "node:url";
 import { launchChromium, serve } from "../../bench/web/browser.js";
@@ -10,10 +11,19 @@ async function checkSteps({ helpers, name, options }) {
   const { compare, loadModel, readCases } = await import(helpers);
   const model = await loadModel(name, options);
   // All start at once, so that only the order of the calls can keep them in order.
-  const check = async ({ inputs, outputs }) => compare(await model.run(inputs), outputs);
+  const check = async ({ length, inputs, outputs }) => {
+    const cut = Number.isInteger(length) && model.truncate(length);
+    compare((await Promise.all([model.run(inputs), cut]))[0], outputs);
+  };
+  const refuseCut = async (length) => {
+    const error = await model.truncate(length).catch((reason) => reason);
+    if (!/^cannot truncate/.test(error?.message))
+      throw new Error(`a cut to ${length} gave ${error}`);
+  };
   const [first, second] = [await readCases("first"), await readCases("second")];
-  const checks = first.map(check);
+  const checks = [...first.map(check), refuseCut(1000), refuseCut(-1)];
   model.reset();
+  checks.push(refuseCut(1));
   await Promise.all([...checks, ...second.map(check)]).finally(model.dispose);
 }
 

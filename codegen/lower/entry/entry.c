@@ -332,6 +332,20 @@ static void build_routine(Entry *entry)
     bound_memory(entry);
 }
 
+static void describe_caches(Program *program, const Grouping *grouping, Arena *arena)
+{
+    if (grouping->rewritten_state)
+        program->truncation_refusal = arena_format(
+            arena,
+            "the model does not just append to the state '%s', so its earlier values are gone; "
+            "reset it, and run the inputs to keep again",
+            grouping->rewritten_state);
+    else if (!grouping->lengths.count)
+        program->truncation_refusal = "the model keeps no cache; compile it with --state";
+    for (int i = 0; !program->truncation_refusal && i < grouping->lengths.count; i++)
+        LIST_PUSH(arena, &program->length_slots, FRAME_FIRST_FREE + grouping->lengths.items[i]);
+}
+
 void build_entry(Lowering *lowering, Routines routines)
 {
     Program *program = lowering->program;
@@ -343,6 +357,7 @@ void build_entry(Lowering *lowering, Routines routines)
     program->kept_slots = routines.items[0].grouping.kept.count;
     program->frame_slots = FRAME_FIRST_FREE + program->kept_slots;
     program->usual_segment_count = 2 * routines.items[0].memory.workspace_bytes.count;
+    describe_caches(program, &routines.items[0].grouping, lowering->arena);
     describe_ports(&entry, routines);
     if (commits && routines.count > 1)
         entry.routine_slot = frame_take_slots(&entry, 1);

@@ -101,8 +101,10 @@ typedef struct Grouping {
     Storages workspace;
     Storages outputs;
     LIST(Carriage *) carriages;
-    LIST(LoopSize) kept; /* The sizes that a session keeps from run to run. */
-    Table plans;         /* From a Value to its Plan (grouper.h). */
+    LIST(LoopSize) kept;         /* The sizes that a session keeps from run to run. */
+    LIST(int) lengths;           /* The indices there of the lengths that states are appended to. */
+    const char *rewritten_state; /* The name of a state that is not just appended to, or NULL. */
+    Table plans;                 /* From a Value to its Plan (grouper.h). */
 } Grouping;
 
 void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *arena);

@@ -178,10 +178,30 @@ static void plan_renewal(Grouping *grouping, Keeper *keeper, Value next, Storage
              dense_place(state));
 }
 
+/* A state with room along an axis that starts empty stays valid if that length is lowered. */
+static void note_length(Grouping *grouping, const Graph *g, int number, int axis)
+{
+    const Port *input = &g->inputs.items[g->states->pairs.items[number].input];
+    for (int i = 0; axis >= 0 && i < g->states->sizes.count; i++) {
+        const LoopSize *size = &g->states->sizes.items[i];
+        if (size->symbol != dim_as_symbol(input->value->shape.dims[axis]) ||
+            !dim_is(size->first, 0))
+            continue;
+        for (int j = 0; j < grouping->lengths.count; j++)
+            if (grouping->lengths.items[j] == i)
+                return;
+        LIST_PUSH(grouping->arena, &grouping->lengths, i);
+        return;
+    }
+    if (!grouping->rewritten_state)
+        grouping->rewritten_state = input->name;
+}
+
 static void plan_session_state(Grouping *grouping, Keeper *keeper, int number, int axis)
 {
     Graph *g = keeper->g;
     Value input = state_input(g, number), output = state_output(g, number);
+    note_length(grouping, g, number, axis);
     find_block(grouping, keeper, input);
     Resized value = {.current = storage_shaped(grouping, input,
                                                shape_with_room(grouping, keeper, number, axis), 0,

@@ -1,6 +1,6 @@
 // Loading a model onto a GPU, and choosing between that and WebAssembly.
 /** @import { Bundle, Dispatches, Engine, EngineOptions } from "../plan.js" */
-import { createEngine } from "../engine.js";
+import { createEngine, truncateCaches } from "../engine.js";
 import { readCode, readWeights, whileLoading } from "../files.js";
 import { createPipelines } from "./batch.js";
 import { createWeights } from "./buffers.js";
@@ -80,6 +80,7 @@ async function startOnGpu(bundle, options, signal, releases) {
         if (error !== executor.ownFailure) executor.releaseBuffers();
         throw releases.length ? error : new Error("the model has been disposed");
       }),
+    truncate: (length, resets) => truncateCaches(plan, executor.frame, length, resets),
   };
 }
 

@@ -110,6 +110,7 @@ class Runtime(ctypes.Structure):
         ("gpu", CFUNCTYPE(POINTER(GpuInfo), c_void_p)),
         ("reset", CFUNCTYPE(None, c_void_p)),
         ("run_with", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)),
+        ("truncate_caches", CFUNCTYPE(c_int, c_void_p, c_int64)),
     )
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import difflib
 import math
+import operator
 import os
 import tempfile
 import threading
@@ -293,6 +294,18 @@ class Session:
                 raise Error("the session is closed")
             if self._runtime.size > Runtime.reset.offset:
                 self._runtime.reset(self._session)
+
+    def truncate(self, length: int) -> None:
+        """Cuts the caches of a model compiled with `state` back to their first `length` entries."""
+        if abs(operator.index(length)) >= 2**63:
+            raise InputError(f"cannot truncate to {length}: no cache has such a length")
+        with self._lock:
+            if not self._session:
+                raise Error("the session is closed")
+            if self._runtime.size <= Runtime.truncate_caches.offset:
+                raise Error("cannot truncate: an older onnxcc made this library; compile it again")
+            if status := self._runtime.truncate_caches(self._session, length):
+                raise self._failure(status, InputError if status == Status.ARGUMENT else Error)
 
     def close(self) -> None:
         """Frees the threads and the memory now, rather than when the session is collected."""
