@@ -209,8 +209,10 @@ Target cpu_target(const Cpu *cpu)
     target.vector_types = (1U << TYPE_COUNT) - 1;
     target.dot_types = 1U << TYPE_I16 | (unsigned)cpu->has_byte_dot
                                             << (is_neon ? TYPE_I8 : TYPE_U8);
+    target.dot_types |= (unsigned)(cpu->x86_level >= 2) << TYPE_U4;
     target.splits_pairs = is_neon;
     target.has_fma = target.has_f16_loads = is_neon || cpu->x86_level >= 3;
+    target.has_permute = cpu->x86_level >= 3;
     target.has_rounding = is_neon || cpu->x86_level >= 2;
     target.has_sqrt = target.has_prefetch = true;
     return target;

@@ -60,7 +60,6 @@ Snapshot driver_optimize_for_gpu(const Graph *g)
 /* The model after the passes. A web bundle needs both graphs. */
 typedef struct Optimized {
     Graph *for_cpu, *for_gpu;
-    FloatNodes float_nodes;
 } Optimized;
 
 static const Optimized *optimize(const Driver *driver, const Graph *imported)
@@ -83,7 +82,6 @@ static const Optimized *optimize(const Driver *driver, const Graph *imported)
     }
     if (!is_whole || failed(driver->diagnostic))
         return NULL;
-    optimized->float_nodes = find_float_nodes(optimized->for_cpu, driver->arena);
     return optimized;
 }
 
@@ -115,8 +113,9 @@ static const Artifact *package(const Driver *driver, const Interface *interface,
                            .lowered = *lowered,
                            .program = program,
                            .signature = interface->signature,
-                           .footprint = footprint_of(program),
-                           .float_nodes = optimized->float_nodes};
+                           .footprint = footprint_of(program)};
+    const Target *target = program->target.device ? program->target.device : &program->target;
+    artifact->float_nodes = find_float_nodes(optimized->for_cpu, target, driver->arena);
     const BackEnd *back_end = driver->back_end;
     return !back_end->package || back_end->package(artifact, interface) ? artifact : NULL;
 }

@@ -34,6 +34,7 @@ typedef struct Target {
     bool has_sqrt;
     bool has_rounding;
     bool has_prefetch;
+    bool has_permute;
     bool has_f16_loads; /* A buffer may hold f16, which a load widens to f32 */
     int unroll;         /* The unroll factor of a GEMM's loop over K */
 

@@ -97,6 +97,48 @@ static bool match_scores(const Rewriter *r, Value v, Scores *scores)
     return false;
 }
 
+/* Whether the views that make x repeat each head `group` times in a row. */
+static bool repeats_heads(Graph *g, Value x, int64_t group)
+{
+    int heads = x->shape.rank - 3;
+    Shape position = shape_with(x->shape, heads, dim(x->shape.dims[heads].constant / group));
+    for (int i = 0; i < position.rank; i++)
+        position.dims[i] = dim_index(g->symbols, "i", position.dims[i]);
+    Dim member = dim_index(g->symbols, "member", dim(group));
+    position.dims[heads] = dim_madd(position.dims[heads], dim(group), member);
+    for (; primitive_class(x->primitive) == VIEW; x = x->operands[0])
+        position = t_position_in_operand(x, position);
+    return !dim_mentions(shape_linearize(x->shape, position), dim_as_symbol(member));
+}
+
+/*
+ * A plain export of grouped-query attention repeats each key head for the query heads that share
+ * it. Taking those as more rows of one head reads the cache once.
+ */
+static Value group_heads(Graph *g, Value v)
+{
+    const int64_t most_heads = 1024;
+    int axis = v->shape.rank - 3;
+    if (v->primitive != T_ATTENTION || axis < 0 || shape_is_empty(v->shape) ||
+        shape_is_empty(v->operands[1]->shape) || !dim_is_constant(v->shape.dims[axis]))
+        return v;
+    Value query = v->operands[0], key = v->operands[1], value = v->operands[2];
+    int64_t heads = v->shape.dims[axis].constant, group = heads > most_heads ? 1 : heads;
+    while (group > 1 &&
+           (heads % group || !repeats_heads(g, key, group) || !repeats_heads(g, value, group)))
+        group--;
+    if (group == 1)
+        return v;
+    Dim groups = dim(heads / group);
+    Value bias = v->operand_count > 3 ? v->operands[3] : NULL;
+    Value y = t_attention(g, t_group_heads(g, query, v->shape, groups, dim(group)),
+                          t_slice_axis(g, key, axis, dim(0), groups, group),
+                          t_slice_axis(g, value, axis, dim(0), groups, group),
+                          bias ? t_group_heads(g, bias, v->shape, groups, dim(group)) : NULL,
+                          v->attributes.zero_nan);
+    return t_reshape(g, y, v->shape);
+}
+
 static Value raise_one(Rewriter *r, Value v)
 {
     if (v->primitive != T_MATMUL || v->type != TYPE_F32)
@@ -129,7 +171,8 @@ static Value raise_one(Rewriter *r, Value v)
     int last = v->shape.rank - 1;
     query = slice_like(g, slice_like(g, query, scores.slice, last), slice, last);
     key = slice_like(g, slice_like(g, key, scores.slice, last - 1), slice, last - 1);
-    return t_attention(g, query, key, value, slice_like(g, scores.bias, slice, -1), zero_nan);
+    Value bias = slice_like(g, scores.bias, slice, -1);
+    return group_heads(g, t_attention(g, query, key, value, bias, zero_nan));
 }
 
 Graph *raise_attention(const Graph *g)

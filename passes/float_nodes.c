@@ -1,10 +1,13 @@
 /* Which of a quantized model's nodes are left in floats, for `inspect`. */
+#include "ir/tensor/blocks.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 
-static const char *why_float(Graph *g, Value v)
+static const char *why_float(Graph *g, const Target *target, Value v)
 {
-    if (v->is_known || !type_is_float(v->type))
+    BlockProduct product;
+    if (v->is_known || !type_is_float(v->type) ||
+        (match_block_product(g, target, v, &product) && product.activations))
         return NULL;
     if (v->primitive == T_MATMUL || v->primitive == T_CONV)
         return why_float_product(g, v);
@@ -15,7 +18,7 @@ static const char *why_float(Graph *g, Value v)
     return NULL;
 }
 
-FloatNodes find_float_nodes(Graph *g, Arena *arena)
+FloatNodes find_float_nodes(Graph *g, const Target *target, Arena *arena)
 {
     FloatNodes nodes = {0};
     Table seen = {.arena = g->arena};
@@ -24,7 +27,7 @@ FloatNodes find_float_nodes(Graph *g, Arena *arena)
     for (int i = 0; i < order.count; i++) {
         Value v = order.items[i];
         is_quantized |= is_op(v, OP_DEQUANTIZE) || is_integer_product(v);
-        const char *reason = why_float(g, v);
+        const char *reason = why_float(g, target, v);
         if (reason && v->origin && !map_get(&seen, v->origin)) {
             map_put(&seen, v->origin, v);
             LIST_PUSH(arena, &nodes, (FloatNode){origin_string(arena, v->origin), reason});

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ir/graph/graph.h"
+#include "ir/target.h"
 
 typedef struct Pass {
     const char *name;
@@ -28,4 +29,4 @@ typedef struct FloatNode {
 typedef LIST(FloatNode) FloatNodes;
 
 /* After the passes: the matmuls, convs and the like that a quantized model still runs in floats. */
-FloatNodes find_float_nodes(Graph *g, Arena *arena);
+FloatNodes find_float_nodes(Graph *g, const Target *target, Arena *arena);

@@ -284,6 +284,7 @@ static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)
     case K_DOT_I16:
     case K_DOT_I8:
     case K_DOT_U8:
+    case K_DOT_U4:
     case K_EVEN_BYTES:
     case K_ODD_BYTES:
         return call(printer, kernel_op_name(x->op), x->type, operands, x->operand_count);
@@ -324,6 +325,8 @@ static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)
         return print_comparison(printer, x, operands, "<=");
     case K_SELECT:
         return print_select(printer, x, operands);
+    case K_PERMUTE: /* No dialect has it. */
+        break;
     }
     BUG("%s is not an operation on values", kernel_op_name(x->op));
 }

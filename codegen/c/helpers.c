@@ -153,6 +153,7 @@ static const Intrinsic WORD_INTRINSICS[] = {
      "vmlal_s16(vmlal_s16($C, vmovn_s32($A), vmovn_s32($B)), vshrn_n_s32($A, 16), "
      "vshrn_n_s32($B, 16))"},
     {"dot_u8", "a, b, c", "$Pdpbusd_avx_epi32($C, $A, $B)", "$Pdpbusd_epi32($C, $A, $B)"},
+    {"dot_u4", "a, b, c", "$Padd_epi16($Pmaddubs_epi16($A, $B), $C)"},
     {"even_bytes", "a", "$Psrai_epi16($Pslli_epi16($A, 8), 8)", NULL,
      "vshrq_n_s16(vshlq_n_s16((int16x8_t)(a), 8), 8)"},
     {"odd_bytes", "a", "$Psrai_epi16($A, 8)", NULL, "vshrq_n_s16((int16x8_t)(a), 8)"},

@@ -64,6 +64,11 @@ static Lane bitcast(Type from, Type to, Lane lane)
 
 static int64_t dot(KernelOp op, int64_t a, int64_t b, int64_t sum)
 {
+    if (op == K_DOT_U4) {
+        int64_t low = dot(K_DOT_U8, a & UINT16_MAX, b, sum);
+        int64_t high = dot(K_DOT_U8, a & ~UINT16_MAX, b, sum >> 16);
+        return (int64_t)(int16_t)high * 65536 + (uint16_t)low;
+    }
     if (op == K_DOT_I16)
         return (int32_t)(sum + (int64_t)(int16_t)a * (int16_t)b + (a >> 16) * (b >> 16));
     for (int shift = 0; shift < 32; shift += 8) {
@@ -93,6 +98,7 @@ static Lane apply(Expr x, Lane a, Lane b, Lane c)
     case K_DOT_I16:
     case K_DOT_I8:
     case K_DOT_U8:
+    case K_DOT_U4:
         return (Lane){dot(x->op, a.integer, b.integer, c.integer)};
     case K_EVEN_BYTES:
         return (Lane){even_bytes(a.integer)};

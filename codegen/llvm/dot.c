@@ -9,8 +9,23 @@ static LLVMValueRef as_parts(const Module *module, LLVMValueRef words, int lanes
     return LLVMBuildBitCast(module->builder, words, type, "");
 }
 
+static LLVMValueRef emit_x86_halves_dot(const Module *module, int lanes, LLVMValueRef *x)
+{
+    const char *name = lanes == 16  ? "llvm.x86.avx512.pmaddubs.w.512"
+                       : lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw"
+                                    : "llvm.x86.ssse3.pmadd.ub.sw.128";
+    LLVMValueRef left = as_parts(module, x[0], lanes, TYPE_I8);
+    LLVMValueRef bytes[] = {left, as_parts(module, x[1], lanes, TYPE_I8)};
+    LLVMValueRef pairs = emit_intrinsic(module, name, NULL, 0, bytes);
+    LLVMValueRef sum =
+        LLVMBuildAdd(module->builder, pairs, as_parts(module, x[2], lanes, TYPE_I16), "");
+    return LLVMBuildBitCast(module->builder, sum, LLVMTypeOf(x[2]), "");
+}
+
 static LLVMValueRef emit_x86_dot(const Module *module, KernelOp op, int lanes, LLVMValueRef *x)
 {
+    if (op == K_DOT_U4)
+        return emit_x86_halves_dot(module, lanes, x);
     if (op == K_DOT_U8) {
         const char *name = arena_format(module->arena, "llvm.x86.avx512.vpdpbusd.%d", 32 * lanes);
         return emit_intrinsic(module, name, NULL, 0, (LLVMValueRef[]){x[2], x[0], x[1]});

@@ -140,7 +140,13 @@ static LLVMValueRef emit_operation(const Module *module, Expr expression, LLVMVa
     case K_DOT_I16:
     case K_DOT_I8:
     case K_DOT_U8:
+    case K_DOT_U4:
         return emit_dot(module, expression, x);
+    case K_PERMUTE:
+        return emit_intrinsic(module,
+                              expression->type.lanes == 16 ? "llvm.x86.avx512.permvar.sf.512"
+                                                           : "llvm.x86.avx2.permps",
+                              NULL, 0, (LLVMValueRef[]){x[0], x[1]});
     case K_EVEN_BYTES:
     case K_ODD_BYTES:
         return emit_spread_bytes(module, expression, x[0]);

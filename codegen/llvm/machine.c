@@ -137,7 +137,7 @@ bool machine_describe(Machine *machine, const char *triple_name, const char *cpu
 
 static bool has_byte_dot(const Machine *machine)
 {
-    return machine->target.dot_types & ~(1U << TYPE_I16);
+    return machine->target.dot_types & (1U << TYPE_I8 | 1U << TYPE_U8);
 }
 
 int machine_compare(const Machine *first, const Machine *second)

@@ -178,6 +178,8 @@ static Phrase print_operation(Shader *shader, Expr x, const Phrase *operands)
     case K_DOT_I16:
     case K_DOT_I8:
     case K_DOT_U8:
+    case K_DOT_U4:
+    case K_PERMUTE:
     case K_EVEN_BYTES:
     case K_ODD_BYTES:
         break;

@@ -46,7 +46,7 @@ Expr k_div(Builder *b, Expr x, Expr y);
 bool k_fuses(const Builder *b, Type type);
 /* x * y + z, fused if k_fuses. A target that may_split_fma may fuse it too, unless it is exact. */
 Expr k_madd(Builder *b, Expr x, Expr y, Expr z);
-/* The widening dot product (K_DOT_*) for the type packed in x's lanes: i16, i8 or u8. */
+/* The widening dot product (K_DOT_*) for the type packed in x's lanes: i16, i8, u8 or u4. */
 Expr k_dot(Builder *b, Type parts, Expr x, Expr y, Expr sum);
 /* Sign-extends every other byte from `first`, which is 0 or 1, to the i16 pairs that k_dot
  * takes. */
@@ -58,7 +58,8 @@ Expr k_bitcast(Builder *b, Expr x, Type type);
 Expr k_splat(Builder *b, Expr x, int lanes); /* x itself, if it has those lanes */
 Expr k_vector(Builder *b, const Expr *elements, int lanes);
 Expr k_shuffle(Builder *b, Expr x, Expr y, const uint8_t *picks, int lanes); /* y may be NULL */
-Expr k_lane(Builder *b, Expr x, int lane);                                   /* x, if a scalar */
+Expr k_permute(Builder *b, Expr table, Expr indices);
+Expr k_lane(Builder *b, Expr x, int lane); /* x, if a scalar */
 
 /* x < y, folded where the bounds of the Dims decide it. */
 Expr k_dim_less(Builder *b, Dim x, Dim y);

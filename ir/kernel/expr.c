@@ -334,8 +334,17 @@ Expr k_dot(Builder *b, Type parts, Expr x, Expr y, Expr sum)
     Expr operands[] = {x, y, sum};
     widen(b, operands, 3);
     ASSERT(b->target->dot_types >> parts & 1 && operands[0]->type.lanes == b->target->lanes);
-    KernelOp op = parts == TYPE_I16 ? K_DOT_I16 : parts == TYPE_I8 ? K_DOT_I8 : K_DOT_U8;
+    KernelOp op = parts == TYPE_I16  ? K_DOT_I16
+                  : parts == TYPE_I8 ? K_DOT_I8
+                  : parts == TYPE_U8 ? K_DOT_U8
+                                     : K_DOT_U4;
     return make(b, op, operands[0]->type, 3, operands);
+}
+
+Expr k_permute(Builder *b, Expr table, Expr indices)
+{
+    ASSERT(b->target->has_permute && table->type.lanes == b->target->lanes);
+    return make(b, K_PERMUTE, table->type, 2, (Expr[]){table, indices});
 }
 
 Expr k_spread_bytes(Builder *b, Expr x, int first)

@@ -30,6 +30,8 @@ typedef struct KType {
     X(VECTOR, "vector")   /* One scalar operand for each lane */                                   \
     X(SHUFFLE, "shuffle") /* Lane i is lane picks[i] of the operands (one or two) laid end to end; \
                              the result may have another number of lanes, or be a scalar */        \
+    X(PERMUTE, "permute") /* Lane i is lane b[i] % lanes of a. Only if the target has_permute, on  \
+                             whole vectors of f32 and of i32 */                                    \
     X(CONVERT, "convert") /* Between numbers. Float to integer truncates, and needs to fit */      \
     X(BITCAST, "bitcast") /* Between numbers of one size */                                        \
     X(NEG, "neg")                                                                                  \
@@ -59,6 +61,9 @@ typedef struct KType {
     X(DOT_I16, "dot_i16")                                                                          \
     X(DOT_I8, "dot_i8")                                                                            \
     X(DOT_U8, "dot_u8")                                                                            \
+    /* Here a's bytes are below 16, and c is two i16, each of which gains the two products in      \
+       its half. Needs that neither overflows */                                                   \
+    X(DOT_U4, "dot_u4")                                                                            \
     X(EVEN_BYTES, "even_bytes") /* The signed bytes 0 and 2, as two i16; with DOT_I16 */           \
     X(ODD_BYTES, "odd_bytes")   /* The same of 1 and 3 */                                          \
     X(EQUAL, "equal")           /* These give bools; only NOT_EQUAL is true of a NaN */            \

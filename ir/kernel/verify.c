@@ -112,7 +112,12 @@ static bool is_well_typed(Expr x)
     case K_DOT_I16:
     case K_DOT_I8:
     case K_DOT_U8:
+    case K_DOT_U4:
         return is_uniform(x, 3) && element == TYPE_I32;
+    case K_PERMUTE:
+        return x->operand_count == 2 && element == TYPE_F32 &&
+               x->operands[0]->type.element == TYPE_F32 &&
+               operands_have(x, 1, (KType){TYPE_I32, x->type.lanes});
     case K_EVEN_BYTES:
     case K_ODD_BYTES:
         return is_uniform(x, 1) && element == TYPE_I32;

@@ -301,3 +301,18 @@ Value t_attention(Graph *g, Value query, Value key, Value value, Value bias, boo
     return build(g, (Node){T_ATTENTION, type, matrices(batch, m, e), bias ? 4 : 3, operands,
                            .attributes.zero_nan = zero_nan});
 }
+
+Value t_group_heads(Graph *g, Value x, Shape shape, Dim groups, Dim group)
+{
+    x = t_with_rank(g, x, shape.rank);
+    if (dim_is(group, 1) || failed(g->diagnostic))
+        return x;
+    int heads = shape.rank - 3, rows = heads + 1;
+    bool is_per_head = !dim_is(x->shape.dims[heads], 1);
+    Shape full = x->shape, grouped = x->shape;
+    full.dims[heads] = is_per_head ? shape.dims[heads] : group;
+    full.dims[rows] = shape.dims[rows];
+    grouped.dims[heads] = is_per_head ? groups : dim(1);
+    grouped.dims[rows] = dim_mul(group, shape.dims[rows]);
+    return t_reshape(g, t_broadcast(g, x, full), grouped);
+}

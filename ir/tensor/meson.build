@@ -1,5 +1,6 @@
 compiler_sources += files(
   'anchor.c',
+  'blocks.c',
   'broadcast.c',
   'dims.c',
   'elementwise.c',

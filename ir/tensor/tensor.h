@@ -89,6 +89,11 @@ Value t_insert_axis(Graph *g, Value x, int axis);
 Value t_with_rank(Graph *g, Value x, int rank);
 /* The value that v shows through any number of views; v itself if it is no view. */
 Value t_behind_views(Value v);
+/* Where the element of a view at `position` lies in its operand. */
+Shape t_position_in_operand(Value view, Shape position);
+Shape position_behind_slice(const Slice *slice, Shape position);
+/* The position in `operand` that broadcasts to `position`. */
+Shape broadcast_position(Value operand, Shape position);
 /* The largest operand of a known value, or the first of equals. The value must have operands. */
 Value t_main_operand(Value v);
 /* f16 or bf16 if v is a large known f32 that comes mainly from those; otherwise v's own type. */
@@ -189,6 +194,11 @@ Value t_normalize(Graph *g, Value x, double epsilon, bool centered);
  * results that are NaN (as in a row that is all -inf) count as 0. In the node, the three have the
  * same batch axes, and the bias is a fourth operand with the scores' rank, or absent. */
 Value t_attention(Graph *g, Value query, Value key, Value value, Value bias, bool zero_nan);
+/*
+ * For grouped-query attention: each `group` heads in a row become more rows of one of `groups`
+ * heads. x broadcasts to `shape`, [..., heads, rows, columns], and the result to what that becomes.
+ */
+Value t_group_heads(Graph *g, Value x, Shape shape, Dim groups, Dim group);
 
 /* Control flow. See Loop; `results` receives one value for each output of the body. */
 void t_loop(Graph *g, const Loop *loop, const Value *operands, Value *results);

@@ -264,3 +264,30 @@ Value t_behind_views(Value v)
         v = v->operands[0];
     return v;
 }
+
+Shape broadcast_position(Value operand, Shape position)
+{
+    position = shape_part(position, position.rank - operand->shape.rank, position.rank);
+    for (int i = 0; i < position.rank; i++)
+        if (dim_is(operand->shape.dims[i], 1))
+            position.dims[i] = dim(0);
+    return position;
+}
+
+Shape position_behind_slice(const Slice *slice, Shape position)
+{
+    for (int i = 0; i < position.rank; i++)
+        position.dims[i] = dim_madd(position.dims[i], slice->steps[i], slice->starts[i]);
+    return position;
+}
+
+Shape t_position_in_operand(Value view, Shape position)
+{
+    if (view->primitive == T_RESHAPE)
+        return shape_reposition(view->shape, view->operands[0]->shape, position);
+    if (view->primitive == T_TRANSPOSE)
+        return shape_permute(position, permutation_invert(view->attributes.permutation));
+    if (view->primitive == T_BROADCAST)
+        return broadcast_position(view->operands[0], position);
+    return position_behind_slice(view->attributes.slice, position);
+}

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from tests.codegen.block_products import BlockProducts
 from tests.codegen.test_firmware import make_run
 from tests.codegen.test_schedules import EDGES, Many
 from tests.harness import (
@@ -217,12 +218,15 @@ def test_winograd_is_exact_where_pairs_are_the_most_that_multiply(tmp_path):
 # The same bits everywhere
 
 
-@pytest.fixture(scope="module")
-def all_kernels(tmp_path_factory, pytestconfig):
+@pytest.fixture(scope="module", params=["integers", "blocks"])
+def all_kernels(request, tmp_path_factory, pytestconfig):
+    folder = tmp_path_factory.mktemp("all_kernels")
+    if request.param == "blocks":
+        products, rows = BlockProducts(), [13, 1, 9, 3, 1, 7, 2, 1, 5, 1]
+        return write_case(folder, products.model(rows), [products.data(rows)], EXACT)
     many = Exactly(3)
     for make, count in KERNELS.items():
         make(many, count * 2 if pytestconfig.getoption("--full") else count // 2)
-    folder = tmp_path_factory.mktemp("all_kernels")
     return write_case(folder, many.model(), [(list(many.inputs.values()), many.want)], EXACT)
 
 

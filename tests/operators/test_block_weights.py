@@ -30,7 +30,15 @@ def nbits(
 
     owners = np.arange(k) // size if groups is None else groups
     b = (np.float64(w).reshape(n, -1)[:, :k] - zero[:, owners]) * scales[:, owners]
+    if others.get("accuracy_level") == 4:
+        a = rounded_in_blocks(a, size)
     return (a @ b.T + (0 if bias is None else bias)).astype(dtype)
+
+
+def rounded_in_blocks(a, size):
+    blocks = np.split(a, range(size, a.shape[-1], size), axis=-1)
+    scales = [abs(block).max(-1, keepdims=True) / np.float32(127) for block in blocks]
+    return np.concatenate([np.rint(x / s) * s for x, s in zip(blocks, scales, strict=True)], -1)
 
 
 def shuffled_groups(k, size):
@@ -72,12 +80,33 @@ def test_rows_may_name_their_blocks(check):
 def test_forms_that_onnx_runtime_lacks_or_rounds(check):
     nodes = Nodes()
     want = [
-        nbits(nodes, accuracy_level=4),
         nbits(nodes, size=24, k=60),
         nbits(nodes, bits=8, zeros="float"),
         *(nbits(nodes, bits=b, zeros="packed", groups=shuffled_groups(96, 32)) for b in (2, 4, 8)),
     ]
     check(*nodes.parts(), want=want)
+
+
+@on_this_cpu
+def test_accuracy_level_4_rounds_the_activations_to_8_bits(check):
+    nodes = Nodes()
+    want = [
+        nbits(nodes, accuracy_level=4),
+        nbits(nodes, rows=(2, 7), k=50, size=16, zeros="packed", accuracy_level=4),
+        nbits(nodes, rows=(), k=300, size=128, bits=8, bias=True, accuracy_level=4),
+        nbits(nodes, zeros="float", accuracy_level=4),
+        nbits(nodes, k=32, accuracy_level=4),
+    ]
+    check(*nodes.parts(), want=want)
+
+
+@on_this_cpu
+def test_rounding_keeps_zeros_and_nan(check):
+    nbits(nodes := Nodes(), accuracy_level=4)
+    text, inputs, constants = nodes.parts()
+    a, want = np.zeros((3, 96), np.float32), np.zeros((3, 24), np.float32)
+    a[1, 40] = want[1] = np.nan
+    check(text, dict.fromkeys(inputs, a), constants, want=[want])
 
 
 @on_this_cpu

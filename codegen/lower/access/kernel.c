@@ -56,15 +56,6 @@ int kernel_lanes_along(const Kernel *k, Dim extent)
     return k->target->is_gpu && !dim_is(dim_mod(extent, dim(lanes)), 0) ? 1 : lanes;
 }
 
-Shape broadcast_position(Value operand, Shape position)
-{
-    position = shape_part(position, position.rank - operand->shape.rank, position.rank);
-    for (int i = 0; i < position.rank; i++)
-        if (dim_is(operand->shape.dims[i], 1))
-            position.dims[i] = dim(0);
-    return position;
-}
-
 /* One pass over a group's members. Each is needed at one position only, so it is computed once. */
 typedef struct Reader {
     Kernel *k;
@@ -197,20 +188,13 @@ static Expr apply(Reader *reader, Value v, Shape position, Lanes lanes)
 
 static Shape position_in_operand(Kernel *k, Value view, Shape position, Lanes lanes)
 {
-    const Slice *slice = view->attributes.slice;
-    if (view->primitive == T_RESHAPE)
-        return shape_reposition(view->shape, view->operands[0]->shape, position);
-    if (view->primitive == T_TRANSPOSE)
-        return shape_permute(position, permutation_invert(view->attributes.permutation));
-    if (view->primitive == T_BROADCAST)
-        return broadcast_position(view->operands[0], position);
-    for (int i = 0; i < position.rank; i++) {
-        Dim step = slice->steps[i];
+    if (view->primitive != T_SLICE)
+        return t_position_in_operand(view, position);
+    Slice slice = *view->attributes.slice;
+    for (int i = 0; i < position.rank; i++)
         if (lanes_vary(lanes, position.dims[i]))
-            step = kernel_step_along_lanes(k, step);
-        position.dims[i] = dim_madd(position.dims[i], step, slice->starts[i]);
-    }
-    return position;
+            slice.steps[i] = kernel_step_along_lanes(k, slice.steps[i]);
+    return position_behind_slice(&slice, position);
 }
 
 static Expr compute(Reader *reader, Value v, Shape position, Lanes lanes)
@@ -297,6 +281,15 @@ void kernel_prefetch(Kernel *k, Value stored, Dim index)
     const Place *place = lowering_place(k->lowering, k->group->graph, stored);
     if (k->target->has_prefetch)
         k_prefetch(k->b, buffer_of(k, place->storage), dim_add(place->start, index));
+}
+
+void kernel_prefetch_at(Kernel *k, Value v, Shape position)
+{
+    const Place *place = grouping_place(&k->lowering->grouping, v);
+    if (place && k->target->has_prefetch)
+        k_prefetch(k->b, buffer_of(k, place->storage), place_index(place, position));
+    else if (!place && primitive_class(v->primitive) == VIEW)
+        kernel_prefetch_at(k, v->operands[0], t_position_in_operand(v, position));
 }
 
 static Shape position_in_root(const Kernel *k, Shape position)

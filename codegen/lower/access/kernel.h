@@ -118,11 +118,11 @@ int kernel_lanes_along(const Kernel *k, Dim extent);
 Expr kernel_read(Kernel *k, Value v, Shape position, Lanes lanes);
 /* Reads the anchor's operand 0 or 1, with broadcasting, and subtracts its zero point, if any. */
 Expr kernel_read_centered(Kernel *k, int number, Shape position, Lanes lanes);
-/* The position in `operand` that broadcasts to `position`. */
-Shape broadcast_position(Value operand, Shape position);
 /* Loads 32-bit words from a flat constant of bytes, starting at byte `index`. */
 Expr kernel_read_words(Kernel *k, Value stored, Dim index, int lanes);
 void kernel_prefetch(Kernel *k, Value stored, Dim index);
+/* The same for an element behind any views. The position may lie outside v. */
+void kernel_prefetch_at(Kernel *k, Value v, Shape position);
 
 /*
  * Positions below are in the anchor, or in the root if there is none. kernel_epilogue takes the

@@ -8,6 +8,7 @@ compiler_sources += files(
   'lowering.c',
   'scratch.c',
   'tasks.c',
+  'transposed.c',
   'variants.c',
   'weights.c',
   'window.c',

@@ -34,7 +34,8 @@ Expr scratch_load_words(Kernel *k, Dim word, int lanes)
 
 void scratch_store_words(Kernel *k, Dim word, Expr value)
 {
-    k_store_words(k->b, k->scratch, dim_scale(word, elements_per_word(k)), value);
+    k_store_words(k->b, k->scratch, dim_scale(word, elements_per_word(k)),
+                  k_bitcast(k->b, value, register_type(k->scratch->element)));
 }
 
 void scratch_prefetch(Kernel *k, Dim word)

@@ -16,6 +16,7 @@ void scratch_open(Kernel *k, Type element);
 Dim scratch_reserve_words(Kernel *k, Dim count);
 Dim scratch_reserve_elements(Kernel *k, Type element, Dim count);
 
+/* A word is loaded in the register type of the elements, and may be stored from any of its size. */
 Expr scratch_load_words(Kernel *k, Dim word, int lanes);
 void scratch_store_words(Kernel *k, Dim word, Expr value);
 void scratch_prefetch(Kernel *k, Dim word);

@@ -28,11 +28,27 @@ static void schedule_conv(Kernel *k)
         schedule_gemm(k);
 }
 
+static void schedule_matmul(Kernel *k)
+{
+    const Grouping *grouping = &k->lowering->grouping;
+    BlockProduct product;
+    if (kernel_lanes(k) == 1 ||
+        !match_block_product(k->group->graph, k->target, k->anchor, &product)) {
+        (suits_gemv(k) ? schedule_gemv : schedule_gemm)(k);
+        return;
+    }
+    /* Where another node has the lhs stored as floats, its integers may be gone by now. */
+    if (product.activations && (grouping_place(grouping, product.activations) ||
+                                grouping_place(grouping, k->anchor->operands[0])))
+        product.activations = NULL;
+    schedule_block_gemm(k, &product);
+}
+
 static void schedule_tuned(Kernel *k)
 {
     Primitive primitive = k->anchor->primitive;
     if (primitive == T_MATMUL)
-        (suits_gemv(k) ? schedule_gemv : schedule_gemm)(k);
+        schedule_matmul(k);
     else if (primitive == T_CONV)
         schedule_conv(k);
     else if (primitive == T_POOL)

@@ -6,6 +6,7 @@
 
 #include "codegen/lower/generic/generic.h"
 #include "codegen/lower/plan/chain.h"
+#include "ir/tensor/blocks.h"
 
 /* Chooses a tuned schedule, or else a generic one, and runs it. */
 void schedule_for_cpu(Kernel *k);
@@ -15,6 +16,7 @@ void schedule_gemm(Kernel *k);
 void schedule_sliding(Kernel *k);
 void schedule_winograd(Kernel *k, int out_size);
 void schedule_gemv(Kernel *k);
+void schedule_block_gemm(Kernel *k, const BlockProduct *product);
 void schedule_columns(Kernel *k);
 void schedule_attention(Kernel *k);
 void schedule_chain(Kernel *k);

@@ -57,3 +57,19 @@ void stage_rows(Kernel *k, const GemmPlan *p, const GemmTask *work);
 void stage_lines(Kernel *k, const GemmPlan *p, const GemmTask *work, Dim first, Dim lines);
 /* Where a row lies in the lhs, without stages_image. */
 Shape row_position(const GemmPlan *p, const GemmTask *work, Dim row);
+
+/* gemv.c, which attention uses too */
+
+/* A few rows by some columns of an rhs that is read in place. */
+typedef struct Band {
+    GemmShape m;
+    Shape outer; /* The task's position in m.outer */
+    Dim rows, first_column, columns;
+    Dim acc, pitch;     /* In the scratch: [rows][pitch] */
+    Dim lhs, lhs_pitch; /* The same of the lhs, if m.lhs is NULL */
+    int lead;           /* If not 0, it prefetches the rows of the rhs so far ahead. */
+} Band;
+
+/* Sets the accumulators to the sums over begin <= k < end. */
+void multiply_band(Kernel *k, const Band *band, Dim begin, Dim end);
+Expr band_sums(Kernel *k, const Band *band, Dim row, Lanes columns);

@@ -9,19 +9,11 @@
  *
  * Each sum ascends over k, as in gemm.c, so both give the same bits.
  */
-#include "codegen/lower/access/gemm_shape.h"
-#include "codegen/lower/access/scratch.h"
 #include "codegen/lower/cpu/cpu.h"
+#include "codegen/lower/cpu/gemm.h"
 #include "support/integers.h"
 
 enum { MAX_ROWS = 8, MAX_BAND = 1024, K_UNROLL = 4 };
-
-typedef struct Band {
-    GemmShape m;
-    Shape outer; /* The task's position in m.outer */
-    Dim rows, first_column, columns;
-    Dim acc, pitch; /* In the scratch: [rows][pitch] */
-} Band;
 
 static Shape rhs_position(const GemmShape *m, Shape outer, Dim depth, Dim column)
 {
@@ -52,29 +44,64 @@ bool suits_gemv(Kernel *k)
            has_contiguous_columns(k, &m) && gemm_assumes_few_rows(k, &m, MAX_ROWS);
 }
 
+static Expr read_lhs(Kernel *k, const Band *band, Dim row, Dim depth)
+{
+    Value lhs = band->m.lhs;
+    if (!lhs)
+        return k_load(k->b, k->scratch, dim_madd(row, band->lhs_pitch, dim_add(band->lhs, depth)),
+                      1);
+    return kernel_read(k, lhs, broadcast_position(lhs, position_in_row(band, row, depth)),
+                       ONE_LANE);
+}
+
+static Dim sums_at(const Band *band, Dim row, Lanes columns)
+{
+    return dim_madd(row, band->pitch, dim_add(band->acc, lanes_first(columns)));
+}
+
+Expr band_sums(Kernel *k, const Band *band, Dim row, Lanes columns)
+{
+    return scratch_load_words(k, sums_at(band, row, columns), columns.count);
+}
+
 /* Adds the products of `count` elements of K, from `first` on. */
 static void accumulate(Kernel *k, const Band *band, Dim first, int count)
 {
     Builder *b = k->b;
     const GemmShape *m = &band->m;
+    Dim line = dim(LINE_BYTES / WORD_BYTES);
+    for (int i = 0; band->lead && i < count; i++)
+        K_FOR(b, number, dim_ceil_div(band->columns, line))
+            kernel_prefetch_at(k, m->rhs,
+                               rhs_position(m, band->outer, dim_offset(first, band->lead + i),
+                                            dim_madd(number, line, band->first_column)));
     K_FOR(b, row, band->rows) {
         Expr x[K_UNROLL];
-        for (int i = 0; i < count; i++) {
-            Shape position = position_in_row(band, row, dim_offset(first, i));
-            k_let(b, &x[i], "x",
-                  kernel_read(k, m->lhs, broadcast_position(m->lhs, position), ONE_LANE));
-        }
+        for (int i = 0; i < count; i++)
+            k_let(b, &x[i], "x", read_lhs(k, band, row, dim_offset(first, i)));
         K_FOR_LANES(b, lanes, band->columns, kernel_lanes(k)) {
-            Dim word = dim_madd(row, band->pitch, dim_add(band->acc, lanes_first(lanes)));
             Dim column = dim_add(band->first_column, lanes.index);
-            Expr acc = scratch_load_words(k, word, lanes.count);
+            Expr acc = band_sums(k, band, row, lanes);
             for (int i = 0; i < count; i++) {
                 Shape position = rhs_position(m, band->outer, dim_offset(first, i), column);
                 acc = k_madd(b, x[i], kernel_read(k, m->rhs, position, lanes), acc);
             }
-            scratch_store_words(k, word, acc);
+            scratch_store_words(k, sums_at(band, row, lanes), acc);
         }
     }
+}
+
+void multiply_band(Kernel *k, const Band *band, Dim begin, Dim end)
+{
+    Builder *b = k->b;
+    K_FOR(b, row, band->rows)
+        scratch_fill(k, dim_madd(row, band->pitch, band->acc),
+                     dim_round_up(band->columns, kernel_lanes(k)), k_number(b, TYPE_F32, 0));
+    Dim trips = dim_div(dim_max(dim_sub(end, begin), dim(0)), dim(K_UNROLL));
+    K_FOR(b, trip, trips)
+        accumulate(k, band, dim_madd(trip, dim(K_UNROLL), begin), K_UNROLL);
+    K_FOR_RANGE(b, depth, dim_madd(trips, dim(K_UNROLL), begin), end)
+        accumulate(k, band, depth, 1);
 }
 
 void schedule_gemv(Kernel *k)
@@ -94,21 +121,11 @@ void schedule_gemv(Kernel *k)
         band.outer = shape_delinearize(m->outer, task.dims[0]);
         band.first_column = dim_mul(task.dims[1], band.pitch);
         band.columns = dim_min(dim_sub(m->columns, band.first_column), band.pitch);
+        multiply_band(k, &band, dim(0), m->depth);
         K_FOR(b, row, band.rows)
-            scratch_fill(k, dim_madd(row, band.pitch, band.acc), dim_round_up(band.columns, width),
-                         k_number(b, TYPE_F32, 0));
-        Dim trips = dim_div(m->depth, dim(K_UNROLL));
-        K_FOR(b, trip, trips)
-            accumulate(k, &band, dim_scale(trip, K_UNROLL), K_UNROLL);
-        K_FOR_RANGE(b, depth, dim_scale(trips, K_UNROLL), m->depth)
-            accumulate(k, &band, depth, 1);
-        K_FOR(b, row, band.rows) {
-            K_FOR_LANES(b, lanes, band.columns, width) {
-                Dim word = dim_madd(row, band.pitch, dim_add(band.acc, lanes_first(lanes)));
+            K_FOR_LANES(b, lanes, band.columns, width)
                 kernel_write(k,
                              position_in_row(&band, row, dim_add(band.first_column, lanes.index)),
-                             lanes, scratch_load_words(k, word, lanes.count));
-            }
-        }
+                             lanes, band_sums(k, &band, row, lanes));
     }
 }

@@ -1,5 +1,8 @@
 compiler_sources += files(
   'attention.c',
+  'block_dot.c',
+  'block_gemm.c',
+  'block_weights.c',
   'chain_cost.c',
   'chain_find.c',
   'chain_kernel.c',

@@ -1,5 +1,6 @@
 #include "codegen/lower/cpu/panel.h"
 
+#include "codegen/lower/access/transposed.h"
 #include "codegen/lower/access/weights.h"
 #include "ir/tensor/tensor.h"
 #include "support/integers.h"
@@ -131,17 +132,43 @@ static Shape source_position(const PanelSource *source, Dim depth, Lanes lanes)
     return position;
 }
 
+/* As many cache lines as one transposed read takes, in the order in which they lie. */
+static void prefetch_columns(Kernel *k, const PanelSource *source, Lanes lanes, Dim row)
+{
+    Dim depth = dim_max(source->depth.dims[0], dim(1));
+    for (int i = 0; source->lead && i < lanes.count * QUAD; i += LINE_BYTES / WORD_BYTES) {
+        Dim element = dim_madd(row, dim(lanes.count), dim(i));
+        Dim column = dim_add(dim_offset(lanes_first(lanes), source->lead), dim_div(element, depth));
+        Shape position = source_position(source, dim_mod(element, depth), (Lanes){.index = column});
+        kernel_prefetch_at(k, source->value, broadcast_position(source->value, position));
+    }
+}
+
 void pack_panel_to_scratch(Kernel *k, const PanelSource *source, Tile tile, Dim start)
 {
     Builder *b = k->b;
     Dim depth = shape_count(source->depth);
     K_IF(b, k_dim_less(b, source->count, dim(tile.columns)))
         scratch_fill(k, start, dim_scale(depth, tile.columns), k_number(b, TYPE_F32, 0));
+    Value v = source->value;
+    bool transposes = source->depth.rank == 1 && suits_transposed_reads(k, v, tile.lanes);
     K_FOR_LANES(b, lanes, source->count, tile.lanes) {
-        K_FOR(b, i, depth) {
-            Shape position = broadcast_position(source->value, source_position(source, i, lanes));
-            lanes_store(b, k->scratch, dim_madd(i, dim(tile.columns), dim_add(start, lanes.index)),
-                        lanes, kernel_read(k, source->value, position, lanes));
+        Dim first = dim_add(start, lanes.index), width = dim(tile.columns);
+        Dim quads = transposes && lanes.count > 1 ? dim_div(depth, dim(QUAD)) : dim(0);
+        K_FOR(b, quad, quads) {
+            Dim row = dim_scale(quad, QUAD);
+            Expr vectors[QUAD];
+            prefetch_columns(k, source, lanes, row);
+            kernel_read_transposed(k, v, broadcast_position(v, source_position(source, row, lanes)),
+                                   lanes, vectors);
+            for (int i = 0; i < QUAD; i++)
+                lanes_store(b, k->scratch, dim_madd(dim_offset(row, i), width, first), lanes,
+                            vectors[i]);
+        }
+        K_FOR_RANGE(b, i, dim_scale(quads, QUAD), depth) {
+            Shape position = broadcast_position(v, source_position(source, i, lanes));
+            lanes_store(b, k->scratch, dim_madd(i, width, first), lanes,
+                        kernel_read(k, v, position, lanes));
         }
     }
 }

@@ -59,6 +59,7 @@ typedef struct PanelSource {
     Value value;
     Shape outer, depth;
     Dim first, count;
+    int lead; /* If not 0, a source that is transposed prefetches the columns so far ahead. */
 } PanelSource;
 
 /* Packs a panel of floats as the model runs, to the word `start`. */

@@ -268,8 +268,9 @@ static void write_through_scratch(Kernel *k, const Accumulators *acc, const Tile
     K_FOR(b, row, dim_min(place->row_count, dim(tile.rows))) {
         K_FOR_LANES(b, lanes, place->column_count, tile.lanes) {
             Dim index = dim_madd(row, dim(tile.columns), dim_add(spill, lanes_first(lanes)));
+            Expr sums = scratch_load_words(k, index, lanes.count);
             kernel_write(k, tile_position(place, dim_add(place->first_row, row), lanes.index),
-                         lanes, scratch_load_words(k, index, lanes.count));
+                         lanes, k_bitcast(b, sums, register_type(tile.form->lhs)));
         }
     }
 }

@@ -6,4 +6,5 @@ compiler_sources += files(
   'rows.c',
   'scatter.c',
   'suppress.c',
+  'visible.c',
 )

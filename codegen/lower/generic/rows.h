@@ -7,7 +7,7 @@ typedef struct SoftmaxRow SoftmaxRow;
 
 struct SoftmaxRow {
     Reduction reduction;
-    Shape position; /* Of the row; its last entry is ignored. */
+    Shape position; /* Of the row's first score */
     Dim length;
     /* Computes the scores. NULL if they are already in the scratch, at `kept`. */
     Expr (*score)(Kernel *k, const SoftmaxRow *row, Lanes lanes);

@@ -1,6 +1,7 @@
 /* Fusion. Visits each value after all its users, so that how they read it is already known. */
 #include "codegen/lower/plan/grouper.h"
 
+#include "ir/tensor/blocks.h"
 #include "ir/tensor/states.h"
 #include "ir/tensor/tensor.h"
 
@@ -222,9 +223,12 @@ static void set_anchor(Grouping *grouping, Group *group, Value anchor, Value thr
         LIST_PUSH(grouping->arena, &group->route, through);
         through = through == group->root ? NULL : plan_of(grouping, through)->through;
     }
+    BlockProduct product;
+    bool reads_integers = match_block_product(group->graph, grouping->target, anchor, &product) &&
+                          product.activations;
     for (int i = 0; i < anchor->operand_count; i++) {
         share_value(grouping, anchor->operands[i], 0);
-        if (is_costly_operand(anchor, anchor->operands[i]))
+        if (!reads_integers && is_costly_operand(anchor, anchor->operands[i]))
             plan_of(grouping, anchor->operands[i])->must_store = true;
     }
 }
@@ -245,6 +249,10 @@ static void add_member(Grouping *grouping, Group *group, Value v, Value through)
             read_in_step(grouping, operand, group, is_elementwise ? through : v);
         else
             share_value(grouping, operand, 1);
+        /* It would be read lane by lane, and many times over, as the angles of a rotation are. */
+        if (is_elementwise && operand->primitive == T_TRANSPOSE &&
+            !keeps_vectors(grouping, operand) && !shape_equal(operand->shape, v->shape))
+            plan_of(grouping, operand)->must_store = true;
     }
 }
 

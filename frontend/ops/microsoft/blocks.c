@@ -74,6 +74,7 @@ enum { IN_A, IN_B, IN_SCALES, IN_ZEROS, IN_GROUPS, IN_BIAS };
 
 typedef struct BlockProduct {
     int64_t depth, block_size;
+    bool rounds_a; /* To 8 bits */
     Value a;       /* [..., depth] */
     Value weights; /* [blocks * block_size, columns] */
     Steps steps;   /* [blocks, columns]. The zero point may be a scalar, or hold floats. */
@@ -171,9 +172,27 @@ static Value share_of_zero_points(const OnnxNode *node, const BlockProduct *p, V
     return matrix_product(node, a, t_cast(g, offsets, p->a->type));
 }
 
-static Value multiply_blocks(const OnnxNode *node, const BlockProduct *p)
+/* Rounds each block of A to an i8, with the scale that makes its largest magnitude 127. */
+static void round_blocks(Graph *g, BlockProduct *p)
+{
+    int last = p->a->shape.rank - 1;
+    Type type = p->a->type;
+    Dim blocks = dim(ceil_div(p->depth, p->block_size));
+    p->depth = blocks.constant * p->block_size;
+    Value a = padded_to(g, t_cast(g, p->a, TYPE_F32), last, dim(p->depth));
+    Shape shape = a->shape;
+    a = t_reshape(g, a, shape_join(shape_with(shape, last, blocks), SHAPE(dim(p->block_size))));
+    Value largest = t_reduce(g, OP_MAX, t_unary(g, OP_ABS, a), axis_range(last + 1, last + 2));
+    Value scale = t_div(g, largest, number_like(g, a, INT8_MAX)), zero = t_number(g, TYPE_I8, 0);
+    a = t_dequantize(g, scale, t_quantize(g, t_div(g, a, scale), zero), zero);
+    p->a = t_cast(g, t_reshape(g, a, shape), type);
+}
+
+static Value multiply_blocks(const OnnxNode *node, BlockProduct *p)
 {
     Graph *g = node->g;
+    if (p->rounds_a && p->a->shape.rank < MAX_RANK && p->a->type != TYPE_F64)
+        round_blocks(g, p);
     bool has_float_zeros = type_is_float(p->steps.zero->type);
     Steps steps = {p->steps.scale,
                    has_float_zeros ? middle_of(g, p->weights->type) : p->steps.zero};
@@ -185,12 +204,13 @@ static Value multiply_blocks(const OnnxNode *node, const BlockProduct *p)
 
 void lower_matmul_nbits(Graph *g, OnnxNode *node)
 {
-    /* It allows a lower precision than A's, and never asks for one. */
-    onnx_ignore(node, "accuracy_level");
+    /* Each level allows a lower precision than A's, but only that of 8 bits is faster. */
+    enum { LEVEL_OF_8_BITS = 4 };
     require_default(node, "weight_prepacked", 0);
     Type type = read_packed_type(node, "bits", 4);
     BlockProduct p = {.depth = read_count(node, "K"), .a = node->in[IN_A]};
     p.block_size = read_count(node, "block_size");
+    p.rounds_a = onnx_int(node, "accuracy_level", 0) == LEVEL_OF_8_BITS;
     Dim columns = dim(read_count(node, "N")), blocks = dim(ceil_div(p.depth, p.block_size));
     if (!onnx_check_float(node, p.a, "A") || !onnx_check_rank(node, p.a, 1, MAX_RANK, "A"))
         return;

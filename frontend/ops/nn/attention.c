@@ -91,16 +91,7 @@ static Heads group_heads(Graph *g, const Attention *a)
 /* Reshapes x, which broadcasts to ONNX's scores, so that it broadcasts to the grouped scores. */
 static Value regrouped(Graph *g, const Heads *heads, Value x)
 {
-    x = t_with_rank(g, x, 4);
-    if (dim_is(heads->group, 1) || failed(g->diagnostic))
-        return x;
-    bool is_per_head = !dim_is(x->shape.dims[1], 1);
-    Shape full = x->shape, grouped = x->shape;
-    full.dims[1] = is_per_head ? heads->scores.dims[1] : heads->group;
-    full.dims[2] = heads->scores.dims[2];
-    grouped.dims[1] = is_per_head ? heads->grouped.dims[1] : dim(1);
-    grouped.dims[2] = heads->grouped.dims[2];
-    return t_reshape(g, t_broadcast(g, x, full), grouped);
+    return t_group_heads(g, x, heads->scores, heads->grouped.dims[1], heads->group);
 }
 
 static Value ungrouped(Graph *g, const Heads *heads, Value x)
