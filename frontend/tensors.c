@@ -1,5 +1,7 @@
 #include "frontend/tensors.h"
 
+#include "support/folder.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -68,6 +70,7 @@ TensorReader tensor_reader(const char *path, Arena *arena, Diagnostic *diagnosti
                           .diagnostic = diagnostic,
                           .path = path,
                           .mapped = {.arena = arena},
+                          .converted = {.arena = arena},
                           .strings = string_table_create(diagnostic->arena)};
 }
 
@@ -82,34 +85,66 @@ static bool read_shape(TensorReader *reader, const int64_t *extents, size_t rank
     return check_extents(*shape, reader->diagnostic);
 }
 
-/* Uses the bytes where they lie, unless they are unaligned or may hold bools other than 0 and 1. */
-static const void *adopt_bytes(Arena *arena, Type type, Bytes bytes)
-{
-    bool is_aligned = (uintptr_t)bytes.data % (size_t)type_bytes(type) == 0;
-    if (bytes.size > 0 && is_aligned && type != TYPE_BOOL)
-        return bytes.data;
-    unsigned char *copy = arena_allocate(arena, bytes.size + 1, 1);
-    for (size_t i = 0; i < bytes.size; i++)
-        copy[i] = type == TYPE_BOOL ? bytes.data[i] != 0 : bytes.data[i];
-    return copy;
-}
-
 /* In a file, elements of fewer than 8 bits are packed, the first in the lowest bits. */
 static size_t packed_bytes(const Tensor *tensor)
 {
     return ((size_t)shape_count(tensor->shape).constant * (size_t)type_bits(tensor->type) + 7) / 8;
 }
 
-static const void *unpack_elements(Arena *arena, const Tensor *tensor, const unsigned char *packed)
+/* Room for a copy of a tensor. External data has no limit, so past a budget that is a file too. */
+static void *allocate_copy(TensorReader *reader, const TensorProto *proto, size_t size)
+{
+    const size_t most_held = 256 << 20, least_spilled = 1 << 20;
+    bool is_external = proto->data_location == LOCATION_EXTERNAL;
+    reader->converted_bytes += is_external ? size : 0;
+    if (!is_external || size < least_spilled || reader->converted_bytes <= most_held)
+        return arena_allocate(reader->arena, size + 1, 1);
+    if (!reader->spill_folder)
+        reader->spill_folder = folder_temporary(NULL, reader->arena, reader->diagnostic);
+    if (!reader->spill_folder)
+        return NULL;
+    file_drop_pages(reader->arena);
+    return file_map_new(
+        arena_format(reader->arena, "%s/%zu", reader->spill_folder, reader->converted_bytes), size,
+        reader->arena, reader->diagnostic);
+}
+
+static void unpack_elements(unsigned char *elements, const Tensor *tensor,
+                            const unsigned char *packed)
 {
     size_t count = tensor_bytes(tensor), bits = (size_t)type_bits(tensor->type);
-    unsigned char *elements = arena_allocate(arena, count + 1, 1);
     for (size_t i = 0; i < count; i++) {
         size_t byte = i * bits / 8, shift = i * bits % 8;
         unsigned pair = packed[byte] | (shift + bits > 8 ? (unsigned)packed[byte + 1] << 8 : 0);
         elements[i] = (unsigned char)(pair >> shift & ((1U << bits) - 1));
     }
-    return elements;
+}
+
+/*
+ * Uses the bytes where they lie, unless they are packed, or unaligned, or may hold bools other than
+ * 0 and 1. A fallback reads the tensor again, and gets the same copy.
+ */
+static bool adopt_bytes(TensorReader *reader, const TensorProto *proto, Tensor *tensor,
+                        const unsigned char *bytes, bool is_packed)
+{
+    size_t size = tensor_bytes(tensor);
+    bool is_aligned = (uintptr_t)bytes % (size_t)type_bytes(tensor->type) == 0;
+    bool is_usable = size > 0 && !is_packed && is_aligned && tensor->type != TYPE_BOOL;
+    tensor->elements = is_usable ? bytes : map_get(&reader->converted, proto);
+    if (tensor->elements)
+        return true;
+    unsigned char *copy = allocate_copy(reader, proto, size);
+    if (!copy)
+        return false;
+    if (is_packed)
+        unpack_elements(copy, tensor, bytes);
+    else
+        for (size_t i = 0; i < size; i++)
+            copy[i] = tensor->type == TYPE_BOOL ? bytes[i] != 0 : bytes[i];
+    if (proto->data_location == LOCATION_EXTERNAL)
+        map_put(&reader->converted, proto, copy);
+    tensor->elements = copy;
+    return true;
 }
 
 static const void *pack_elements(Arena *arena, const Tensor *tensor)
@@ -141,10 +176,7 @@ static bool read_raw(TensorReader *reader, const TensorProto *proto, Tensor *ten
                     is_external ? "external" : "raw", bytes.size < needed ? "short" : "long",
                     bytes.size, type_name(tensor->type), shape_string(reader->arena, tensor->shape),
                     needed);
-    tensor->elements = type_bits(tensor->type) < 8
-                           ? unpack_elements(reader->arena, tensor, bytes.data)
-                           : adopt_bytes(reader->arena, tensor->type, (Bytes){bytes.data, needed});
-    return true;
+    return adopt_bytes(reader, proto, tensor, bytes.data, type_bits(tensor->type) < 8);
 }
 
 const int32_t *read_strings(TensorReader *reader, const ProtobufCBinaryData *texts, size_t count)
@@ -194,9 +226,7 @@ static bool read_typed(TensorReader *reader, const TensorProto *proto, Tensor *t
             memcpy(narrow + i * size, bytes.data + i * field.item_size, size);
         bytes.data = narrow;
     }
-    tensor->elements = is_packed ? unpack_elements(reader->arena, tensor, bytes.data)
-                                 : adopt_bytes(reader->arena, tensor->type, bytes);
-    return true;
+    return adopt_bytes(reader, proto, tensor, bytes.data, is_packed);
 }
 
 bool read_tensor(TensorReader *reader, const TensorProto *proto, Tensor *tensor)

@@ -10,6 +10,9 @@ typedef struct TensorReader {
     const char *path; /* Of the file that holds the tensors; external data lies beside it. */
     Table mapped;     /* From a location to its Bytes */
     LIST(const char *) files; /* Of external data, as they are read */
+    Table converted;          /* From an external TensorProto to its elements, if they are a copy */
+    size_t converted_bytes;   /* Of all those copies */
+    const char *spill_folder; /* For those that are not kept in memory, or NULL */
     StringTable *strings;     /* Receives the strings, of which tensors hold the indices */
 } TensorReader;
 

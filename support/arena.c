@@ -107,6 +107,13 @@ void arena_defer(Arena *arena, void (*release)(void *resource), void *resource)
     arena->deferred = deferred;
 }
 
+void arena_visit_deferred(Arena *arena, void (*release)(void *), void (*visit)(void *resource))
+{
+    for (Deferred *deferred = arena->deferred; deferred; deferred = deferred->previous)
+        if (deferred->release == release)
+            visit(deferred->resource);
+}
+
 void *list_grow(Arena *arena, void *items, int count, int *capacity, size_t size)
 {
     if (count < *capacity)

@@ -13,6 +13,8 @@ void *arena_allocate(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *items, size_t count, size_t size);
 /* Has arena_destroy release something that the arena did not allocate, latest first. */
 void arena_defer(Arena *arena, void (*release)(void *resource), void *resource);
+/* Calls `visit` on each resource that waits for this `release`. */
+void arena_visit_deferred(Arena *arena, void (*release)(void *), void (*visit)(void *resource));
 
 #define ARENA_NEW(arena, Type) ((Type *)arena_allocate(arena, 1, sizeof(Type)))
 #define ARENA_ARRAY(arena, Type, count) \

@@ -62,6 +62,33 @@ bool file_map(Bytes *bytes, const char *path, Arena *arena, Diagnostic *diagnost
     return mapped;
 }
 
+void *file_map_new(const char *path, size_t size, Arena *arena, Diagnostic *diagnostic)
+{
+    int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* With its blocks reserved, a full disk is an error here and not a SIGBUS later. */
+    void *data = file < 0 || (errno = posix_fallocate(file, 0, (off_t)size))
+                     ? MAP_FAILED
+                     : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (data == MAP_FAILED)
+        fail(diagnostic, STATUS_MISSING, "cannot write '%s': %s", path, strerror(errno));
+    else
+        arena_defer(arena, unmap, ARENA_COPY(arena, Bytes, (&(Bytes){data, size}), 1));
+    if (file >= 0)
+        close(file);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+static void drop_pages(void *resource)
+{
+    const Bytes *bytes = resource;
+    madvise((void *)bytes->data, bytes->size, MADV_DONTNEED);
+}
+
+void file_drop_pages(Arena *arena)
+{
+    arena_visit_deferred(arena, unmap, drop_pages);
+}
+
 static bool write_and_close(int file, const unsigned char *data, size_t size)
 {
     while (size) {

@@ -10,6 +10,11 @@ typedef struct Bytes {
 
 /* Maps a file for as long as the arena lives. */
 bool file_map(Bytes *bytes, const char *path, Arena *arena, Diagnostic *diagnostic);
+/* Writable memory that a new file backs, for as long as the arena lives. NULL after a failure. */
+void *file_map_new(const char *path, size_t size, Arena *arena, Diagnostic *diagnostic);
+/* Takes the arena's mapped files out of resident memory. What is read again comes back by itself.
+ */
+void file_drop_pages(Arena *arena);
 /* Appends the rest of an open file or pipe. On failure, errno says why. */
 bool file_read_to_end(Text *text, int file);
 /* The file appears whole or not at all. */

@@ -4,6 +4,7 @@
 
 #include "ir/evaluate/array.h"
 #include "ir/evaluate/evaluate.h"
+#include "support/file.h"
 #include "support/integers.h"
 
 #include <stdlib.h>
@@ -13,6 +14,9 @@ enum {
     /* Beyond either limit, the pieces would repeat too much of each other's work. */
     MOST_CUTS = 256,
     MOST_OPERAND_ELEMENTS = 8 * PIECE_ELEMENTS,
+    /* Dropping the pages of mapped files takes a millisecond or so. */
+    LEAST_DROPPED_ELEMENTS = 1 << 16,
+    PIECES_PER_DROP = 8,
 };
 
 typedef struct Box {
@@ -241,7 +245,7 @@ bool evaluate_in_pieces(const Graph *g, Value v, int64_t begin, int64_t end, Tak
         v = v->operands[0];
     int64_t size = type_bytes(v->type);
     bool goes_on = true;
-    while (goes_on && begin < end) {
+    for (int pieces = 0; goes_on && begin < end;) {
         Arena *arena = arena_create();
         Cutter cutter = {graph_create(arena, g->symbols, g->diagnostic)};
         Value piece = v;
@@ -261,6 +265,9 @@ bool evaluate_in_pieces(const Graph *g, Value v, int64_t begin, int64_t end, Tak
         begin = stop;
         free(elements);
         arena_destroy(arena);
+        /* External data would otherwise stay resident, however large it is. */
+        if (count >= LEAST_DROPPED_ELEMENTS && (begin == end || ++pieces % PIECES_PER_DROP == 0))
+            file_drop_pages(g->arena);
     }
     return goes_on;
 }
