@@ -68,14 +68,14 @@ bool describe_vulkan(Hardware *hardware, const Driver *driver)
     return true;
 }
 
-/* The library holds the weights of every CPU's program, and its workspace must do for each. */
+/* Each CPU's program extends the library's block of weights, and its workspace must do for each. */
 bool package_native(Artifact *artifact, const Interface *interface)
 {
     (void)interface;
     Footprint *total = &artifact->footprint;
     for (int i = 1; i < artifact->lowered.programs.count; i++) {
         Footprint other = footprint_of(artifact->lowered.programs.items[i]);
-        total->weight_bytes += other.weight_bytes;
+        total->weight_bytes = other.weight_bytes;
         total->workspace_bytes = larger(total->workspace_bytes, other.workspace_bytes);
     }
     return true;

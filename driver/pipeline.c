@@ -94,11 +94,14 @@ static const Lowered *lower(const Driver *driver, const Optimized *optimized, Pr
     console_show_progress(driver->options, "scheduling");
     Lowered *lowered = ARENA_NEW(driver->arena, Lowered);
     lowered->hardware = hardware;
-    for (int i = 0; i < hardware->targets.count && !failed(driver->diagnostic); i++) {
-        const Target *target = &hardware->targets.items[i];
-        Graph *g = target->device ? optimized->for_gpu : optimized->for_cpu;
-        const Program *program = lower_graph(g, target, probes, driver->arena);
-        LIST_PUSH(driver->arena, &lowered->programs, program);
+    int count = lowered->programs.count = hardware->targets.count;
+    lowered->programs.items = ARENA_ARRAY(driver->arena, const Program *, count);
+    /* The CPUs of a library share their weights. A GPU and its fallback each have their own. */
+    int together = hardware->machines.count ? count : 1;
+    for (int i = 0; i < count && !failed(driver->diagnostic); i += together) {
+        const Target *targets = &hardware->targets.items[i];
+        Graph *g = targets->device ? optimized->for_gpu : optimized->for_cpu;
+        lower_graph(&lowered->programs.items[i], g, targets, together, probes, driver->arena);
     }
     console_show_progress(driver->options, NULL);
     return failed(driver->diagnostic) ? NULL : lowered;

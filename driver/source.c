@@ -72,6 +72,10 @@ static Sample *make_up_samples(const Driver *driver, Signature signature)
 
 static bool compute_expected_outputs(const Driver *driver, const Source *source)
 {
+    if (source->program->has_recipes)
+        return fail(
+            driver->diagnostic, STATUS_REFUSED,
+            "--selftest takes up to 256 MiB of weights; check this model with `onnxcc verify`");
     console_show_progress(driver->options, "running the self-test");
     const ProgramError *error = interpret_program(source->program, source->samples, driver->arena);
     console_show_progress(driver->options, NULL);

@@ -38,10 +38,23 @@ static bool match_affine(const Rewriter *r, Value v, Affine *affine)
            is_single_use(r, affine->anchor);
 }
 
-/* Scaled f16 weights would need a second rounding, or f32 storage, so they are not scaled. */
-static bool can_scale_weights(Value anchor)
+/* Whether something else reads these large weights too, as a gather does tied embeddings. */
+static bool are_shared(const Rewriter *r, Value weights)
 {
-    return !type_is_half(t_source_type(anchor->operands[1]));
+    if (constant_count(weights->shape) <= MAX_SMALL_ELEMENTS)
+        return false;
+    while (is_single_use(r, weights) &&
+           (weights->primitive == T_RESHAPE || weights->primitive == T_TRANSPOSE))
+        weights = weights->operands[0];
+    return !is_single_use(r, weights);
+}
+
+/* Scaled f16 weights would need a second rounding, or f32 storage, and shared ones a second copy.
+ */
+static bool can_scale_weights(const Rewriter *r, Value anchor)
+{
+    Value weights = anchor->operands[1];
+    return !type_is_half(t_source_type(weights)) && !are_shared(r, weights);
 }
 
 /* An infinite factor does not distribute over a sum, and a huge or tiny one may overflow in it. */
@@ -63,11 +76,12 @@ static Value with_weights(Graph *g, Value anchor, Value x, ScalarOp op, Value sc
     return t_rebuild(g, anchor, (Value[]){x, t_binary(g, op, anchor->operands[1], scale)});
 }
 
-static Value fold_scale(Graph *g, Value v, Affine affine)
+static Value fold_scale(Rewriter *r, Value v, Affine affine)
 {
+    Graph *g = r->g;
     ScalarOp op = v->attributes.op;
     Value scale = v->operands[1];
-    if (!can_scale_weights(affine.anchor) || !is_tame(g, scale, op))
+    if (!can_scale_weights(r, affine.anchor) || !is_tame(g, scale, op))
         return v;
     Value anchor = with_weights(g, affine.anchor, affine.anchor->operands[0], op, scale);
     return affine.bias ? t_add(g, anchor, t_binary(g, op, affine.bias, scale)) : anchor;
@@ -97,13 +111,13 @@ static Value fold(Rewriter *r, Value v)
     if (!is_wide_float(v->type) || v->is_known)
         return v;
     if (has_known_weights(v))
-        return can_scale_weights(v) ? fold_input_scale(r, v) : v;
+        return can_scale_weights(r, v) ? fold_input_scale(r, v) : v;
     bool scales = has_per_channel_operand(v, OP_MUL) || has_per_channel_operand(v, OP_DIV);
     bool shifts = has_per_channel_operand(v, OP_ADD) || has_per_channel_operand(v, OP_SUB);
     Affine affine;
     if ((!scales && !shifts) || !match_affine(r, v->operands[0], &affine))
         return v;
-    return scales ? fold_scale(r->g, v, affine) : fold_shift(r->g, v, affine);
+    return scales ? fold_scale(r, v, affine) : fold_shift(r->g, v, affine);
 }
 
 Graph *fold_scales(const Graph *g)

@@ -142,7 +142,8 @@ int executor_start(Session *session, const onnxcc_options *options)
     session->executor = calloc(1, sizeof(Executor));
     if (!session->executor)
         return report(session, ONNXCC_ERROR_MEMORY, "out of memory");
-    memory_prefault(session->plan->weights, (size_t)session->model->weight_bytes);
+    for (const Span *span = session->plan->spans; span->bytes; span++)
+        memory_prefault((const char *)session->plan->weights + span->offset, span->bytes);
     return start_threads(session, options);
 }
 

@@ -3,6 +3,7 @@
 #include "codegen/llvm/printer.h"
 #include "runtime/plan.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert((int)PART_PRESENCE == ONNXCC_PART_PRESENCE, "a Part is an onnxcc_part");
@@ -82,13 +83,61 @@ static LLVMValueRef print_failure(const Module *module, const ProgramError *erro
     return constant_struct(module, sizeof(Failure), fields, COUNT_OF(fields));
 }
 
-static LLVMValueRef print_plan(const Module *module)
+typedef LIST(Span) Spans;
+
+static int compare_offsets(const void *left, const void *right)
+{
+    const Weights *a = left, *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+/* The parts of the library's weights that this variant reads. They bridge any small gap. */
+static Spans spans_of_weights(const Module *module)
+{
+    const uint64_t largest_gap = 1 << 16;
+    int count = module->program->weights.count;
+    Weights *sorted = ARENA_COPY(module->arena, Weights, module->program->weights.items, count);
+    qsort(sorted, (size_t)count, sizeof *sorted, compare_offsets);
+    Spans spans = {0};
+    for (int i = 0; i < count; i++) {
+        Span next = {sorted[i].offset, sorted[i].byte_count};
+        Span *last = spans.count ? &spans.items[spans.count - 1] : NULL;
+        if (last && next.offset <= last->offset + last->bytes + largest_gap)
+            last->bytes = next.offset + next.bytes - last->offset;
+        else if (next.bytes)
+            LIST_PUSH(module->arena, &spans, next);
+    }
+    return spans;
+}
+
+static int64_t bytes_in(Spans spans)
+{
+    int64_t sum = 0;
+    for (int i = 0; i < spans.count; i++)
+        sum += (int64_t)spans.items[i].bytes;
+    return sum;
+}
+
+static LLVMValueRef print_spans(const Module *module, Spans spans)
+{
+    LLVMValueRef *rows = ARENA_ARRAY(module->arena, LLVMValueRef, spans.count + 1);
+    for (int i = 0; i <= spans.count; i++) {
+        Span span = i < spans.count ? spans.items[i] : (Span){0};
+        LLVMValueRef fields[] = {constant_index(module, (int64_t)span.offset),
+                                 constant_index(module, (int64_t)span.bytes)};
+        rows[i] = constant_struct(module, sizeof(Span), fields, COUNT_OF(fields));
+    }
+    return constant_array(module, rows, spans.count + 1);
+}
+
+static LLVMValueRef print_plan(const Module *module, Spans spans)
 {
     const Program *program = module->program;
     LLVMValueRef *failures = ARENA_ARRAY(module->arena, LLVMValueRef, program->errors.count);
     for (int i = 0; i < program->errors.count; i++)
         failures[i] = print_failure(module, &program->errors.items[i]);
     LLVMValueRef segments = constant_array(module, module->segments, program->segments.count);
+    LLVMValueRef parts = print_spans(module, spans);
     LLVMValueRef none = LLVMConstNull(module->pointer);
     LLVMValueRef gpu = program->target.device ? print_gpu_plan(module) : none;
     LLVMValueRef lengths =
@@ -99,6 +148,7 @@ static LLVMValueRef print_plan(const Module *module)
         segments,
         constant_array(module, failures, program->errors.count),
         module->weights,
+        parts,
         gpu,
         module->profile ? module->profile : none,
         module->strings.table,
@@ -127,7 +177,8 @@ static int64_t multiply_adds_of(const Program *program)
 static LLVMValueRef print_model(const Module *module, LLVMValueRef functions)
 {
     const Program *program = module->program;
-    LLVMValueRef plan = print_plan(module);
+    Spans spans = spans_of_weights(module);
+    LLVMValueRef plan = print_plan(module, spans);
     LLVMValueRef name = constant_string(module, module->prefix);
     LLVMValueRef triple = constant_string(module, module->machine->triple);
     LLVMValueRef cpu = constant_string(module, module->machine->cpu);
@@ -148,7 +199,7 @@ static LLVMValueRef print_model(const Module *module, LLVMValueRef functions)
         constant_i32(module, program->outputs.count),
         inputs,
         outputs,
-        constant_index(module, program->weight_bytes),
+        constant_index(module, bytes_in(spans)),
         constant_index(module, header_workspace_bytes(program)),
         constant_index(module, multiply_adds_of(program)),
         device,

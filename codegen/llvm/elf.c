@@ -64,6 +64,23 @@ bool elf_place_section(unsigned char *object, const char *name, uint64_t offset,
     return true;
 }
 
+bool elf_place_last_segment(unsigned char *library, const char *name, uint64_t offset,
+                            uint64_t size)
+{
+    uint64_t section = find_section(library, name), last = 0;
+    for (uint64_t i = 0; i < GET(library, 0, Ehdr, e_phnum); i++) {
+        uint64_t header = GET(library, 0, Ehdr, e_phoff) + i * ELF_SIZE(library, Phdr);
+        last = GET(library, header, Phdr, p_type) == PT_LOAD ? header : last;
+    }
+    if (!section || GET(library, last, Phdr, p_vaddr) != GET(library, section, Shdr, sh_addr) ||
+        GET(library, last, Phdr, p_memsz) != GET(library, section, Shdr, sh_size))
+        return false;
+    SET(library, last, Phdr, p_offset, offset);
+    SET(library, last, Phdr, p_filesz, size);
+    SET(library, last, Phdr, p_memsz, size);
+    return elf_place_section(library, name, offset, size);
+}
+
 bool elf_imports(const unsigned char *object, const char *prefix)
 {
     uint64_t table = find_section(object, ".symtab");

@@ -1,6 +1,7 @@
 /*
  * The weights never pass through LLVM, which would copy them three times. They are streamed to the
- * end of its object, and the header of an empty section is pointed at them.
+ * end of its object, and the header of an empty section is pointed at them. Far weights bypass the
+ * linker in the same way, since it would hold them in memory.
  */
 #include "codegen/llvm/library.h"
 
@@ -14,53 +15,72 @@
 #include <stdio.h>
 #include <string.h>
 
-static void place_weights(unsigned char *object, uint64_t offset, uint64_t size)
+int64_t library_weight_bytes(Variants variants)
 {
-    if (!elf_place_section(object, WEIGHTS_SECTION, offset, size) &&
-        !elf_place_section(object, FAR_WEIGHTS_SECTION, offset, size))
-        BUG("the object has no section for the weights");
+    return variants.items[variants.count - 1].program->weight_bytes;
 }
 
-static int64_t aligned(Variants variants, int64_t size)
+bool library_has_far_weights(Variants variants)
 {
-    return round_up(size, variants.items[0].program->target.alignment);
+    Isa isa = variants.items[0].machine.isa;
+    return (isa == ISA_X86_64 || isa == ISA_AARCH64) && library_weight_bytes(variants) >= 1 << 30;
 }
 
-int64_t library_weights_start(Variants variants, int number)
+/* Each variant has the part of the block that it added. */
+static void put_weights(FILE *file, Variants variants)
 {
-    int64_t end = 0;
-    for (int i = 0; i < number; i++)
-        end = aligned(variants, end) + variants.items[i].program->weight_bytes;
-    return number < variants.count ? aligned(variants, end) : end;
+    int64_t begin = 0;
+    for (int i = 0; i < variants.count; i++) {
+        const Program *program = variants.items[i].program;
+        weight_file_put(file, program, begin, program->weight_bytes, NULL);
+        begin = program->weight_bytes;
+    }
 }
 
-/* Where a variant's weights start in the object file. */
-static int64_t weights_offset(const Library *library, int variant)
+static void put_padding(FILE *file, int64_t count)
 {
-    return aligned(library->variants, (int64_t)library->code.size) +
-           library_weights_start(library->variants, variant);
+    for (int64_t i = 0; i < count; i++)
+        putc(0, file);
+}
+
+/* Where the weights start in the object file. */
+static int64_t weights_offset(const Library *library)
+{
+    return round_up((int64_t)library->code.size,
+                    library->variants.items[0].program->target.alignment);
 }
 
 /* Even, as the members of an archive must be. */
 static int64_t object_size(const Library *library)
 {
-    return round_up(weights_offset(library, library->variants.count), 2);
+    return round_up(weights_offset(library) + library_weight_bytes(library->variants), 2);
+}
+
+/* All but the weights, whose section is given this size. */
+static void put_code(FILE *file, const Library *library, int64_t weight_bytes, Arena *arena)
+{
+    unsigned char *elf = ARENA_COPY(arena, unsigned char, library->code.data, library->code.size);
+    bool is_far = library_has_far_weights(library->variants);
+    if (!elf_place_section(elf, is_far ? FAR_WEIGHTS_SECTION : WEIGHTS_SECTION,
+                           weights_offset(library), weight_bytes))
+        BUG("the object has no section for the weights");
+    fwrite(elf, 1, library->code.size, file);
+    put_padding(file, weights_offset(library) - (int64_t)library->code.size);
 }
 
 static void put_object(FILE *file, const Library *library, Arena *arena)
 {
-    Variants variants = library->variants;
-    unsigned char *elf = ARENA_COPY(arena, unsigned char, library->code.data, library->code.size);
-    place_weights(elf, weights_offset(library, 0), library_weights_start(variants, variants.count));
-    fwrite(elf, 1, library->code.size, file);
-    for (int64_t i = (int64_t)library->code.size; i < weights_offset(library, 0); i++)
-        putc(0, file);
+    int64_t weight_bytes = library_weight_bytes(library->variants);
+    put_code(file, library, weight_bytes, arena);
+    put_weights(file, library->variants);
+    put_padding(file, object_size(library) - weights_offset(library) - weight_bytes);
+}
 
-    for (int i = 0; i < variants.count; i++) {
-        int64_t end =
-            i + 1 < variants.count ? weights_offset(library, i + 1) : object_size(library);
-        weight_file_put(file, variants.items[i].program, 0, end - weights_offset(library, i), NULL);
-    }
+/* An object with one byte in place of its weights. */
+static void put_hollow_object(FILE *file, const Library *library, Arena *arena)
+{
+    put_code(file, library, 1, arena);
+    put_padding(file, 1);
 }
 
 enum { MEMBER_HEADER_BYTES = 60 };
@@ -100,18 +120,23 @@ static void put_archive(FILE *file, const Library *library, Arena *arena)
     put_object(file, library, arena);
 }
 
-static bool write_unlinked(const Library *library, const char *path, Arena *arena,
-                           Diagnostic *diagnostic)
+/* `file` may be NULL, if it could not be opened. */
+static bool finish_file(FILE *file, const char *path, Diagnostic *diagnostic)
 {
-    FILE *file = fopen(path, "wb");
-    if (file) {
-        (library->format == NATIVE_ARCHIVE ? put_archive : put_object)(file, library, arena);
-        bool is_whole = !ferror(file);
-        if (fclose(file) == 0 && is_whole)
-            return true;
-    }
+    bool is_whole = file && !ferror(file);
+    if (file && fclose(file) == 0 && is_whole)
+        return true;
     return fail(diagnostic, STATUS_MISSING, "cannot write %s: %s", path_name(path),
                 strerror(errno));
+}
+
+static bool write_unlinked(const Library *library, void (*put)(FILE *, const Library *, Arena *),
+                           const char *path, Arena *arena, Diagnostic *diagnostic)
+{
+    FILE *file = fopen(path, "wb");
+    if (file)
+        put(file, library, arena);
+    return finish_file(file, path, diagnostic);
 }
 
 const char *library_find_linker(const Machine *machine, Arena *arena, Diagnostic *diagnostic)
@@ -168,6 +193,47 @@ static bool add_stand_ins(Strings *arguments, const Library *library, const char
     return true;
 }
 
+/*
+ * Gives the far weights a segment of their own, which is the last and starts on a huge page. GNU ld
+ * would put the note in there too, unless told otherwise.
+ */
+static const char FAR_SCRIPT[] =
+    "SECTIONS { .note.gnu.property : { *(.note.gnu.property) } } INSERT BEFORE .dynsym;\n"
+    "SECTIONS { .weights ALIGN(0x200000) : { *(" FAR_WEIGHTS_SECTION ") } } INSERT AFTER .bss;\n";
+
+static bool add_far_script(Strings *arguments, const char *folder, Arena *arena,
+                           Diagnostic *diagnostic)
+{
+    const char *path = arena_format(arena, "%s/weights.ld", folder);
+    LIST_PUSH(arena, arguments, arena_format(arena, "--script=%s", path));
+    return file_write(path, FAR_SCRIPT, strlen(FAR_SCRIPT), diagnostic);
+}
+
+/* Appends the weights to a library that was linked without them, and points that segment at them.
+ */
+static bool fill_library(const Library *library, const char *path, Arena *arena,
+                         Diagnostic *diagnostic)
+{
+    const int64_t huge_page = 0x200000;
+    Bytes linked;
+    if (!file_map(&linked, path, arena, diagnostic))
+        return false;
+    unsigned char *elf = ARENA_COPY(arena, unsigned char, linked.data, linked.size);
+    int64_t offset = round_up((int64_t)linked.size, huge_page);
+    if (!elf_place_last_segment(elf, ".weights", offset, library_weight_bytes(library->variants)))
+        return fail(
+            diagnostic, STATUS_MISSING,
+            "%s did not place the weights last; use GNU ld or lld, or write a .a or .o file",
+            library->linker);
+    FILE *file = fopen(path, "wb");
+    if (file) {
+        fwrite(elf, 1, linked.size, file);
+        put_padding(file, offset - (int64_t)linked.size);
+        put_weights(file, library->variants);
+    }
+    return finish_file(file, path, diagnostic);
+}
+
 static bool write_linked(const Library *library, const char *path, Arena *arena,
                          Diagnostic *diagnostic)
 {
@@ -187,7 +253,10 @@ static bool write_linked(const Library *library, const char *path, Arena *arena,
         LIST_PUSH(arena, &arguments, arena_format(arena, "--soname=%s", library->names.soname));
     LIST_PUSH(arena, &arguments, arena_format(arena, "--output=%s", path));
     LIST_PUSH(arena, &arguments, object);
-    if (!write_unlinked(library, object, arena, diagnostic) ||
+    bool is_far = library_has_far_weights(library->variants);
+    if (!write_unlinked(library, is_far ? put_hollow_object : put_object, object, arena,
+                        diagnostic) ||
+        (is_far && !add_far_script(&arguments, folder, arena, diagnostic)) ||
         !add_stand_ins(&arguments, library, folder, arena, diagnostic))
         return false;
     LIST_PUSH(arena, &arguments, NULL);
@@ -198,11 +267,18 @@ static bool write_linked(const Library *library, const char *path, Arena *arena,
     if (result.status != 0)
         return fail(diagnostic, STATUS_MISSING, "%s failed with status %d: %s", library->linker,
                     result.status, result.output);
-    return true;
+    return !is_far || fill_library(library, path, arena, diagnostic);
 }
 
 bool library_write(const Library *library, const char *path, Arena *arena, Diagnostic *diagnostic)
 {
-    return (library->format == NATIVE_SHARED ? write_linked : write_unlinked)(library, path, arena,
-                                                                              diagnostic);
+    const int64_t largest_member = 9999999999; /* An archive has ten digits for its size. */
+    if (library->format == NATIVE_SHARED)
+        return write_linked(library, path, arena, diagnostic);
+    bool is_archive = library->format == NATIVE_ARCHIVE;
+    if (is_archive && object_size(library) > largest_member)
+        return fail(
+            diagnostic, STATUS_REFUSED,
+            "an archive holds less than 10 GB, and this model is larger; write a .so or .o file");
+    return write_unlinked(library, is_archive ? put_archive : put_object, path, arena, diagnostic);
 }

@@ -17,8 +17,10 @@ typedef struct Library {
     LIST(const char *) exports;
 } Library;
 
-/* Where the weights of variant `number` start in their section; for the count, where they end. */
-int64_t library_weights_start(Variants variants, int number);
+/* Of the one block that all the variants read. */
+int64_t library_weight_bytes(Variants variants);
+/* Code reaches 2 GiB on x86-64 and 4 GiB on AArch64, so large weights must lie beyond all else. */
+bool library_has_far_weights(Variants variants);
 /* The linker's path, or NULL after a failure. */
 const char *library_find_linker(const Machine *machine, Arena *arena, Diagnostic *diagnostic);
 bool library_write(const Library *library, const char *path, Arena *arena, Diagnostic *diagnostic);

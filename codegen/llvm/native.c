@@ -38,28 +38,27 @@ static void on_llvm_diagnostic(LLVMDiagnosticInfoRef info, void *unused)
         BUG("LLVM: %s", LLVMGetDiagInfoDescription(info));
 }
 
-/* x86-64 code reaches only 2 GiB, so linkers keep a section marked large out of the way. */
-static bool are_far(const Module *module, int64_t weight_bytes)
-{
-    const char *triple = LLVMGetTarget(module->llvm);
-    return weight_bytes >= (int64_t)1 << 30 && strstr(triple, "x86_64") == triple;
-}
-
-/* A symbol at the start of an empty section, which library.c fills. */
-static LLVMValueRef declare_weights(const Module *module, int64_t weight_bytes)
+/*
+ * A symbol at the start of an empty section, which library.c fills. On x86-64, linkers keep a
+ * section that is marked large out of the way, and LLVM reaches it with 64 bits. The byte of .bss
+ * ensures that there is such a section for far weights to follow.
+ */
+static LLVMValueRef declare_weights(const Module *module, Variants variants)
 {
     const char *name = arena_format(module->arena, "%s.weights", module->prefix);
-    bool is_far = are_far(module, weight_bytes);
+    bool is_far = library_has_far_weights(variants);
+    const char *section = is_far ? FAR_WEIGHTS_SECTION : WEIGHTS_SECTION;
     const char *assembly =
-        arena_format(module->arena, ".pushsection %s\n.balign %d\n\"%s\":\n.popsection\n",
-                     is_far ? FAR_WEIGHTS_SECTION ",\"al\"" : WEIGHTS_SECTION ",\"a\"",
-                     module->program->target.alignment, name);
+        arena_format(module->arena, ".pushsection %s,\"a%s\"\n.balign %d\n\"%s\":\n%s.popsection\n",
+                     section, is_far && module->machine->isa == ISA_X86_64 ? "l" : "",
+                     module->program->target.alignment, name, is_far ? ".bss\n.zero 1\n" : "");
     LLVMSetModuleInlineAsm2(module->llvm, assembly, strlen(assembly));
-    LLVMTypeRef bytes = LLVMArrayType2(element_type(module, TYPE_U8), weight_bytes);
+    LLVMTypeRef bytes =
+        LLVMArrayType2(element_type(module, TYPE_U8), library_weight_bytes(variants));
     LLVMValueRef weights = LLVMAddGlobal(module->llvm, bytes, name);
     LLVMSetGlobalConstant(weights, true);
     if (is_far)
-        LLVMSetSection(weights, FAR_WEIGHTS_SECTION);
+        LLVMSetSection(weights, section);
     LLVMSetVisibility(weights, LLVMHiddenVisibility);
     return weights;
 }
@@ -105,8 +104,6 @@ static Module print_variant(const Module *common, Variants variants, int number)
     module.scope = variants.count > 1
                        ? arena_format(arena, "%s.%s", module.prefix, module.machine->cpu)
                        : module.prefix;
-    LLVMValueRef start = constant_index(&module, library_weights_start(variants, number));
-    module.weights = LLVMConstGEP2(element_type(&module, TYPE_U8), common->weights, &start, 1);
     module.profile = module.machine->is_profiled ? declare_profile(&module) : NULL;
 
     for (int i = 0; i < program->kernels.count && !program->target.device; i++)
@@ -119,7 +116,7 @@ static Module print_variant(const Module *common, Variants variants, int number)
 
 static void print_library(Module *module, Variants variants, bool is_shared)
 {
-    module->weights = declare_weights(module, library_weights_start(variants, variants.count));
+    module->weights = declare_weights(module, variants);
     module->strings = print_strings(module);
     module->metadata = module->machine->has_sessions ? print_metadata(module) : NULL;
     Module *modules = ARENA_ARRAY(module->arena, Module, variants.count);

@@ -1,10 +1,12 @@
 #include "codegen/lower/lower.h"
 
+#include "codegen/lower/access/ties.h"
 #include "codegen/lower/access/weights.h"
 #include "codegen/lower/cpu/cpu.h"
 #include "codegen/lower/entry/entry.h"
 #include "codegen/lower/gpu/gpu.h"
 #include "codegen/lower/plan/thresholds.h"
+#include "support/integers.h"
 
 static void record_launch(Lowering *lowering, const Kernel *k, const Function *function)
 {
@@ -41,6 +43,17 @@ static void destroy_arena(void *arena)
     arena_destroy(arena);
 }
 
+static Kernel begin_kernel(Lowering *lowering, const Group *group, int variant, Arena *arena)
+{
+    const Target *target = lowering->grouping.target;
+    return (Kernel){lowering,
+                    target,
+                    group,
+                    group->anchor,
+                    .b = k_begin(arena, group->graph->symbols, target),
+                    .variant.number = variant};
+}
+
 /*
  * Generates one variant of a group's kernel, which joins the program unless `emitted` has one with
  * the same text. Returns what its schedule left open (access/variants.h).
@@ -50,13 +63,7 @@ static Variant lower_variant(Lowering *lowering, const Group *group, void (*sche
 {
     Program *program = lowering->program;
     Arena *own = arena_create(), *shared = group->graph->arena;
-    const Target *target = lowering->grouping.target;
-    Kernel k = {lowering,
-                target,
-                group,
-                group->anchor,
-                .b = k_begin(own, group->graph->symbols, target),
-                .variant.number = variant};
+    Kernel k = begin_kernel(lowering, group, variant, own);
     schedule(&k);
     const char *kind = primitive_name((k.anchor ? k.anchor : group->root)->primitive);
     const Function *function =
@@ -115,6 +122,7 @@ static void lower_derivations(Lowering *lowering, const Graph *g, Table *emitted
     for (int i = 0; i < count; i++)
         lower_group(lowering, &lowering->derivations.items[i], schedule_derivation, emitted,
                     &calls[i]);
+    lowering->program->weight_bytes = lowering->store->bytes;
     weights_place_derived(lowering->program);
     if (count)
         build_setup(lowering, g, calls, count);
@@ -149,18 +157,29 @@ static bool has_large_filters(const Grouping *grouping)
     return bytes > LARGE_BYTES;
 }
 
+static WeightStore *create_store(const Graph *g, const Target *targets, int count)
+{
+    WeightStore *store = ARENA_NEW(g->arena, WeightStore);
+    Table empty = {.arena = g->arena};
+    *store = (WeightStore){0, targets[0].lanes, constants_create(g), empty, empty, empty, empty};
+    for (int i = 1; i < count; i++)
+        store->fewest_lanes = (int)smaller(store->fewest_lanes, targets[i].lanes);
+    return store;
+}
+
 /* Returns the target of the kernels. */
 static const Target *begin_lowering(Lowering *lowering, Graph *g, const Target *target,
-                                    Arena *arena)
+                                    WeightStore *store, Arena *arena)
 {
     *lowering = (Lowering){ARENA_NEW(arena, Program),
                            arena,
-                           .constants = constants_create(g),
+                           .store = store,
                            .statuses = {.arena = g->arena},
                            .weights = {.arena = g->arena},
                            .halvable = {.arena = g->arena},
                            .threshold_inputs = {.arena = g->arena},
-                           .filter_surveys = {.arena = g->arena}};
+                           .tied_tables = {.arena = g->arena},
+                           .tied_weights = {.arena = g->arena}};
     return set_targets(lowering->program, target, arena);
 }
 
@@ -170,6 +189,7 @@ static void fuse(Lowering *lowering, Graph *g, const Target *target)
     if (target->halves_weights)
         weights_choose(lowering, g);
     group_graph(&lowering->grouping, g, target, g->arena);
+    packing_survey(lowering);
     lowering->has_large_filters = has_large_filters(&lowering->grouping);
     if (target->favours_size)
         order_for_memory(&lowering->grouping);
@@ -180,7 +200,7 @@ static void fuse(Lowering *lowering, Graph *g, const Target *target)
 Stations survey_graph(Graph *g, const Target *target)
 {
     Lowering lowering;
-    fuse(&lowering, g, begin_lowering(&lowering, g, target, g->arena));
+    fuse(&lowering, g, begin_lowering(&lowering, g, target, create_store(g, target, 1), g->arena));
     return find_stations(&lowering.grouping);
 }
 
@@ -189,6 +209,26 @@ Stations survey_graph(Graph *g, const Target *target)
 typedef struct Emitted {
     Table in_segments, in_commit;
 } Emitted;
+
+static void schedule_step(Kernel *k)
+{
+    (k->target->is_gpu ? schedule_for_gpu : schedule_for_cpu)(k);
+}
+
+/* Schedules each product with tied weights ahead of its turn, only to have those weights stored. */
+static void store_tied_weights(Lowering *lowering, Graph *g)
+{
+    ties_find(lowering, g);
+    for (int i = 0; i < lowering->grouping.steps.count; i++) {
+        const Step *step = &lowering->grouping.steps.items[i];
+        if (step->kind != STEP_KERNEL || !ties_wait_for(lowering, step->group))
+            continue;
+        Arena *own = arena_create();
+        Kernel k = begin_kernel(lowering, step->group, 0, own);
+        schedule_step(&k);
+        arena_destroy(own);
+    }
+}
 
 static const Call *lower_steps(Lowering *lowering, Emitted *emitted)
 {
@@ -200,9 +240,7 @@ static const Call *lower_steps(Lowering *lowering, Emitted *emitted)
         if (step_begins_commit(step))
             shared = &emitted->in_commit;
         if (step->kind == STEP_KERNEL && !failed(step->group->graph->diagnostic))
-            lower_group(lowering, step->group,
-                        grouping->target->is_gpu ? schedule_for_gpu : schedule_for_cpu, shared,
-                        &calls[i]);
+            lower_group(lowering, step->group, schedule_step, shared, &calls[i]);
     }
     return calls;
 }
@@ -226,12 +264,13 @@ static bool can_stand_in(const Grouping *fallback, const Grouping *usual)
     return states_lie_alike(fallback, usual) && (is_bounded(fallback) || !is_bounded(usual));
 }
 
-Program *lower_graph(Graph *first, const Target *target, Probes *probes, Arena *arena)
+static Program *lower_for_target(Graph *first, const Target *target, WeightStore *store,
+                                 Probes *probes, Arena *arena)
 {
     Lowering lowering;
     Emitted emitted = {{.arena = first->arena}, {.arena = first->arena}};
     Routines routines = {0};
-    target = begin_lowering(&lowering, first, target, arena);
+    target = begin_lowering(&lowering, first, target, store, arena);
     for (Graph *g = first, *previous = g; g && !failed(g->diagnostic);
          previous = g, g = g->fallback) {
         Routine routine = {g};
@@ -246,6 +285,7 @@ Program *lower_graph(Graph *first, const Target *target, Probes *probes, Arena *
             report_peak(lowering.program, &lowering.grouping, arena);
         if (probes)
             routine.graph = add_probes(&lowering.grouping, g, probes);
+        store_tied_weights(&lowering, g);
         routine.calls = lower_steps(&lowering, &emitted);
         routine.grouping = lowering.grouping;
         LIST_PUSH(first->arena, &routines, routine);
@@ -255,5 +295,14 @@ Program *lower_graph(Graph *first, const Target *target, Probes *probes, Arena *
         build_entry(&lowering, routines);
     if (!failed(first->diagnostic))
         lower_derivations(&lowering, first, &emitted.in_segments);
-    return failed(first->diagnostic) ? NULL : lowering.program;
+    return lowering.program;
+}
+
+bool lower_graph(const Program **programs, Graph *first, const Target *targets, int count,
+                 Probes *probes, Arena *arena)
+{
+    WeightStore *store = create_store(first, targets, count);
+    for (int i = 0; i < count && !failed(first->diagnostic); i++)
+        programs[i] = lower_for_target(first, &targets[i], store, probes, arena);
+    return !failed(first->diagnostic);
 }

@@ -9,10 +9,14 @@
 #include "ir/kernel/program.h"
 
 /*
- * The program lives in `arena` alone, weights included, so the graph may then be freed.
+ * Gives a program for each of `count` targets, the most capable first. They read one block of
+ * weights, laid out for the first, and each adds what it cannot share to the end of it.
+ *
+ * The programs live in `arena` alone, weights included, so the graph may then be freed.
  * For a target with a device, the graph has been through prepare_for_gpu. `probes` may be NULL.
- * Returns NULL after a failure, which is in the graph's diagnostic.
+ * Returns false after a failure, which is in the graph's diagnostic.
  */
-Program *lower_graph(Graph *first, const Target *target, Probes *probes, Arena *arena);
-/* Where that program can be probed. The list lives with the graph. */
+bool lower_graph(const Program **programs, Graph *first, const Target *targets, int count,
+                 Probes *probes, Arena *arena);
+/* Where such a program can be probed. The list lives with the graph. */
 Stations survey_graph(Graph *g, const Target *target);

@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if ((g = pass->run(g)))
             graph_verify(g);
     Target target = wasm_target();
-    if (!g || !lower_graph(g, &target, NULL, diagnostic.arena))
+    if (!g || !lower_graph(&(const Program *){0}, g, &target, 1, NULL, diagnostic.arena))
         ASSERT(failed(&diagnostic));
     arena_destroy(diagnostic.arena);
     return verdict;

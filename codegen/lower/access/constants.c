@@ -69,3 +69,17 @@ const void *constant_identity(Constants *constants, Value v)
     arena_destroy(scratch);
     return map_get(&constants->copies, v);
 }
+
+const void *elements_identity(Constants *constants, Value v)
+{
+    Value copy = constant_identity(constants, v);
+    if (constant_count(v->shape) <= MAX_SMALL_ELEMENTS)
+        return copy;
+    while (copy->primitive == T_RESHAPE)
+        copy = copy->operands[0];
+    if (copy->primitive != T_CONSTANT)
+        return copy;
+    Node flat = *copy;
+    flat.shape = SHAPE(shape_count(copy->shape));
+    return graph_intern(constants->graph, &flat);
+}

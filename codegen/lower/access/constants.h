@@ -13,3 +13,5 @@ typedef struct Constants {
 Constants constants_create(const Graph *like);
 /* The same pointer for all known values that follow from the same elements in the same way. */
 const void *constant_identity(Constants *constants, Value v);
+/* The same, but for large values it ignores the shape, as their storage does. */
+const void *elements_identity(Constants *constants, Value v);

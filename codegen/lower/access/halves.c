@@ -6,16 +6,19 @@
  *
  *     f16   as they are, where a load can widen them;
  *     i16   times 2^10, which makes all of them normal and so widens in three instructions;
- *     u16   as they are, like any f16 tensor, if they are too large for that.
+ *     u16   as they are, like any f16 tensor, if they are too large for that, or if a CPU whose
+ *           loads widen them shares them.
  */
 #include "codegen/lower/access/weights.h"
 #include "codegen/math/float.h"
+#include "ir/evaluate/pieces.h"
 #include "ir/tensor/tensor.h"
+#include "support/integers.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { SCALE_EXPONENT = 10, LEAST_ROW = 16 };
+enum { SCALE_EXPONENT = 10 };
 
 static const float largest_half = 65504;
 
@@ -86,26 +89,35 @@ static uint16_t half_bits(float x)
     return (uint16_t)(bits | (bits_of_float(x) >> 16 & 0x8000));
 }
 
-/* Infinite if an element is infinite or NaN. */
-static float largest_magnitude(const float *elements, int64_t count)
+static bool is_exactly(Type type, float x)
 {
-    float largest = 0;
-    for (int64_t i = 0; i < count; i++)
-        if (!(fabsf(elements[i]) <= largest))
-            largest = isnan(elements[i]) ? INFINITY : fabsf(elements[i]);
-    return largest;
+    if (type == TYPE_BF16)
+        return (uint16_t)bits_of_float(x) == 0;
+    return !isfinite(x) || (fabsf(x) <= largest_half && round_to_half(x) == x);
 }
 
-/* Whether the RMS error of rounding to f16 is over twice the worst case for normal halves. */
-static bool underflows(const float *elements, int64_t count)
+/* What decides how some weights are stored. */
+typedef struct Survey {
+    Type exact;           /* The model's half, if it holds every element; otherwise f32 */
+    float largest;        /* Magnitude; infinite if there is a NaN */
+    double signal, noise; /* The sums of the squares of the elements, and of their errors in f16 */
+} Survey;
+
+static bool survey_elements(const void *bytes, int64_t count, void *context)
 {
-    double signal = 0, noise = 0;
-    for (int64_t i = 0; i < count; i++) {
+    Survey s = *(Survey *)context;
+    const float *elements = bytes;
+    for (int64_t i = 0; i < count / (int64_t)sizeof *elements; i++) {
         double x = elements[i], error = x - round_to_half(elements[i]);
-        signal += x * x;
-        noise += error * error;
+        if (s.exact != TYPE_F32 && !is_exactly(s.exact, elements[i]))
+            s.exact = TYPE_F32;
+        if (!(fabs(x) <= s.largest))
+            s.largest = isnan(x) ? INFINITY : fabsf(elements[i]);
+        s.signal += x * x;
+        s.noise += error * error;
     }
-    return noise > signal * 0x1p-20;
+    *(Survey *)context = s;
+    return true;
 }
 
 /* Records why --weights f16 leaves v in f32. */
@@ -120,61 +132,82 @@ static bool keep(Lowering *lowering, Value v, KeptReason reason)
     return false;
 }
 
-static bool may_round(Lowering *lowering, Value v, const float *elements, int64_t count)
+static bool may_round(Lowering *lowering, Value v, const Survey *survey)
 {
     if (!lowering->program->target.halves_weights)
         return false;
-    if (largest_magnitude(elements, count) > largest_half)
+    if (survey->largest > largest_half)
         return keep(lowering, v, KEPT_OVERFLOW);
     if (!map_get(&lowering->halvable, v))
         return keep(lowering, v, KEPT_MINOR);
-    return !underflows(elements, count) || keep(lowering, v, KEPT_UNDERFLOW);
-}
-
-static bool is_exactly(Type type, float x)
-{
-    if (type == TYPE_BF16)
-        return (uint16_t)bits_of_float(x) == 0;
-    return !isfinite(x) || (fabsf(x) <= largest_half && round_to_half(x) == x);
+    /* The RMS error of rounding may be twice the worst case for normal halves. */
+    return survey->noise <= survey->signal * 0x1p-20 || keep(lowering, v, KEPT_UNDERFLOW);
 }
 
 /* Views and packing keep a model's halves as they are, but arithmetic on them may not. */
-static bool are_halves(Type type, const float *elements, int64_t count)
+static bool only_moves_halves(Value v)
 {
-    bool all = type_is_half(type);
-    for (int64_t i = 0; all && i < count; i++)
-        all = is_exactly(type, elements[i]);
-    return all;
+    while (primitive_class(v->primitive) == VIEW ||
+           (v->primitive == T_PAD && t_is_number(v->operands[1], 0)))
+        v = v->operands[0];
+    return v->primitive == T_ELEMENTWISE && v->attributes.op == OP_CAST &&
+           type_is_half(v->operands[0]->type);
 }
 
-static Type element_for(const Target *target, Type type, const float *elements, int64_t count)
+Type weights_stored_type(Lowering *lowering, const Graph *g, Value v, Type *element)
 {
-    if (type == TYPE_BF16)
-        return TYPE_U16;
-    if (target->has_f16_loads)
-        return TYPE_F16;
-    bool fits_scaled = ldexpf(largest_magnitude(elements, count), SCALE_EXPONENT) <= largest_half;
-    return fits_scaled ? TYPE_I16 : TYPE_U16;
-}
+    const Target *target = &lowering->program->target;
+    Survey survey = {t_source_type(v)};
+    *element = storage_type(v->type);
+    if (v->type != TYPE_F32 || (survey.exact == TYPE_F32 && !target->halves_weights))
+        return v->type;
+    bool may_scale = survey.exact == TYPE_F16 && !target->has_f16_loads;
+    if (survey.exact == TYPE_F32 || may_scale || !only_moves_halves(v))
+        evaluate_in_pieces(g, v, 0, constant_count(v->shape) * type_bytes(TYPE_F32),
+                           survey_elements, &survey);
+    if (survey.exact == TYPE_F32 && !may_round(lowering, v, &survey))
+        return TYPE_F32;
 
-Type weights_halve(Lowering *lowering, Value v, const float *elements, Weights *weights)
-{
-    int64_t count = shape_count(v->shape).constant;
-    Type type = t_source_type(v);
-    if (!are_halves(type, elements, count))
-        type = may_round(lowering, v, elements, count) ? TYPE_F16 : TYPE_F32;
-    if (type == TYPE_F32)
-        return type;
-
-    weights->element = element_for(&lowering->program->target, type, elements, count);
-    float scale = weights->element == TYPE_I16 ? 1 << SCALE_EXPONENT : 1;
-    uint16_t *halves = arena_allocate(lowering->arena, (size_t)count, sizeof *halves);
-    for (int64_t i = 0; i < count; i++)
-        halves[i] = type == TYPE_BF16       ? (uint16_t)(bits_of_float(elements[i]) >> 16)
-                    : isfinite(elements[i]) ? half_bits(round_to_half(elements[i]) * scale)
-                                            : (uint16_t)narrow_float_encode(type, elements[i]);
-    weights->bytes = halves;
+    Type type = survey.exact == TYPE_BF16 ? TYPE_BF16 : TYPE_F16;
+    bool fits_scaled = ldexpf(survey.largest, SCALE_EXPONENT) <= largest_half;
+    *element = type == TYPE_BF16       ? TYPE_U16
+               : target->has_f16_loads ? TYPE_F16
+               : fits_scaled           ? TYPE_I16
+                                       : TYPE_U16;
     return type;
+}
+
+typedef struct Narrower {
+    const StoredWeights *stored;
+    TakeBytes take;
+    void *context;
+} Narrower;
+
+static bool narrow_elements(const void *bytes, int64_t count, void *context)
+{
+    const Narrower *narrower = context;
+    Type type = narrower->stored->type;
+    float scale = narrower->stored->weights.element == TYPE_I16 ? 1 << SCALE_EXPONENT : 1;
+    const float *x = bytes, *end = x + count / (int64_t)sizeof *x;
+    uint16_t halves[1 << 14];
+    for (int64_t length; x < end; x += length) {
+        length = smaller(end - x, COUNT_OF(halves));
+        for (int64_t i = 0; i < length; i++)
+            halves[i] = type == TYPE_BF16 ? (uint16_t)(bits_of_float(x[i]) >> 16)
+                        : isfinite(x[i])  ? half_bits(round_to_half(x[i]) * scale)
+                                          : (uint16_t)narrow_float_encode(type, x[i]);
+        if (!narrower->take(halves, length * (int64_t)sizeof *halves, narrower->context))
+            return false;
+    }
+    return true;
+}
+
+void weights_produce_halves(const Graph *g, Value v, const StoredWeights *stored, int64_t begin,
+                            int64_t end, TakeBytes take, void *context)
+{
+    ASSERT(begin % 2 == 0 && end % 2 == 0);
+    evaluate_in_pieces(g, v, 2 * begin, 2 * end, narrow_elements,
+                       &(Narrower){stored, take, context});
 }
 
 /*

@@ -1,6 +1,7 @@
 /* Turns positions into addresses, through views, and computes a group's elementwise members. */
 #include "codegen/lower/access/kernel.h"
 
+#include "codegen/lower/access/ties.h"
 #include "codegen/lower/access/variants.h"
 #include "codegen/lower/access/weights.h"
 #include "ir/tensor/tensor.h"
@@ -162,6 +163,23 @@ static Expr choose_dim(Builder *b, Value v, Shape position)
     return chosen;
 }
 
+/* Reads a tied table at `from`, out of the weights that are its transpose. */
+static Expr read_tied(Reader *reader, const Tie *tie, Shape from, Lanes lanes)
+{
+    Shape shape = tie->weights->shape;
+    Dim row = from.dims[1], column = from.dims[0];
+    if (!tie->packed)
+        return read(reader, tie->weights,
+                    shape_join(shape_filled(shape.rank - 2, dim(0)), SHAPE(row, column)), lanes);
+    Dim depth =
+        dim_div(tie->packed->shape.dims[0], packed_columns(tie->packing, shape_last(shape)));
+    Expr x =
+        read(reader, tie->packed, SHAPE(packed_index(tie->packing, depth, row, column)), lanes);
+    /* Packing moves a u8 into the range of an i8. */
+    return tie->weights->type == TYPE_U8 ? k_sub(reader->k->b, x, k_like(reader->k->b, x, INT8_MIN))
+                                         : x;
+}
+
 static Expr gather(Reader *reader, Value v, Shape position, Lanes lanes)
 {
     Value source = v->operands[0], indices = v->operands[1];
@@ -172,8 +190,9 @@ static Expr gather(Reader *reader, Value v, Shape position, Lanes lanes)
     Expr index = read(reader, indices, index_position, ONE_LANE);
     Shape from = shape_part(position, 0, axis);
     shape_push(&from, k_as_index(reader->k->b, index, source->shape.dims[axis]));
-    return read(reader, source, shape_join(from, shape_part(position, after, position.rank)),
-                lanes);
+    from = shape_join(from, shape_part(position, after, position.rank));
+    const Tie *tie = tie_of_table(reader->k->lowering, source);
+    return tie ? read_tied(reader, tie, from, lanes) : read(reader, source, from, lanes);
 }
 
 static Expr apply(Reader *reader, Value v, Shape position, Lanes lanes)
@@ -248,9 +267,10 @@ static Expr read(Reader *reader, Value v, Shape position, Lanes lanes)
     }
     if (weights_share_bytes(v) && v->primitive != T_BROADCAST)
         return read_shared_bytes(reader, v, position, lanes);
-    if (grouping_place(grouping, v) || (v->is_known && v->primitive != T_BROADCAST))
-        return load(k, lowering_place(k->lowering, k->group->graph, v), position, lanes,
-                    reader->is_in_strip);
+    if (grouping_place(grouping, v) || (v->is_known && v->primitive != T_BROADCAST)) {
+        Place place = lowering_place(k->lowering, k->group->graph, v);
+        return load(k, &place, position, lanes, reader->is_in_strip);
+    }
     return compute(reader, v, position, lanes);
 }
 
@@ -272,15 +292,15 @@ Expr kernel_read_centered(Kernel *k, int number, Shape position, Lanes lanes)
 
 Expr kernel_read_words(Kernel *k, Value stored, Dim index, int lanes)
 {
-    const Place *place = lowering_place(k->lowering, k->group->graph, stored);
-    return k_load_words(k->b, buffer_of(k, place->storage), dim_add(place->start, index), lanes);
+    Place place = lowering_place(k->lowering, k->group->graph, stored);
+    return k_load_words(k->b, buffer_of(k, place.storage), dim_add(place.start, index), lanes);
 }
 
 void kernel_prefetch(Kernel *k, Value stored, Dim index)
 {
-    const Place *place = lowering_place(k->lowering, k->group->graph, stored);
+    Place place = lowering_place(k->lowering, k->group->graph, stored);
     if (k->target->has_prefetch)
-        k_prefetch(k->b, buffer_of(k, place->storage), dim_add(place->start, index));
+        k_prefetch(k->b, buffer_of(k, place.storage), dim_add(place.start, index));
 }
 
 void kernel_prefetch_at(Kernel *k, Value v, Shape position)

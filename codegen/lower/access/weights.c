@@ -2,12 +2,13 @@
 
 #include "ir/evaluate/pieces.h"
 #include "ir/tensor/tensor.h"
+#include "support/integers.h"
 
 #include <limits.h>
 #include <string.h>
 
 /*
- * Once a program holds this many bytes of weights, further large ones are not kept in memory. They
+ * Once the store holds this many bytes of weights, further large ones are not kept in memory. They
  * get a Recipe, which computes them while the output is written.
  */
 enum { MOST_HELD_BYTES = 256 << 20, LEAST_UNHELD_BYTES = 1 << 16 };
@@ -16,13 +17,17 @@ typedef struct KnownRecipe {
     Recipe recipe;
     const Graph *g;
     Value v;
+    const StoredWeights *stored;
 } KnownRecipe;
 
 static void produce_known(const Recipe *recipe, int64_t begin, int64_t end, TakeBytes take,
                           void *context)
 {
     const KnownRecipe *known = (const KnownRecipe *)recipe;
-    evaluate_in_pieces(known->g, known->v, begin, end, take, context);
+    if (known->stored->type == known->v->type)
+        evaluate_in_pieces(known->g, known->v, begin, end, take, context);
+    else
+        weights_produce_halves(known->g, known->v, known->stored, begin, end, take, context);
 }
 
 static bool append_bytes(const void *bytes, int64_t count, void *cursor)
@@ -31,79 +36,91 @@ static bool append_bytes(const void *bytes, int64_t count, void *cursor)
     return true;
 }
 
-/* Fills in the element type and the bytes of `weights`. Returns the type in which v is stored. */
-static Type compute(Lowering *lowering, const Graph *g, Value v, Weights *weights)
+static Weights describe(Lowering *lowering, Value v, Type element)
 {
-    size_t size = (size_t)shape_count(v->shape).constant * (size_t)type_bytes(v->type);
-    bool may_halve = v->type == TYPE_F32 &&
-                     (lowering->program->target.halves_weights || type_is_half(t_source_type(v)));
-    weights->element = storage_type(v->type);
-    if (!may_halve && size >= LEAST_UNHELD_BYTES &&
-        (size_t)lowering->program->weight_bytes + size > MOST_HELD_BYTES) {
-        KnownRecipe known = {{produce_known}, g, v};
-        weights->recipe = &ARENA_COPY(lowering->arena, KnownRecipe, &known, 1)->recipe;
-        lowering->program->has_recipes = true;
-        return v->type;
-    }
-    Arena *arena = may_halve ? arena_create() : lowering->arena;
-    void *elements = arena_allocate(arena, size, 1);
-    evaluate_in_pieces(g, v, 0, (int64_t)size, append_bytes, &(void *){elements});
-    weights->bytes = elements;
-    if (!may_halve)
-        return v->type;
-    Type type = weights_halve(lowering, v, elements, weights);
-    if (type == TYPE_F32)
-        weights->bytes = arena_copy(lowering->arena, elements, size, 1);
-    arena_destroy(arena);
-    return type;
+    return (Weights){element, .byte_count = constant_count(v->shape) * type_bytes(element),
+                     .name =
+                         arena_string(lowering->arena, v->origin ? v->origin->tensor_name : "")};
 }
 
-static const Place *add_weights(Lowering *lowering, const Graph *g, Value v, Type type,
-                                Weights weights)
+/* Gives v a place at the end of the store. */
+static const StoredWeights *append_to_store(Lowering *lowering, const Graph *g, Value v)
+{
+    WeightStore *store = lowering->store;
+    StoredWeights *stored = ARENA_NEW(lowering->arena, StoredWeights);
+    Type element;
+    stored->type = weights_stored_type(lowering, g, v, &element);
+    Weights *weights = &stored->weights;
+    *weights = describe(lowering, v, element);
+    weights->offset = round_up(store->bytes, lowering->program->target.alignment);
+    store->bytes = weights->offset + weights->byte_count;
+
+    KnownRecipe known = {{produce_known}, g, v, stored};
+    if (weights->byte_count >= LEAST_UNHELD_BYTES && store->bytes > MOST_HELD_BYTES) {
+        weights->recipe = &ARENA_COPY(lowering->arena, KnownRecipe, &known, 1)->recipe;
+    } else {
+        void *bytes = arena_allocate(lowering->arena, (size_t)weights->byte_count, 1);
+        produce_known(&known.recipe, 0, weights->byte_count, append_bytes, &(void *){bytes});
+        weights->bytes = bytes;
+    }
+    return stored;
+}
+
+static Storage *add_to_program(Lowering *lowering, const Graph *g, Value v, StoredWeights stored)
 {
     Program *program = lowering->program;
     Storage *storage = ARENA_NEW(g->arena, Storage);
-    *storage = (Storage){REGION_WEIGHTS, program->weights.count, type, .shape = v->shape};
-    Place place = dense_place(storage);
-    const Place *kept = ARENA_COPY(g->arena, Place, &place, 1);
-    map_put(&lowering->weights, constant_identity(&lowering->constants, v), kept);
+    *storage = (Storage){REGION_WEIGHTS, program->weights.count, stored.type, .shape = v->shape};
+    map_put(&lowering->weights, elements_identity(&lowering->store->constants, v), storage);
 
-    weights.name = arena_string(lowering->arena, v->origin ? v->origin->tensor_name : "");
-    weights.byte_count = storage_bytes(storage).constant;
-    if (weights.bytes || weights.recipe) {
-        weights.offset =
-            dim_round_up(dim(program->weight_bytes), program->target.alignment).constant;
-        program->weight_bytes = weights.offset + weights.byte_count;
-    }
-    LIST_PUSH(lowering->arena, &program->weights, weights);
-    return kept;
+    /* Another CPU of the library may have stored them. */
+    if (stored.weights.element == TYPE_F16 && !program->target.has_f16_loads)
+        stored.weights.element = TYPE_U16;
+    LIST_PUSH(lowering->arena, &program->weights, stored.weights);
+    program->has_recipes |= stored.weights.recipe != NULL;
+    return storage;
 }
 
-static const Place *find_weights(Lowering *lowering, Value v)
+static Storage *find_in_program(Lowering *lowering, Value v)
 {
-    return map_get(&lowering->weights, constant_identity(&lowering->constants, v));
+    return map_get(&lowering->weights, elements_identity(&lowering->store->constants, v));
 }
 
-const Place *lowering_place(Lowering *lowering, const Graph *g, Value v)
+bool weights_are_stored(Lowering *lowering, Value v)
 {
-    const Place *found =
-        v->is_known ? find_weights(lowering, v) : grouping_place(&lowering->grouping, v);
+    return find_in_program(lowering, v) != NULL;
+}
+
+static Storage *find_or_add(Lowering *lowering, const Graph *g, Value v)
+{
+    Storage *found = find_in_program(lowering, v);
     if (found)
         return found;
-    ASSERT(v->is_known);
-    Weights weights = {0};
-    Type type = compute(lowering, g, v, &weights);
-    return add_weights(lowering, g, v, type, weights);
+    const void *identity = elements_identity(&lowering->store->constants, v);
+    Table *stored = &lowering->store->stored;
+    if (!map_get(stored, identity))
+        map_put(stored, identity, append_to_store(lowering, g, v));
+    return add_to_program(lowering, g, v, *(const StoredWeights *)map_get(stored, identity));
+}
+
+Place lowering_place(Lowering *lowering, const Graph *g, Value v)
+{
+    if (!v->is_known)
+        return *grouping_place(&lowering->grouping, v);
+    /* The storage may have the shape of another value with these elements. */
+    Place place = dense_place(&(Storage){.shape = v->shape});
+    place.storage = find_or_add(lowering, g, v);
+    return place;
 }
 
 Value weights_derive(Lowering *lowering, Graph *g, Value product)
 {
     Value flat = t_reshape(g, product, SHAPE(shape_count(product->shape)));
     /* A small one has been folded already. */
-    if (product->primitive != T_MATMUL || find_weights(lowering, flat))
+    if (product->primitive != T_MATMUL || find_in_program(lowering, flat))
         return flat;
-    Storage *storage =
-        add_weights(lowering, g, flat, flat->type, (Weights){.element = flat->type})->storage;
+    StoredWeights derived = {describe(lowering, flat, flat->type), flat->type};
+    Storage *storage = add_to_program(lowering, g, flat, derived);
     storage->shape = product->shape;
     LIST_PUSH(g->arena, &lowering->derivations, (Group){g, product, dense_place(storage), product});
     return flat;

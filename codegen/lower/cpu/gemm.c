@@ -22,14 +22,15 @@ static Shape batch_of(const GemmPlan *p, const GemmTask *work)
                        : shape_join(work->outer, shape_filled(p->m.rows.rank - 1, dim(0)));
 }
 
-/* Counting through the panels of all groups and matrices. */
-static Dim panel_number(const GemmPlan *p, const GemmTask *work)
+/* The task's first column, counting through the padded ones of all groups and matrices. */
+static Dim packed_column(const GemmPlan *p, const GemmTask *work)
 {
     Shape rhs = p->m.rhs->shape, batch = batch_of(p, work);
     Dim matrix = work->group;
     for (int i = 0; i < batch.rank; i++)
         matrix = dim_is(rhs.dims[i], 1) ? matrix : dim_madd(matrix, rhs.dims[i], batch.dims[i]);
-    return dim_madd(matrix, p->panels, work->panel);
+    return dim_madd(matrix, packed_columns(p->tile.packing, p->m.columns),
+                    dim_scale(work->panel, p->tile.columns));
 }
 
 /* One vector of what pack_column_vector gave. */
@@ -37,15 +38,14 @@ static Expr read_column_vector(Kernel *k, const GemmPlan *p, const GemmTask *wor
                                int vector)
 {
     Tile tile = p->tile;
-    Dim first =
-        dim_madd(panel_number(p, work), dim(tile.columns), dim((int64_t)vector * tile.lanes));
+    Dim first = dim_offset(packed_column(p, work), (int64_t)vector * tile.lanes);
     Lanes lanes = lanes_at(k->b, first, tile.lanes, dim(tile.lanes));
     return kernel_read(k, packed, SHAPE(lanes.index), lanes);
 }
 
 static void find_packed_panel(Kernel *k, const GemmPlan *p, const GemmTask *work, Panel *panel)
 {
-    *panel = panel_after((Panel){p->packed}, p->tile, dim_mul(panel_number(p, work), p->steps));
+    *panel = packed_panel(p->packed, p->tile, p->steps, packed_column(p, work));
     for (int j = 0; p->column_offsets && j < p->tile.vectors; j++)
         k_let(k->b, &panel->offsets[j], "offset",
               read_column_vector(k, p, work, p->column_offsets, j));
@@ -166,8 +166,8 @@ static void multiply_tile(Kernel *k, const GemmPlan *p, const GemmTask *work, Ta
     }
     if (p->packed && p->abreast == 1 && !weights_fit_l2(k, p)) {
         Dim tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), height);
-        ready->ahead =
-            prefetch_next(&panels->packed, p->tile, p->steps, number, dim_typical(tiles));
+        Panel next = panel_beyond(panels->packed, p->tile, p->steps);
+        ready->ahead = prefetch_share(&next, p->tile, p->steps, number, dim_typical(tiles));
     }
     (p->stages_image ? multiply_image : multiply_rows)(k, p, work, &panels->place, accs, ready);
     acc_write(k, accs, &panels->place);

@@ -17,12 +17,10 @@ int weights_shift(Value gemm)
 
 /* One element a step: f32, or an i8 that a load widens. */
 
-static Expr unpack_element(Kernel *k, Value packed, Dim index, int lanes, int step, Expr offset)
+static Expr unpack_word(Builder *b, Expr words, int step, Expr offset)
 {
     (void)step;
-    Lanes all = lanes_at(k->b, index, lanes, dim(lanes));
-    Expr w = k_splat(k->b, kernel_read(k, packed, SHAPE(all.index), all), lanes);
-    return offset ? k_add(k->b, w, offset) : w;
+    return offset ? k_add(b, words, offset) : words;
 }
 
 static Expr pack_element(Builder *b, const Expr *elements, int count)
@@ -46,10 +44,9 @@ static int integer_registers(const Target *target, int rhs_vectors)
 
 /* Two i16 a step, as in pmaddwd. A packed word is the bytes k0, k2, k1, k3: two steps. */
 
-static Expr unpack_pair(Kernel *k, Value packed, Dim index, int lanes, int step, Expr offset)
+static Expr unpack_pair(Builder *b, Expr words, int step, Expr offset)
 {
-    Builder *b = k->b;
-    Expr pairs = k_spread_bytes(b, kernel_read_words(k, packed, index, lanes), step);
+    Expr pairs = k_spread_bytes(b, words, step);
     if (!offset)
         return pairs;
     /* With their sign bits flipped, neither half carries into the other. */
@@ -80,12 +77,6 @@ static bool accepts_bytes(Value gemm)
            t_is_number(gemm->operands[3], weights_shift(gemm));
 }
 
-static Expr unpack_quad(Kernel *k, Value packed, Dim index, int lanes, int step, Expr offset)
-{
-    (void)step, (void)offset;
-    return kernel_read_words(k, packed, index, lanes);
-}
-
 static int quad_registers(const Target *target, int rhs_vectors)
 {
     (void)target;
@@ -98,7 +89,7 @@ static const GemmForm FORMS[] = {
      .kr = 1,
      .steps_per_word = 1,
      .suits_winograd = true,
-     .unpack = unpack_element,
+     .unpack = unpack_word,
      .pack = pack_element,
      .operand_registers = float_registers},
     {.is_integer = true,
@@ -107,7 +98,7 @@ static const GemmForm FORMS[] = {
      .steps_per_word = 1,
      .keeps_zero_point = true,
      .accepts = accepts_bytes,
-     .unpack = unpack_quad,
+     .unpack = unpack_word,
      .operand_registers = quad_registers},
     {.is_integer = true,
      .lhs = TYPE_U8,
@@ -115,7 +106,7 @@ static const GemmForm FORMS[] = {
      .steps_per_word = 1,
      .keeps_zero_point = true,
      .accepts = accepts_bytes,
-     .unpack = unpack_quad,
+     .unpack = unpack_word,
      .operand_registers = quad_registers},
     {.is_integer = true,
      .lhs = TYPE_I16,
@@ -130,7 +121,7 @@ static const GemmForm FORMS[] = {
      .lhs = TYPE_I16,
      .kr = 1,
      .steps_per_word = 1,
-     .unpack = unpack_element,
+     .unpack = unpack_word,
      .pack = pack_element,
      .operand_registers = integer_registers},
 };

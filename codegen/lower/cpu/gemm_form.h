@@ -25,10 +25,10 @@ typedef struct GemmForm {
     /* Whether it can compute this matmul or convolution, given the instruction. NULL for always. */
     bool (*accepts)(Value gemm);
     /*
-     * One vector of the rhs, for the step number `step` of those in the word at `index`. `offset`
+     * One vector of the rhs, for the step number `step` of those in the packed `words`. `offset`
      * is NULL, or what to add to each weight to take its zero point off.
      */
-    Expr (*unpack)(Kernel *k, Value packed, Dim index, int lanes, int step, Expr offset);
+    Expr (*unpack)(Builder *b, Expr words, int step, Expr offset);
     /* One lane's word from `count` elements, at most kr, of an rhs that is not constant. */
     Expr (*pack)(Builder *b, const Expr *elements, int count);
     /* The vector registers that a step needs besides its accumulators, for so many of the rhs. */

@@ -1,4 +1,5 @@
 /* The choices of the GEMM schedule: its tile, its blocks, and how its weights are packed. */
+#include "codegen/lower/access/ties.h"
 #include "codegen/lower/access/weights.h"
 #include "codegen/lower/access/window.h"
 #include "codegen/lower/cpu/gemm.h"
@@ -198,7 +199,10 @@ static void plan_weights(Kernel *k, GemmPlan *p)
         Value matrices = as_matrices(g, p, p->m.rhs, p->m.depth);
         if (p->form->is_integer)
             matrices = as_signed_bytes(k, p, matrices);
-        p->packed = pack_panels(g, matrices, p->tile);
+        p->packed = pack_matrices(g, matrices, p->tile.packing);
+        packing_settle(k->lowering, g, p->m.rhs, p->tile.packing);
+        if (!p->m.window)
+            ties_follow(k->lowering, p->m.rhs, p->packed, p->tile.packing);
         weights_inherit(k->lowering, p->packed, p->m.rhs);
         Dim tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), dim(p->tile.rows));
         p->decodes_panel =

@@ -2,39 +2,39 @@
 
 #include "codegen/lower/access/transposed.h"
 #include "codegen/lower/access/weights.h"
+#include "codegen/math/float.h"
 #include "ir/tensor/tensor.h"
 #include "support/integers.h"
 
-/* To [matrix][panel][word along K][column][kr][steps_per_word]. */
-static Value pack(Graph *g, Value matrices, Tile tile, int kr, int steps_per_word)
-{
-    const Dim *dims = matrices->shape.dims;
-    Dim panels = dim_ceil_div(dims[2], dim(tile.columns));
-    Dim padding = dim_sub(dim_scale(panels, tile.columns), dims[2]);
-    Dim words = dim_div(dims[1], dim((int64_t)kr * steps_per_word));
-    g->origin = matrices->origin;
-    Value packed = t_pad(g, matrices, shape_filled(3, dim(0)), SHAPE(dim(0), dim(0), padding),
-                         t_number(g, matrices->type, 0));
-    packed = t_reshape(
-        g, packed, SHAPE(dims[0], words, dim(steps_per_word), dim(kr), panels, dim(tile.columns)));
-    packed = t_transpose(g, packed, PERMUTATION(0, 4, 1, 5, 3, 2));
-    return t_reshape(g, packed, SHAPE(shape_count(packed->shape)));
-}
-
-Value pack_panels(Graph *g, Value matrices, Tile tile)
-{
-    return pack(g, matrices, tile, tile.form->kr, tile.form->steps_per_word);
-}
-
 Value pack_column_vector(Graph *g, Value row, Tile tile)
 {
-    return pack(g, row, tile, 1, 1);
+    return pack_matrices(g, row, (Packing){tile.packing.width, tile.packing.multiple, 1, 1});
 }
 
-/* The packed elements of one step. */
+/* The elements of one step of a stored panel. */
 static int64_t packed_row(Tile tile)
 {
-    return (int64_t)tile.columns * tile.form->kr;
+    return (int64_t)tile.packing.width * tile.form->kr;
+}
+
+/* How many stored panels a tile reads. */
+static int spanned_panels(Tile tile)
+{
+    return (int)ceil_div(tile.columns, tile.packing.width);
+}
+
+/* From a stored panel's first word to that of a column, which may lie in a later panel. */
+static Dim column_offset(Tile tile, Dim pitch, Dim column)
+{
+    Dim width = dim(tile.packing.width);
+    int64_t per_word = (int64_t)tile.form->kr * tile.form->steps_per_word;
+    return dim_madd(dim_div(column, width), pitch, dim_scale(dim_mod(column, width), per_word));
+}
+
+Panel packed_panel(Value packed, Tile tile, Dim steps, Dim column)
+{
+    Dim pitch = dim_scale(steps, packed_row(tile));
+    return (Panel){packed, column_offset(tile, pitch, column), pitch};
 }
 
 Panel panel_after(Panel panel, Tile tile, Dim steps)
@@ -44,17 +44,44 @@ Panel panel_after(Panel panel, Tile tile, Dim steps)
     return panel;
 }
 
+Dim packed_vector_index(const Panel *panel, Tile tile, int vector, Dim word)
+{
+    Dim start = panel_after(*panel, tile, dim_scale(word, tile.form->steps_per_word)).start;
+    return dim_add(start, column_offset(tile, panel->pitch, dim((int64_t)vector * tile.lanes)));
+}
+
+/* Turns words of the bytes k0, k1, k2, k3 into k0, k2, k1, k3, or back. LLVM makes it one shuffle.
+ */
+static Expr swap_middle_bytes(Builder *b, Expr words)
+{
+    Expr outer = with_integer(b, K_AND, words, (int32_t)0xff0000ff);
+    Expr second = with_integer(b, K_AND, with_integer(b, K_SHIFT_RIGHT, words, 8), 0xff00);
+    Expr third = with_integer(b, K_AND, with_integer(b, K_SHIFT_LEFT, words, 8), 0xff0000);
+    return k_binary(b, K_OR, outer, k_binary(b, K_OR, second, third));
+}
+
+/* One vector of words, with their elements in the order of the tile's form. */
+static Expr load_packed(Kernel *k, Value packed, Tile tile, Dim index)
+{
+    if (!gemm_uses_dot(tile.form)) {
+        Lanes all = lanes_at(k->b, index, tile.lanes, dim(tile.lanes));
+        return k_splat(k->b, kernel_read(k, packed, SHAPE(all.index), all), tile.lanes);
+    }
+    Expr words = kernel_read_words(k, packed, index, tile.lanes);
+    return tile.packing.kr == tile.form->kr ? words : swap_middle_bytes(k->b, words);
+}
+
 Expr panel_vector(Kernel *k, const Panel *panel, Tile tile, int vector, Dim step)
 {
-    const GemmForm *form = tile.form;
-    Dim steps = dim(panel->packed ? form->steps_per_word : 1), within = dim_mod(step, steps);
-    Dim word = dim_madd(dim_div(step, steps), dim(tile.columns), dim((int64_t)vector * tile.lanes));
-    if (!panel->packed)
-        return scratch_load_words(k, dim_add(panel->start, word), tile.lanes);
+    if (!panel->packed) {
+        Dim first = dim_offset(panel_after(*panel, tile, step).start, (int64_t)vector * tile.lanes);
+        return scratch_load_words(k, first, tile.lanes);
+    }
+    Dim steps = dim(tile.form->steps_per_word), within = dim_mod(step, steps);
     ASSERT(dim_is_constant(within));
-    Dim index = dim_madd(word, dim_scale(steps, form->kr), panel->start);
-    return form->unpack(k, panel->packed, index, tile.lanes, (int)within.constant,
-                        panel->offsets[vector]);
+    Dim index = packed_vector_index(panel, tile, vector, dim_div(step, steps));
+    return tile.form->unpack(k->b, load_packed(k, panel->packed, tile, index), (int)within.constant,
+                             panel->offsets[vector]);
 }
 
 bool panels_need_decoding(const Kernel *k, Value weights, const GemmForm *form)
@@ -90,14 +117,18 @@ static int64_t elements_per_cache_line(Value packed)
     return LINE_BYTES / type_bytes(packed->type);
 }
 
-/* A block of one tile streams through the panels, and more than a cache line a step slows it. */
-Prefetch prefetch_next(const Panel *panel, Tile tile, Dim steps, Dim number, int64_t tiles)
+Panel panel_beyond(Panel panel, Tile tile, Dim steps)
 {
-    int64_t row = packed_row(tile);
-    Dim stride = dim(tiles > 1 ? ceil_div(row, tiles)
-                               : smaller(row, elements_per_cache_line(panel->packed)));
-    Dim start = dim_madd(steps, dim_madd(number, stride, dim(packed_row(tile))), panel->start);
-    return (Prefetch){panel->packed, start, stride};
+    return panel_after(panel, tile, dim_scale(steps, spanned_panels(tile)));
+}
+
+/* A block of one tile streams through the panels, and more than a cache line a step slows it. */
+Prefetch prefetch_share(const Panel *next, Tile tile, Dim steps, Dim number, int64_t tiles)
+{
+    int64_t row = packed_row(tile) * spanned_panels(tile);
+    Dim stride =
+        dim(tiles > 1 ? ceil_div(row, tiles) : smaller(row, elements_per_cache_line(next->packed)));
+    return (Prefetch){next->packed, dim_madd(steps, dim_mul(number, stride), next->start), stride};
 }
 
 static void prefetch_packed(Kernel *k, Value packed, Dim start, int64_t count)
@@ -119,7 +150,9 @@ void prefetch_steps(Kernel *k, const Panel *panel, Tile tile, Dim first, int cou
         return;
     Dim start = panel_after(*panel, tile, dim_offset(first, lead)).start;
     if (panel->packed)
-        prefetch_packed(k, panel->packed, start, count * packed_row(tile));
+        for (int i = 0; i < spanned_panels(tile); i++)
+            prefetch_packed(k, panel->packed, dim_madd(dim(i), panel->pitch, start),
+                            count * packed_row(tile));
     else
         for (int word = 0; word < count * tile.columns; word += LINE_BYTES / WORD_BYTES)
             scratch_prefetch(k, dim_offset(start, word));

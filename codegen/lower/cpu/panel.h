@@ -1,10 +1,12 @@
 /*
  * A panel is a K x NR slice of a GEMM's rhs, packed in the order in which the microkernel reads it:
  * for each step, one word for each of its NR columns. Constant weights are packed at compile time,
- * and any other rhs by each task, into the scratch.
+ * and any other rhs by each task, into the scratch. Weights that several kernels read are stored in
+ * panels of one width (access/packing.h), so a tile's own may be a few of those, or a part of one.
  */
 #pragma once
 
+#include "codegen/lower/access/packing.h"
 #include "codegen/lower/cpu/gemm_form.h"
 
 enum { MAX_TILE_VECTORS = 8 };
@@ -15,6 +17,7 @@ typedef struct Tile {
     int columns;    /* vectors * lanes: the width of a panel */
     int64_t cycles; /* Of the whole GEMM, by the cost model */
     const GemmForm *form;
+    Packing packing; /* Of the rhs, if that is constant */
 } Tile;
 
 /* Unless `packed` is NULL, each step prefetches its element start + step * stride. */
@@ -26,19 +29,19 @@ typedef struct Prefetch {
 typedef struct Panel {
     Value packed; /* All the panels, or NULL if this one is in the scratch */
     Dim start;    /* In elements of `packed`, or in words of the scratch */
+    Dim pitch;    /* In `packed`, from a stored panel to the one that has the next columns */
     Prefetch ahead;
     Expr offsets[MAX_TILE_VECTORS]; /* NULL, or zero-point corrections that each load adds */
 } Panel;
 
-/*
- * Packs a known [matrices, depth, columns] into a flat list of panels, the last of each matrix
- * padded with zeros. The depth must already be padded as gemm_padded_steps says.
- */
-Value pack_panels(Graph *g, Value matrices, Tile tile);
-/* The same for a [matrices, 1, columns] of i32, which stays one element to a column. */
+/* Packs a [matrices, 1, columns] of i32, with the padding of the tile's weights. */
 Value pack_column_vector(Graph *g, Value row, Tile tile);
+/* The panel from `column` on, counting the padded columns of all matrices. Each has `steps`. */
+Panel packed_panel(Value packed, Tile tile, Dim steps, Dim column);
 /* The rest of a panel, after so many steps. */
 Panel panel_after(Panel panel, Tile tile, Dim steps);
+/* Where one vector of a packed panel's words lies, at so many words along K. */
+Dim packed_vector_index(const Panel *panel, Tile tile, int vector, Dim word);
 /* One vector of one step. Where a word holds several steps, the Dim must tell which this is. */
 Expr panel_vector(Kernel *k, const Panel *panel, Tile tile, int vector, Dim step);
 
@@ -49,8 +52,10 @@ bool pays_to_decode(const Kernel *k, Value packed, Tile tile, Dim steps, Dim til
 /* Decodes a packed panel to the word `start` of the scratch, and returns the copy. */
 Panel decode_panel(Kernel *k, const Panel *panel, Tile tile, Dim steps, Dim start);
 
+/* The panel that follows this one in memory. */
+Panel panel_beyond(Panel panel, Tile tile, Dim steps);
 /* Each of the `tiles` that read a panel prefetches its share of the next. This is tile `number`. */
-Prefetch prefetch_next(const Panel *panel, Tile tile, Dim steps, Dim number, int64_t tiles);
+Prefetch prefetch_share(const Panel *next, Tile tile, Dim steps, Dim number, int64_t tiles);
 /* Emits the prefetches of `count` steps from `first` on: of the next panel, and of this one. */
 void prefetch_steps(Kernel *k, const Panel *panel, Tile tile, Dim first, int count);
 

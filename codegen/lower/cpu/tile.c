@@ -61,7 +61,45 @@ static bool fits_registers(const Target *target, Tile tile)
     return acc + tile.form->operand_registers(target, rhs_vectors) <= target->registers;
 }
 
-Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int max_rows)
+/*
+ * Panels of this width suit nearly any tile, and a step of one is a cache line. So a tile that
+ * spans several fetches just what it would from one of its own width.
+ */
+enum { COMMON_WIDTH = LINE_BYTES / WORD_BYTES };
+
+static bool are_commensurate(int a, int b)
+{
+    return a % b == 0 || b % a == 0;
+}
+
+/* What a tile must respect, since other kernels read its weights too. */
+typedef struct Sharing {
+    const Packing *packing; /* If they are packed already */
+    bool is_contested;      /* Another product reads them with another number of rows. */
+} Sharing;
+
+/* Sets the packing of the tile's weights, of `n` columns. False if it cannot share them. */
+static bool fit_packing(const Kernel *k, Tile *tile, Dim n, Sharing sharing)
+{
+    const GemmForm *form = tile->form;
+    const Packing *given = sharing.packing;
+    Packing *own = &tile->packing;
+    *own = (Packing){tile->columns, tile->columns, form->kr, form->steps_per_word};
+    if (given && given->kr * given->steps_per_word == form->kr * form->steps_per_word) {
+        *own = *given;
+        return own->width % tile->lanes == 0 && are_commensurate(tile->columns, own->width) &&
+               round_up(n.constant, tile->columns) <= packed_columns(*own, n).constant;
+    }
+    /* Vectors of a whole line can leave narrow panels to the other CPUs, whatever their tile. */
+    bool leaves_narrow =
+        tile->lanes == COMMON_WIDTH && k->lowering->store->fewest_lanes < COMMON_WIDTH;
+    if (sharing.is_contested || leaves_narrow)
+        own->width = (int)smaller(tile->columns, COMMON_WIDTH);
+    return !sharing.is_contested || are_commensurate(tile->columns, COMMON_WIDTH);
+}
+
+static Tile fastest_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int max_rows,
+                         Sharing sharing)
 {
     int64_t m = typical_extent(rows), n = typical_extent(columns);
     Tile best = {.cycles = INT64_MAX}, tile = {.form = choose_gemm_form(k)};
@@ -72,6 +110,8 @@ Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int max_rows
     m = dim_is_constant(rows) ? m : m * dynamic_scale;
     for (tile.vectors = 1; tile.vectors <= MAX_TILE_VECTORS; tile.vectors++) {
         tile.columns = tile.vectors * tile.lanes;
+        if (!fit_packing(k, &tile, columns, sharing))
+            continue;
         int64_t panels = ceil_div(n, tile.columns);
         for (tile.rows = 1; tile.rows <= max_rows && fits_registers(k->target, tile); tile.rows++) {
             bool is_ragged = panels > 1 && n % tile.columns;
@@ -89,6 +129,18 @@ Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int max_rows
     }
     best.cycles /= dim_is_constant(rows) ? 1 : dynamic_scale;
     return best;
+}
+
+Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int max_rows)
+{
+    Sharing sharing = {0};
+    if (k->anchor->primitive != T_ATTENTION && has_packable_weights(k->anchor)) {
+        Value weights = k->anchor->operands[1];
+        sharing = (Sharing){packing_find(k->lowering, k->group->graph, weights),
+                            packing_is_contested(k->lowering, k->group->graph, weights)};
+    }
+    Tile tile = fastest_tile(k, rows, depth, columns, max_rows, sharing);
+    return tile.rows ? tile : fastest_tile(k, rows, depth, columns, max_rows, (Sharing){0});
 }
 
 Blocks choose_blocks(const Kernel *k, Dim extent, Dim max_size, Dim tasks, bool is_heavy)

@@ -11,7 +11,10 @@ enum {
     MAX_INDIRECT_ROWS = 8, /* Where each row needs an address register of its own */
 };
 
-/* The tile that takes the least time for [rows, depth] by [depth, columns]: M, K and N. */
+/*
+ * The tile that takes the least time for [rows, depth] by [depth, columns]: M, K and N. If the
+ * anchor's weights are packed already, it is one of those that can read them.
+ */
 Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int max_rows);
 
 /* Cuts `extent` into `count` blocks whose sizes differ by at most 1. */

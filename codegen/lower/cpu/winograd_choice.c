@@ -20,6 +20,9 @@ Winograd plan_winograd(const Kernel *k, int out_size)
                       dim_ceil_div(shape.dims[2], dim(out_size)));
     Dim squares = shape_count(w.squares);
     w.tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
+    /* A direct convolution's order of bytes is of no use to the filter's transform. */
+    w.tile.packing.kr = w.tile.form->kr;
+    w.tile.packing.steps_per_word = w.tile.form->steps_per_word;
     w.steps = gemm_steps(w.tile.form, w.channels);
 
     /*
@@ -117,8 +120,8 @@ static bool note_weight(double weight, void *surveyor)
 const FilterSurvey *survey_filter(const Kernel *k)
 {
     Value filter = k->anchor->operands[1];
-    const void *identity = constant_identity(&k->lowering->constants, filter);
-    FilterSurvey *survey = map_get(&k->lowering->filter_surveys, identity);
+    const void *identity = constant_identity(&k->lowering->store->constants, filter);
+    FilterSurvey *survey = map_get(&k->lowering->store->filter_surveys, identity);
     if (survey)
         return survey;
     Graph *g = k->group->graph;
@@ -128,7 +131,7 @@ const FilterSurvey *survey_filter(const Kernel *k)
     evaluate_all(g, t_transpose(g, filter, PERMUTATION(3, 2, 0, 1)), note_weight, &s);
     survey->is_handcrafted = s.magnitude_count <= COUNT_OF(s.magnitudes) || !s.has_fractions ||
                              8 * s.connected <= s.weights / 9;
-    map_put(&k->lowering->filter_surveys, identity, survey);
+    map_put(&k->lowering->store->filter_surveys, identity, survey);
     return survey;
 }
 

@@ -44,6 +44,15 @@ static const double *filter_row(const Winograd *w, int row)
     return w->out_size == 2 ? small[row] : large[row];
 }
 
+/*
+ * G g G^T is stored as [panels][points][channels][width]. Where a tile spans several panels, the
+ * points come first instead, so that what it reads for one point is still contiguous.
+ */
+static bool has_points_first(const Kernel *k, const Winograd *w)
+{
+    return w->tile.packing.multiple > w->tile.packing.width && !k->target->derives_at_load;
+}
+
 /* G g G^T, as one matmul: the Kronecker product of G with itself, times each panel of g. */
 static Value transform_filter(Kernel *k, Winograd *w, Value filter)
 {
@@ -55,18 +64,22 @@ static Value transform_filter(Kernel *k, Winograd *w, Value filter)
                                              filter_row(w, point % w->filter_size)[tap % 3]);
     g->origin = filter->origin;
     Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->filter_points), dim(9)), pairs);
-    Value panels = pack_panels(
-        g, t_reshape(g, filter, SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)), w->tile);
-    Dim count = dim_ceil_div(w->columns, dim(w->tile.columns));
-    panels = t_reshape(g, panels, SHAPE(count, dim(9), dim_scale(w->channels, w->tile.columns)));
+    Packing packing = w->tile.packing;
+    w->raw_filter = pack_matrices(
+        g, t_reshape(g, filter, SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)), packing);
+    Dim count = dim_div(packed_columns(packing, w->columns), dim(packing.width));
+    Value panels =
+        t_reshape(g, w->raw_filter, SHAPE(count, dim(9), dim_scale(w->channels, packing.width)));
+    weights_inherit(k->lowering, w->raw_filter, filter);
     weights_inherit(k->lowering, panels, filter);
-    w->raw_filter = panels;
     Value points = t_matmul(g, transform, panels);
+    if (has_points_first(k, w))
+        points = t_move_axis(g, points, 1, 0);
     return k->target->derives_at_load ? weights_derive(k->lowering, g, points)
                                       : t_reshape(g, points, SHAPE(shape_count(points->shape)));
 }
 
-/* Packs g as [panels][channels][taps][tile.columns]. Integers keep four channels in a word. */
+/* Packs g as [panels][channels][taps][width]. Integers keep four channels in a word. */
 static Value pack_filter(Kernel *k, Winograd *w, Value filter)
 {
     Graph *g = k->group->graph;
@@ -78,7 +91,7 @@ static Value pack_filter(Kernel *k, Winograd *w, Value filter)
                      SHAPE(dim(1), dim_scale(w->channels, 9), w->columns));
     if (filter->type == TYPE_I8)
         taps = t_bitcast(g, t_binary(g, OP_XOR, taps, t_number(g, TYPE_I8, INT8_MIN)), TYPE_U8);
-    w->raw_filter = pack_panels(g, taps, w->tile);
+    w->raw_filter = pack_matrices(g, taps, w->tile.packing);
     weights_inherit(k->lowering, w->raw_filter, filter);
     return w->raw_filter;
 }
@@ -90,18 +103,37 @@ void plan_filter(Kernel *k, Winograd *w)
             k, dim_scale(w->steps, (int64_t)w->filter_size * w->tile.columns));
     w->packed =
         (transforms_in_tasks(k) ? pack_filter : transform_filter)(k, w, k->anchor->operands[1]);
+    packing_settle(k->lowering, k->group->graph, k->anchor->operands[1], w->tile.packing);
+}
+
+static Panel raw_panel(const Winograd *w, Dim number)
+{
+    return packed_panel(w->raw_filter, w->tile, dim_scale(w->steps, 9),
+                        dim_scale(number, w->tile.columns));
+}
+
+/* The panel of G g G^T for a point. The one after the last point is the next panel's first. */
+static Panel transformed_panel(const Kernel *k, const Winograd *w, Dim number, Dim point)
+{
+    Tile tile = w->tile;
+    Dim points = dim(w->filter_points);
+    if (!has_points_first(k, w)) {
+        Panel first = packed_panel(w->packed, tile, dim_mul(points, w->steps),
+                                   dim_scale(number, tile.columns));
+        return panel_after(first, tile, dim_mul(point, w->steps));
+    }
+    Dim column = dim_scale(dim_add(number, dim_div(point, points)), tile.columns);
+    return packed_panel(
+        w->packed, tile, w->steps,
+        dim_madd(dim_mod(point, points), packed_columns(tile.packing, w->columns), column));
 }
 
 Expr read_tap(Kernel *k, const Winograd *w, Dim panel_number, Dim tap, Dim channel, int vector)
 {
-    Tile tile = w->tile;
-    if (transforms_in_tasks(k)) {
-        Dim step = dim_madd(dim_madd(panel_number, w->channels, channel), dim(9), tap);
-        return panel_vector(k, &(Panel){w->raw_filter}, tile, vector, step);
-    }
-    Dim first = dim_madd(channel, dim(tile.columns), dim((int64_t)vector * tile.lanes));
-    Lanes lanes = lanes_at(k->b, first, tile.lanes, dim(tile.lanes));
-    return kernel_read(k, w->raw_filter, SHAPE(panel_number, tap, lanes.index), lanes);
+    Panel taps = raw_panel(w, panel_number);
+    Dim step = transforms_in_tasks(k) ? dim_madd(channel, dim(9), tap)
+                                      : dim_madd(tap, w->channels, channel);
+    return panel_vector(k, &taps, w->tile, vector, step);
 }
 
 /* sum + factor * x, where the sum may be NULL. */
@@ -216,11 +248,8 @@ static void stage_integer_filter(Kernel *k, const Winograd *w, const Panel *taps
         for (int vector = 0; vector < tile.vectors; vector++) {
             Expr words[9];
             for (int i = 0; i < 9; i++) {
-                Dim word = dim_madd(dim_madd(quad, dim(9), dim(i)), dim(tile.columns),
-                                    dim((int64_t)vector * tile.lanes));
-                k_let(b, &words[i], "taps",
-                      kernel_read_words(k, taps->packed,
-                                        dim_madd(word, dim(WORD_BYTES), taps->start), tile.lanes));
+                Dim index = packed_vector_index(taps, tile, vector, dim_madd(quad, dim(9), dim(i)));
+                k_let(b, &words[i], "taps", kernel_read_words(k, taps->packed, index, tile.lanes));
             }
             for (int odd = 0; odd < 2; odd++)
                 stage_integer_pairs(k, w, words, row, dim_madd(quad, dim(2), dim(odd)), vector,
@@ -232,11 +261,10 @@ static void stage_integer_filter(Kernel *k, const Winograd *w, const Panel *taps
 Panel find_point_panel(Kernel *k, const Winograd *w, Dim panel_number, Dim point)
 {
     Builder *b = k->b;
-    Dim size = dim_scale(w->channels, w->tile.columns), patch_size = dim(w->filter_size);
+    Dim patch_size = dim(w->filter_size);
     if (!transforms_in_tasks(k))
-        return (Panel){w->packed,
-                       dim_mul(dim_madd(panel_number, dim(w->filter_points), point), size)};
-    Panel taps = {w->packed, dim_mul(dim_scale(panel_number, 9), size)};
+        return transformed_panel(k, w, panel_number, point);
+    Panel taps = raw_panel(w, panel_number);
     if (w->tile.form->is_integer) {
         for (int row = 0; row < w->filter_size; row++)
             K_IF(b, k_binary(b, K_EQUAL, k_dim(b, point), k_dim(b, dim_scale(patch_size, row))))
@@ -256,8 +284,10 @@ Prefetch prefetch_filter(const Kernel *k, const Winograd *w, const Panel *panel,
     if (shape_count(w->packed->shape).constant * type_bytes(w->packed->type) <=
         k->target->l2_bytes / 4)
         return (Prefetch){0};
-    if (panel->packed)
-        return prefetch_next(panel, w->tile, w->steps, tile, tiles);
+    if (panel->packed) {
+        Panel next = transformed_panel(k, w, panel_number, dim_offset(point, 1));
+        return prefetch_share(&next, w->tile, w->steps, tile, tiles);
+    }
     /* The prefetch of the next task's raw filter is spread over all of this task's K steps. */
     int64_t taps_per_step = (int64_t)9 * w->tile.columns * w->tile.form->kr;
     Dim stride = dim(ceil_div(taps_per_step, w->filter_points * tiles));

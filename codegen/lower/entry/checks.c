@@ -154,10 +154,10 @@ void check_effect(Entry *entry, const Effect *check)
 void define_size(Entry *entry, const Graph *g, const Effect *effect)
 {
     Builder *b = entry->b;
-    const Place *place = lowering_place(entry->lowering, g, effect->value);
+    Place place = lowering_place(entry->lowering, g, effect->value);
     Range range = dim_range(effect->left);
     Expr value;
-    k_fetch(b, &value, frame_bind_storage(entry, storage_owner(place->storage), place->start));
+    k_fetch(b, &value, frame_bind_storage(entry, storage_owner(place.storage), place.start));
     int slot = frame_take_slots(entry, 1);
     Expr narrowed = k_convert(b, value, entry->program->target.index_type);
     k_store(b, entry->frame, dim(slot), narrowed);
