@@ -138,17 +138,24 @@ static int64_t weights_offset(const BlockGemm *p)
     return p->dot == TYPE_I8 && p->weights.bits == CHAR_BIT ? INT8_MIN : 0;
 }
 
+/* What unpack_step needs. It is a variable, or WebAssembly would load it again for each use. */
+static Expr declare_mask(Builder *b, const BlockGemm *p)
+{
+    uint32_t ones = p->dot == TYPE_I16 ? 0x00010001 : 0x01010101;
+    uint32_t field = weights_offset(p) ? 1U << (CHAR_BIT - 1) : (1U << p->weights.bits) - 1;
+    const Variable *mask;
+    k_declare(b, &mask, "mask",
+              k_splat(b, k_integer(b, TYPE_I32, (int32_t)(ones * field)), p->tile.lanes));
+    return k_get(b, mask);
+}
+
 /* The weights of one of a word's steps, as the dot instruction takes them. */
-static Expr unpack_step(Builder *b, const BlockGemm *p, Expr word, int step)
+static Expr unpack_step(Builder *b, const BlockGemm *p, Expr word, Expr mask, int step)
 {
     int bits = p->weights.bits;
-    bool takes_pairs = p->dot == TYPE_I16;
-    uint32_t ones = takes_pairs ? 0x00010001 : 0x01010101;
-    if (weights_offset(p))
-        return with_integer(b, K_XOR, word, (int32_t)(ones << (CHAR_BIT - 1)));
-    int shift = takes_pairs ? step / 2 * bits + step % 2 * CHAR_BIT : step * bits;
-    return with_integer(b, K_AND, with_integer(b, K_SHIFT_RIGHT, word, shift),
-                        (int32_t)(ones * ((1U << bits) - 1)));
+    int shift = p->dot == TYPE_I16 ? step / 2 * bits + step % 2 * CHAR_BIT : step * bits;
+    return k_binary(b, weights_offset(p) ? K_XOR : K_AND,
+                    with_integer(b, K_SHIFT_RIGHT, word, shift), mask);
 }
 
 static Dim decoded_at(const BlockGemm *p, Dim step, int vector)
@@ -159,6 +166,7 @@ static Dim decoded_at(const BlockGemm *p, Dim step, int vector)
 
 void decode_block_integers(Kernel *k, const BlockGemm *p, const BlockColumns *columns)
 {
+    Expr mask = declare_mask(k->b, p);
     K_FOR(k->b, number, dim(p->weights.words)) {
         Expr words[MAX_TILE_VECTORS];
         load_block_words(k, p, columns, number, words);
@@ -166,7 +174,7 @@ void decode_block_integers(Kernel *k, const BlockGemm *p, const BlockColumns *co
             for (int j = 0; j < p->tile.vectors; j++)
                 scratch_store_words(
                     k, decoded_at(p, dim_madd(number, dim(steps_per_word(p)), dim(i)), j),
-                    unpack_step(k->b, p, words[j], i));
+                    unpack_step(k->b, p, words[j], mask, i));
     }
 }
 
@@ -190,26 +198,49 @@ static void multiply_step(Kernel *k, const BlockGemm *p, const Accumulators *sum
     }
 }
 
-static void multiply_word(Kernel *k, const BlockGemm *p, const BlockColumns *columns,
-                          const Accumulators *sums, Dim first_row, Dim number)
+/* V8 moves the loads of a trip to its top, and LLVM interleaves its steps. So a long trip spills.
+ */
+static void multiply_decoded(Kernel *k, const BlockGemm *p, const Accumulators *sums, Dim first_row,
+                             Dim chunk)
 {
+    int steps = p->product.chunk / step_length(p), unroll = k->target->unroll;
+    Expr w[MAX_TILE_VECTORS] = {0};
+    K_FOR(k->b, trip, dim(steps / unroll)) {
+        for (int i = 0; i < unroll; i++) {
+            Dim step = dim_madd(chunk, dim(steps), dim_madd(trip, dim(unroll), dim(i)));
+            for (int j = 0; j < p->tile.vectors; j++)
+                k_let(k->b, &w[j], "w",
+                      scratch_load_words(k, decoded_at(p, step, j), p->tile.lanes));
+            multiply_step(k, p, sums, first_row, step, w);
+        }
+    }
+}
+
+static void multiply_packed(Kernel *k, const BlockGemm *p, const BlockColumns *columns,
+                            const Accumulators *sums, Dim first_row, Dim chunk)
+{
+    int count = words_per_chunk(p), unroll = p->tile.rows == 1 && k->target->unroll > 1 ? count : 1;
     Expr words[MAX_TILE_VECTORS] = {0}, w[MAX_TILE_VECTORS] = {0};
-    if (!p->decodes)
-        load_block_words(k, p, columns, number, words);
-    for (int i = 0; i < steps_per_word(p); i++) {
-        Dim step = dim_madd(number, dim(steps_per_word(p)), dim(i));
-        for (int j = 0; j < p->tile.vectors; j++)
-            k_let(k->b, &w[j], "w",
-                  p->decodes ? scratch_load_words(k, decoded_at(p, step, j), p->tile.lanes)
-                             : unpack_step(k->b, p, words[j], i));
-        multiply_step(k, p, sums, first_row, step, w);
+    Expr mask = declare_mask(k->b, p);
+    K_FOR(k->b, trip, dim(count / unroll)) {
+        for (int word = 0; word < unroll; word++) {
+            Dim number = dim_madd(chunk, dim(count), dim_madd(trip, dim(unroll), dim(word)));
+            load_block_words(k, p, columns, number, words);
+            for (int i = 0; i < steps_per_word(p); i++) {
+                for (int j = 0; j < p->tile.vectors; j++)
+                    k_let(k->b, &w[j], "w", unpack_step(k->b, p, words[j], mask, i));
+                multiply_step(k, p, sums, first_row,
+                              dim_madd(number, dim(steps_per_word(p)), dim(i)), w);
+            }
+        }
     }
 }
 
 static Expr load_factor(Kernel *k, const BlockGemm *p, Dim row, Dim chunk, int factor)
 {
     Expr word = scratch_load_words(k, factor_at(p, row, chunk, factor), 1);
-    return k_bitcast(k->b, k_splat(k->b, word, p->tile.lanes), TYPE_F32);
+    k_let(k->b, &word, "factor", k_bitcast(k->b, k_splat(k->b, word, p->tile.lanes), TYPE_F32));
+    return word;
 }
 
 static void add_chunk(Kernel *k, const BlockGemm *p, const BlockColumns *columns,
@@ -240,15 +271,13 @@ void multiply_block_integers(Kernel *k, const BlockGemm *p, const BlockColumns *
     Expr zeros[MAX_TILE_VECTORS];
     for (int j = 0; j < p->tile.vectors; j++)
         zeros[j] = k_number(b, TYPE_I32, 0);
-    /* Given a whole chunk of several rows, LLVM would interleave its steps, and spill. */
-    int words = words_per_chunk(p), unroll = p->tile.rows == 1 ? words : 1;
     K_FOR(b, chunk, dim(p->chunks)) {
         Accumulators sums;
         acc_init(b, &sums, p->tile, zeros);
-        K_FOR(b, trip, dim(words / unroll))
-            for (int i = 0; i < unroll; i++)
-                multiply_word(k, p, columns, &sums, first_row,
-                              dim_madd(chunk, dim(words), dim_madd(trip, dim(unroll), dim(i))));
+        if (p->decodes)
+            multiply_decoded(k, p, &sums, first_row, chunk);
+        else
+            multiply_packed(k, p, columns, &sums, first_row, chunk);
         add_chunk(k, p, columns, &sums, acc, first_row, chunk);
     }
 }
