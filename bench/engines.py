@@ -49,14 +49,20 @@ def load_onnxcc(library: Path, feeds: Feeds, threads: int) -> Run:
     return lambda: session.run(None, feeds)
 
 
+def onnxruntime_session(
+    model: Path, threads: int, settings: dict[str, str]
+) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    for key, value in settings.items():
+        options.add_session_config_entry(key, value)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 def load_onnxruntime(
     model: Path, feeds: Feeds, threads: int, settings: dict[str, str] | None = None
 ) -> Run:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    for key, value in (settings or {}).items():
-        options.add_session_config_entry(key, value)
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime_session(model, threads, settings or {})
     return lambda: session.run(None, feeds)
 
 

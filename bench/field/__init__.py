@@ -22,6 +22,9 @@ SPEECH = ["whisper_decoder", "piper", "kokoro", "kokoro_int8"]
 PICTURES = ["diffusion_unet", "video_resnet"]
 TABULAR = ["random_forest", "boosted_trees", "mixed_columns"]
 NAMES = [*MINILMS, *SMOLLMS, *SPEECH, *PICTURES, *TABULAR]
+# By default ONNX Runtime quantizes the activations of a DequantizeLinear and a MatMul, which the
+# file has in floats.
+RIVAL_SETTINGS = {"session.qdq_matmulnbits_accuracy_level": "1"}
 
 
 def as_array(output: Any) -> NDArray[Any]:

@@ -13,12 +13,9 @@ from statistics import median
 
 from bench import engines
 from bench.__main__ import OURS, Result, interleave, print_table, read_tensors
-from bench.field import NAMES, cases
+from bench.field import NAMES, RIVAL_SETTINGS, cases
 
 RIVAL, F32 = "ONNX Runtime", "the f32 export"
-# By default it quantizes the activations of a DequantizeLinear and a MatMul, which the file has in
-# floats.
-RIVAL_SETTINGS = {"session.qdq_matmulnbits_accuracy_level": "1"}
 
 
 @dataclass(frozen=True)
