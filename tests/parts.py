@@ -10,6 +10,7 @@ PART_OF_FILE = {
     "test_verify.py": "verify",
     "test_pretrained.py": "pretrained",
     "test_field.py": "field",
+    "test_chat.py": "field",
 }
 PARTS = [*COMPILED, "zoo", "zoo-gpu", "exact", "verify", "pretrained", "field", "rest"]
 

@@ -37,6 +37,10 @@ MODELS = {
         "present.key" = Concat<axis=0>("past.key", x)
         "present.value" = Concat<axis=0>("past.value", x)
         y = Neg(x) }""",
+    "smollm/model": """(float[1,n,4] x, float[1,p,4] "past_key_values.0")
+        => (float[1,n,4] logits, float[1,q,4] "present.0") {
+        "present.0" = Concat<axis=1>("past_key_values.0", x)
+        logits = Neg(x) }""",
 }
 
 
@@ -57,6 +61,7 @@ def snippets(page):
 def furnish(folder, page):
     """Gives the files that the pages speak of. Firmware needs fixed sizes."""
     needs_sizes = page.name in ("README.md", "firmware.md")
+    (folder / "smollm").mkdir()
     for name, text in (MODELS | {"model": FIXED if needs_sizes else PICTURE}).items():
         onnx.save(make_model(text, constants={"axes": [2, 3]}), folder / f"{name}.onnx")
     np.save(folder / "x.npy", X)
