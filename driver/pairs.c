@@ -140,7 +140,10 @@ static const char *const INPUT_STYLES[] = {"past_key_values.*",
 /* A state that does not grow needs one of these in its name, unlike audio_in and audio_out. */
 static const char *const STATE_WORDS[] = {"past", "prev", "cache", "state", "memory"};
 
-/* Whether a size is made from `origin`, perhaps in a branch or a loop. */
+/*
+ * Whether a size is made from `origin`, perhaps in a branch or a loop. It is not if any branch
+ * fixes it: a merged decoder so gives placeholders for the caches that its caller must hold on to.
+ */
 static bool follows_from(const Graph *g, Dim size, const Atom *origin, Arena *arena)
 {
     Atoms followers = {0};
@@ -150,6 +153,8 @@ static bool follows_from(const Graph *g, Dim size, const Atom *origin, Arena *ar
         const Loop *loop = effect->kind == EFFECT_LOOP ? effect->value->attributes.loop : NULL;
         for (int j = 0; loop && j < loop->sizes.count; j++) {
             const LoopSize *carried = &loop->sizes.items[j];
+            if (carried->symbol == dim_as_symbol(size) && dim_is_constant(carried->next))
+                return false;
             bool follows = false;
             for (int k = 0; k < followers.count; k++)
                 follows |= dim_mentions(carried->first, followers.items[k]) ||

@@ -67,7 +67,15 @@ def test_a_pattern_without_a_pair_is_refused(tmp_path):
         assert message in run_onnxcc("inspect", tmp_path / "model.onnx", *flags, status=2).stderr
 
 
+# With its cache, a merged decoder gives only a placeholder for the encoder's keys.
+MERGED = """(bool old, float[N, 4] x, float[E, 4] heard, float[P, 4] past_own, float[E, 4] past_e)
+  => (float[] present_own, float[] present_e) {
+    present_own, present_e = If(old) <
+        then_branch = t () => (float[] a, float[] b) {
+            a = Concat<axis=0>(past_own, x)  b = Constant<value=float[1, 4] {0, 0, 0, 0}>() },
+        else_branch = e () => (float[] c, float[] d) { c = Neg(x)  d = Neg(heard) }> }"""
 SUGGESTIONS = {
+    "present_own=past_own": make_model(MERGED),
     "present.*=past_key_values.*": caches(layers("present.{}.key", "past_key_values.{}.key")),
     "present_*=past_*": caches(layers("present_key_{}", "past_key_{}")),
     "new_*=*": caches(layers("new_k{}", "k{}")),
