@@ -32,6 +32,18 @@ static Memory allocate(size_t size)
     return memory;
 }
 
+/* Gives back each huge page once it is copied, so that a large cache is never in memory twice. */
+static void move_contents(const Memory *to, const Memory *from)
+{
+    for (size_t done = 0; from->bytes && done < from->capacity; done += HUGE_PAGE) {
+        size_t rest = from->capacity - done;
+        char *piece = (char *)from->bytes + done;
+        memcpy((char *)to->bytes + done, piece, rest < HUGE_PAGE ? rest : HUGE_PAGE);
+        if (from->mapping && rest >= HUGE_PAGE && piece == align_up(piece, HUGE_PAGE))
+            madvise(piece, HUGE_PAGE, MADV_DONTNEED);
+    }
+}
+
 bool memory_reserve(Memory *memory, size_t size, bool keeps_contents, int32_t guard)
 {
     if (memory->bytes && size <= memory->capacity)
@@ -45,8 +57,7 @@ bool memory_reserve(Memory *memory, size_t size, bool keeps_contents, int32_t gu
     Memory grown = is_guarded ? guard_allocate(size, 1, guard) : allocate(size);
     if (!grown.bytes)
         return false;
-    if (memory->bytes)
-        memcpy(grown.bytes, memory->bytes, memory->capacity);
+    move_contents(&grown, memory);
     memory_release(memory);
     *memory = grown;
     return true;

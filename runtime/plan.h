@@ -64,7 +64,7 @@ typedef struct Plan {
     const Segment *segments;
     const Failure *failures;
     const void *weights;
-    const Span *spans;   /* The parts of them that this CPU reads, and then one of no bytes */
+    const Span *spans;   /* The parts of them that this CPU reads whole, then one of no bytes */
     const GpuPlan *gpu;  /* NULL if the kernels run on the CPU */
     LaunchTime *profile; /* Only for `bench --profile`: runs add to an entry for each launch */
     const onnxcc_string_table *strings; /* NULL if no input or output holds strings */

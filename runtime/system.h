@@ -61,7 +61,7 @@ int clock_gettime(int clock, struct timespec *time);
 #endif
 
 enum { PROT_NONE = 0, PROT_READ = 1, PROT_WRITE = 2, MAP_PRIVATE = 2, MAP_ANONYMOUS = 32 };
-enum { MADV_HUGEPAGE = 14, MADV_POPULATE_READ = 22 };
+enum { MADV_DONTNEED = 4, MADV_HUGEPAGE = 14, MADV_POPULATE_READ = 22 };
 void *mmap(void *address, size_t size, int protection, int flags, int file, long offset);
 int mprotect(void *address, size_t size, int protection);
 int munmap(void *address, size_t size);

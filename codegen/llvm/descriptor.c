@@ -92,7 +92,7 @@ static int compare_offsets(const void *left, const void *right)
 }
 
 /* The parts of the library's weights that this variant reads. They bridge any small gap. */
-static Spans spans_of_weights(const Module *module)
+static Spans spans_of_weights(const Module *module, bool with_tables)
 {
     const uint64_t largest_gap = 1 << 16;
     int count = module->program->weights.count;
@@ -100,6 +100,8 @@ static Spans spans_of_weights(const Module *module)
     qsort(sorted, (size_t)count, sizeof *sorted, compare_offsets);
     Spans spans = {0};
     for (int i = 0; i < count; i++) {
+        if (!with_tables && !sorted[i].is_read_whole)
+            continue;
         Span next = {sorted[i].offset, sorted[i].byte_count};
         Span *last = spans.count ? &spans.items[spans.count - 1] : NULL;
         if (last && next.offset <= last->offset + last->bytes + largest_gap)
@@ -177,8 +179,7 @@ static int64_t multiply_adds_of(const Program *program)
 static LLVMValueRef print_model(const Module *module, LLVMValueRef functions)
 {
     const Program *program = module->program;
-    Spans spans = spans_of_weights(module);
-    LLVMValueRef plan = print_plan(module, spans);
+    LLVMValueRef plan = print_plan(module, spans_of_weights(module, false));
     LLVMValueRef name = constant_string(module, module->prefix);
     LLVMValueRef triple = constant_string(module, module->machine->triple);
     LLVMValueRef cpu = constant_string(module, module->machine->cpu);
@@ -199,7 +200,7 @@ static LLVMValueRef print_model(const Module *module, LLVMValueRef functions)
         constant_i32(module, program->outputs.count),
         inputs,
         outputs,
-        constant_index(module, bytes_in(spans)),
+        constant_index(module, bytes_in(spans_of_weights(module, true))),
         constant_index(module, header_workspace_bytes(program)),
         constant_index(module, multiply_adds_of(program)),
         device,

@@ -77,6 +77,8 @@ typedef struct Weights {
     int64_t offset;   /* Aligned; where it lies if all are laid out in one block, in order */
     const char *name; /* Text from the model */
     const Recipe *recipe;
+    bool
+        is_read_whole; /* By some kernel. Of a table that is only gathered from, runs read little */
 } Weights;
 
 typedef enum KeptReason { KEPT_OVERFLOW, KEPT_UNDERFLOW, KEPT_MINOR } KeptReason;

@@ -18,6 +18,8 @@ static Buffer *add_buffer(Kernel *k, Storage *storage, Buffer *buffer)
 static Buffer *buffer_of(Kernel *k, Storage *storage)
 {
     storage = storage_owner(storage);
+    if (storage->region == REGION_WEIGHTS && !k->open_gathers)
+        k->lowering->program->weights.items[storage->number].is_read_whole = true;
     for (int i = 0; i < k->storages.count; i++)
         if (k->storages.items[i] == storage)
             return k->buffers.items[i];
@@ -192,7 +194,10 @@ static Expr gather(Reader *reader, Value v, Shape position, Lanes lanes)
     shape_push(&from, k_as_index(reader->k->b, index, source->shape.dims[axis]));
     from = shape_join(from, shape_part(position, after, position.rank));
     const Tie *tie = tie_of_table(reader->k->lowering, source);
-    return tie ? read_tied(reader, tie, from, lanes) : read(reader, source, from, lanes);
+    reader->k->open_gathers++;
+    Expr x = tie ? read_tied(reader, tie, from, lanes) : read(reader, source, from, lanes);
+    reader->k->open_gathers--;
+    return x;
 }
 
 static Expr apply(Reader *reader, Value v, Shape position, Lanes lanes)

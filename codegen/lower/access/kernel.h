@@ -75,6 +75,7 @@ typedef struct Kernel {
     const Strip *strip; /* NULL outside a chain. */
     Team team;          /* A schedule that wants teams sets the first two fields. */
     Variant variant;
+    int open_gathers;    /* How many gathers are reading their sources */
     int scattered_count; /* How many vector accesses had to be made lane by lane. */
 
     /* What the schedule reports. */

@@ -91,13 +91,17 @@ static int appended_axis(Graph *g, int number)
     return grows_alone && graph_knows_at_once(g, output->shape.dims[axis]) ? axis : -1;
 }
 
-/* Adds a symbol for a state's capacity. It doubles, so moves cost no more than the appends do. */
+/*
+ * Adds a symbol for a state's capacity. It grows by a quarter, so moves cost a few times what the
+ * appends do, and a large cache wastes little memory.
+ */
 static Dim add_room(Grouping *grouping, Graph *g, Loop *growth, Dim length, Dim needed)
 {
     int64_t most = dim_range(length).max;
     Dim room = dim_symbol(g->symbols, "room", (Range){0, most});
     Dim is_short = dim_test_less(room, needed);
-    Dim next = dim_max(room, dim_min(dim_scale(needed, 2), dim(most)));
+    Dim ample = dim_add(needed, dim_ceil_div(needed, dim(4)));
+    Dim next = dim_max(room, dim_min(ample, dim(most)));
     LIST_PUSH(g->arena, &growth->sizes, (LoopSize){dim_as_symbol(room), room, next});
     LIST_PUSH(g->arena, &grouping->kept, (LoopSize){dim_as_symbol(room), dim(0), room});
     growth->trips = dim_max(growth->trips, is_short);
@@ -126,7 +130,8 @@ typedef struct Keeper {
     Table rooms;               /* From the symbol of a length to the Dim of its room. */
     Carriage *moved, *renewed; /* The block as it grows, and as a run ends. */
     int last;                  /* The graph's last phase. */
-    Plan stage, move, clear;   /* The steps before the graph's own... */
+    LIST(Plan) moves;          /* For each state, the steps that take it to the larger block */
+    Plan clear;                /* The other steps before the graph's own... */
     Plan complete, renew;      /* ...and after them, on either side of the commit. */
 } Keeper;
 
@@ -163,9 +168,11 @@ static void plan_move(Grouping *grouping, Keeper *keeper, Value input, Storage *
         Shape larger = loop_resize(keeper->growth, current->shape, true);
         value.next = storage_shaped(grouping, input, larger, GROWING, keeper->moved);
         value.staged = storage_in(grouping, input, GROWING, keeper->moved);
-        add_copy(grouping, &keeper->stage, keeper->g, input, dense_place(value.staged));
-        add_copy(grouping, &keeper->move, keeper->g, stand_in(grouping, input, value.staged),
+        Plan move = {0};
+        add_copy(grouping, &move, keeper->g, input, dense_place(value.staged));
+        add_copy(grouping, &move, keeper->g, stand_in(grouping, input, value.staged),
                  dense_place(value.next));
+        LIST_PUSH(grouping->arena, &keeper->moves, move);
     }
     LIST_PUSH(grouping->arena, &keeper->moved->values, value);
 }
@@ -261,8 +268,9 @@ static void plan_session_states(Grouping *grouping, Keeper *keeper, Plan *before
     if (growth->sizes.count) {
         add_step(grouping, before,
                  (Step){STEP_LOOP_BEGIN, .loop = growth, .graph = growth->body, .jump = GROWN});
-        append_steps(grouping, before, &keeper->stage);
-        append_steps(grouping, before, &keeper->move);
+        /* Each moves upwards, over none but those after it. So one at a time need be staged. */
+        for (int i = keeper->moves.count - 1; i >= 0; i--)
+            append_steps(grouping, before, &keeper->moves.items[i]);
         add_step(grouping, before,
                  (Step){STEP_LOOP_END, .loop = growth, .graph = growth->body, .jump = GROWING});
     }
