@@ -119,6 +119,13 @@ def smollm_genai(sources: Path) -> Deployment:
     return Deployment(model, prompt_and_step(original, SMOLLM, 3, 64), original)
 
 
+def pythia_q4(sources: Path) -> Deployment:
+    """Of a family that nothing was tuned on. Only scripts/bench-decoder takes it."""
+    repo = "EleutherAI/pythia-160m"
+    path = exported(sources, repo, "text-generation-with-past")
+    return Deployment(four_bits(path, accuracy_level=4), prompt_and_step(path, repo, 12, 64), path)
+
+
 def whisper_decoder(sources: Path) -> Deployment:
     task = "automatic-speech-recognition-with-past"
     path = exported(sources, "openai/whisper-tiny", task, "decoder_model_merged.onnx")
