@@ -227,12 +227,21 @@ static int64_t queries_of_one_token(Dim queries)
     return count;
 }
 
+/* Packing costs little beside a product that has just made the keys. */
+static bool may_be_cached(Value keys)
+{
+    while (keys->primitive == T_ELEMENTWISE || primitive_class(keys->primitive) == VIEW)
+        keys = keys->operands[0];
+    return keys->primitive != T_MATMUL && keys->primitive != T_CONV;
+}
+
 static Attention plan_attention(Kernel *k, Dim queries)
 {
     Value keys = k->anchor->operands[1], values = k->anchor->operands[2];
     Attention a = {0};
     /* Self-attention with no cache has few keys whenever it has few queries. */
-    a.streams = kernel_lanes(k) > 1 && !dim_equal(queries, shape_last(keys->shape)) &&
+    a.streams = kernel_lanes(k) > 1 && may_be_cached(keys) &&
+                !dim_equal(queries, shape_last(keys->shape)) &&
                 kernel_assumes_at_most(k, queries, FEW_QUERIES);
     Dim block = dim_min(queries, dim(a.streams ? FEW_QUERIES : BLOCK_QUERIES));
     int64_t rows = a.streams ? queries_of_one_token(queries) : dim_range(block).max;
