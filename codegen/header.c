@@ -84,11 +84,12 @@ static void add_parameters(Header *header, const ProgramTensor *tensors, int cou
                   (Parameter){&tensors[i], is_input, identifier,
                               is_state(header->program, is_input, i), i >= required});
     }
-    Parameter *added = header->parameters.items + header->parameters.count - count;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        Parameter *added = &header->parameters.items[header->parameters.count - count + i];
         if (tensors[i].rank_slot)
-            added[i].rank_identifier =
-                claim(&taken, arena_format(arena, "%s_rank", added[i].identifier), i);
+            added->rank_identifier =
+                claim(&taken, arena_format(arena, "%s_rank", added->identifier), i);
+    }
 }
 
 static void print_shape(Text *text, const ProgramTensor *tensor)
