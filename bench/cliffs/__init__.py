@@ -1,0 +1,1 @@
+"""Single operators and short patterns, each timed against ONNX Runtime."""
