@@ -1,7 +1,7 @@
 /*
  * Recognizes a matmul by weights that are quantized in blocks along K, which CPUs have a schedule
- * for (codegen/lower/cpu/block_gemm.c). Tensor IR has no primitive for it: the rhs, and perhaps the
- * lhs, are views of a dequantization.
+ * for (codegen/lower/products/block_gemm.c). Tensor IR has no primitive for it: the rhs, and
+ * perhaps the lhs, are views of a dequantization.
  */
 #pragma once
 

@@ -9,7 +9,7 @@
  *                       the rounding of a transformed filter that was stored as halves.
  */
 #include "codegen/lower/access/weights.h"
-#include "codegen/lower/cpu/winograd.h"
+#include "codegen/lower/products/winograd.h"
 #include "codegen/math/float.h"
 #include "ir/tensor/tensor.h"
 #include "support/integers.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/lower/access/gemm_shape.h"
-#include "codegen/lower/cpu/tile.h"
+#include "codegen/lower/products/tile.h"
 
 enum { MAX_ABREAST = 8 };
 

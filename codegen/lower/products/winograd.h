@@ -1,7 +1,7 @@
 /* What the files of Winograd's method share. winograd.c has the formula. */
 #pragma once
 
-#include "codegen/lower/cpu/tile.h"
+#include "codegen/lower/products/tile.h"
 
 enum { MAX_PATCH_SIZE = 9 };
 

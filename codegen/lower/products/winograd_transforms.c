@@ -1,5 +1,5 @@
 /* Winograd's 1-D transforms B^T and A^T, written out so that their zeros and ones cost nothing. */
-#include "codegen/lower/cpu/winograd.h"
+#include "codegen/lower/products/winograd.h"
 
 /* factor * x + y */
 static Expr scaled(Builder *b, double factor, Expr x, Expr y)

@@ -13,10 +13,10 @@
  * This file multiplies floats, and rounds just as gemm.c would on the dequantized weights.
  * block_dot.c multiplies integers.
  */
-#include "codegen/lower/cpu/block_gemm.h"
+#include "codegen/lower/products/block_gemm.h"
 
 #include "codegen/lower/access/window.h"
-#include "codegen/lower/cpu/cpu.h"
+#include "codegen/lower/products/products.h"
 #include "codegen/math/float.h"
 #include "support/integers.h"
 

@@ -1,4 +1,4 @@
-#include "codegen/lower/cpu/panel.h"
+#include "codegen/lower/products/panel.h"
 
 #include "codegen/lower/access/transposed.h"
 #include "codegen/lower/access/weights.h"

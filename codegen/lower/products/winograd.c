@@ -13,9 +13,9 @@
  * Integers use F(2,3), whose transformed values fit an i16, and are exact. Floats round, so a
  * square whose inputs differ too much in magnitude is convolved directly (winograd_guard.c).
  */
-#include "codegen/lower/cpu/winograd.h"
+#include "codegen/lower/products/winograd.h"
 #include "codegen/lower/access/window.h"
-#include "codegen/lower/cpu/cpu.h"
+#include "codegen/lower/products/products.h"
 #include "codegen/math/float.h"
 #include "ir/tensor/tensor.h"
 

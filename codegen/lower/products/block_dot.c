@@ -7,7 +7,7 @@
  * So the dot instructions take the weights as they are stored, and each chunk ends with two
  * multiply-adds in floats. The factors s and -s sum(x) are found as the rows are staged.
  */
-#include "codegen/lower/cpu/block_gemm.h"
+#include "codegen/lower/products/block_gemm.h"
 
 #include "codegen/lower/generic/reduction.h"
 #include "codegen/math/float.h"

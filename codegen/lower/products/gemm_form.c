@@ -1,4 +1,4 @@
-#include "codegen/lower/cpu/gemm_form.h"
+#include "codegen/lower/products/gemm_form.h"
 
 #include "codegen/math/float.h"
 #include "ir/tensor/tensor.h"

@@ -9,8 +9,8 @@
  *
  * Each sum ascends over k, as in gemm.c, so both give the same bits.
  */
-#include "codegen/lower/cpu/cpu.h"
-#include "codegen/lower/cpu/gemm.h"
+#include "codegen/lower/products/gemm.h"
+#include "codegen/lower/products/products.h"
 #include "support/integers.h"
 
 enum { MAX_ROWS = 8, MAX_BAND = 1024, K_UNROLL = 4 };

@@ -1,4 +1,4 @@
-#include "codegen/lower/cpu/tile.h"
+#include "codegen/lower/products/tile.h"
 
 #include "support/integers.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/lower/access/gemm_shape.h"
-#include "codegen/lower/cpu/tile.h"
+#include "codegen/lower/products/tile.h"
 #include "ir/tensor/blocks.h"
 
 /* The width of a panel on every CPU: a cache line holds one word of each column. */

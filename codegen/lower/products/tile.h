@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "codegen/lower/cpu/panel.h"
+#include "codegen/lower/products/panel.h"
 
 enum {
     MAX_TILE_ROWS = 14,

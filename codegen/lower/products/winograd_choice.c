@@ -1,6 +1,6 @@
 /* Which convolutions use Winograd's method, with which size of square, and at what cost. */
-#include "codegen/lower/cpu/cpu.h"
-#include "codegen/lower/cpu/winograd.h"
+#include "codegen/lower/products/products.h"
+#include "codegen/lower/products/winograd.h"
 #include "ir/evaluate/evaluate.h"
 #include "ir/tensor/tensor.h"
 #include "support/integers.h"

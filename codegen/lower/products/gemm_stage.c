@@ -1,6 +1,6 @@
 /* Copies a block of a GEMM's lhs to the scratch, as the form of the GEMM holds it. */
 #include "codegen/lower/access/window.h"
-#include "codegen/lower/cpu/gemm.h"
+#include "codegen/lower/products/gemm.h"
 
 /* Copies the channels from `first` on, of the pixel or the row at `source`. */
 static void stage_channels(Kernel *k, const GemmPlan *p, Shape source, Dim first, Dim to)

@@ -3,7 +3,7 @@
  * floats and integers, and one row as well as many. It is in the order of reading, so a decoder
  * streams through it.
  */
-#include "codegen/lower/cpu/block_gemm.h"
+#include "codegen/lower/products/block_gemm.h"
 
 #include "codegen/lower/access/weights.h"
 #include "ir/evaluate/evaluate.h"

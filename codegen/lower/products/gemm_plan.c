@@ -2,7 +2,7 @@
 #include "codegen/lower/access/ties.h"
 #include "codegen/lower/access/weights.h"
 #include "codegen/lower/access/window.h"
-#include "codegen/lower/cpu/gemm.h"
+#include "codegen/lower/products/gemm.h"
 #include "ir/tensor/tensor.h"
 #include "support/integers.h"
 

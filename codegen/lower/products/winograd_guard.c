@@ -10,7 +10,7 @@
  * its largest weight, since two channels' units may differ by any factor.
  */
 #include "codegen/lower/access/window.h"
-#include "codegen/lower/cpu/winograd.h"
+#include "codegen/lower/products/winograd.h"
 #include "codegen/math/float.h"
 #include "ir/tensor/tensor.h"
 

@@ -12,10 +12,10 @@
  */
 #include "codegen/lower/access/variants.h"
 #include "codegen/lower/access/window.h"
-#include "codegen/lower/cpu/cpu.h"
-#include "codegen/lower/cpu/gemm.h"
 #include "codegen/lower/generic/rows.h"
 #include "codegen/lower/generic/visible.h"
+#include "codegen/lower/products/gemm.h"
+#include "codegen/lower/products/products.h"
 
 /* A multiple of most tile heights (MR), so that a block has no edge tile. */
 enum { BLOCK_QUERIES = 24 };

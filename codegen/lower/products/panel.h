@@ -7,7 +7,7 @@
 #pragma once
 
 #include "codegen/lower/access/packing.h"
-#include "codegen/lower/cpu/gemm_form.h"
+#include "codegen/lower/products/gemm_form.h"
 
 enum { MAX_TILE_VECTORS = 8 };
 

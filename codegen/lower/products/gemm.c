@@ -11,10 +11,10 @@
  * to the scratch, padded. The inputs under one row of the filter are contiguous there, and the K
  * loop takes one such run after another. An lhs of integers is always copied, to convert it.
  */
-#include "codegen/lower/cpu/gemm.h"
+#include "codegen/lower/products/gemm.h"
 
 #include "codegen/lower/access/window.h"
-#include "codegen/lower/cpu/cpu.h"
+#include "codegen/lower/products/products.h"
 
 static Shape batch_of(const GemmPlan *p, const GemmTask *work)
 {

@@ -1,0 +1,18 @@
+compiler_sources += files(
+  'attention.c',
+  'block_dot.c',
+  'block_gemm.c',
+  'block_weights.c',
+  'gemm.c',
+  'gemm_form.c',
+  'gemm_plan.c',
+  'gemm_stage.c',
+  'gemv.c',
+  'panel.c',
+  'tile.c',
+  'winograd.c',
+  'winograd_choice.c',
+  'winograd_filter.c',
+  'winograd_guard.c',
+  'winograd_transforms.c',
+)
