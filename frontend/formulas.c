@@ -151,13 +151,14 @@ Value floored_remainder(Graph *g, Value x, Value y)
 Value log_softmax(Graph *g, Value x, int axis)
 {
     AxisSet axes = axis_range(axis, axis + 1);
-    Value shifted = t_sub(g, x, t_reduce(g, OP_MAX, x, axes));
-    Value zero = number_like(g, x, 0), is_maximum = t_binary(g, OP_EQUAL, shifted, zero);
+    /* The sums take maximum - x, so that x - maximum has one reader and need not be stored. */
+    Value maximum = t_reduce(g, OP_MAX, x, axes), below = t_sub(g, maximum, x);
+    Value zero = number_like(g, x, 0), is_maximum = t_binary(g, OP_EQUAL, below, zero);
     Value maxima = t_reduce(g, OP_ADD, t_cast(g, is_maximum, x->type), axes);
-    Value rest =
-        t_reduce(g, OP_ADD, t_select(g, is_maximum, zero, t_unary(g, OP_EXP, shifted)), axes);
+    Value weights = t_unary(g, OP_EXP, t_unary(g, OP_NEG, below));
+    Value rest = t_reduce(g, OP_ADD, t_select(g, is_maximum, zero, weights), axes);
     Value beyond_one = t_add(g, rest, t_sub(g, maxima, number_like(g, x, 1)));
-    return t_sub(g, shifted, t_unary(g, OP_LOG1P, beyond_one));
+    return t_sub(g, t_sub(g, x, maximum), t_unary(g, OP_LOG1P, beyond_one));
 }
 
 Range up_to(Dim limit)

@@ -1,6 +1,7 @@
 /* Sinks transposes toward the outputs: f(transpose(x)) -> transpose(f'(x)). Convolutions and pools
  * are NHWC, and arrive wrapped in transposes. The one after each meets the one before the next,
  * where the builder cancels them, so that whole networks run in NHWC. */
+#include "passes/decompose.h"
 #include "passes/rewrite.h"
 
 /* Whether v is some value transposed, and how. The builders keep a broadcast outermost. */
@@ -99,13 +100,54 @@ static Value sink_unit_reshape(Graph *g, Value v, Value reshape)
     return t_reshape(g, t_rebuild(g, v, operands), v->shape);
 }
 
+/*
+ * GroupNorm views a channels-first image as [batch, groups, rest], which no channels-last image can
+ * be reshaped to. If v is such a view of a transposed image, returns that image; otherwise NULL.
+ */
+static Value match_groups(Value v)
+{
+    Value planes = v->primitive == T_RESHAPE && v->shape.rank == 3 ? v->operands[0] : NULL;
+    if (!planes || planes->primitive != T_TRANSPOSE || planes->is_known || planes->shape.rank < 3)
+        return NULL;
+    const Permutation *order = &planes->attributes.permutation;
+    Permutation expected = permutation_move(order->rank, order->rank - 1, 1);
+    for (int i = 0; i < order->rank; i++)
+        if (order->axes[i] != expected.axes[i])
+            return NULL;
+    Dim channels = planes->shape.dims[1], groups = v->shape.dims[1];
+    bool is_grouped = dim_is_constant(channels) && dim_is_constant(groups) && groups.constant > 0 &&
+                      channels.constant % groups.constant == 0;
+    return is_grouped && dim_equal(v->shape.dims[0], planes->shape.dims[0]) ? planes->operands[0]
+                                                                            : NULL;
+}
+
+static Value as_groups(Graph *g, Value image, Shape shape)
+{
+    return t_reshape(g, t_move_axis(g, image, image->shape.rank - 1, 1), shape);
+}
+
+/* An operator on such groups and on a constant for each becomes one with a constant per channel. */
+static Value sink_through_groups(Graph *g, Value v)
+{
+    Value image = v->operand_count == 2 ? match_groups(v->operands[0]) : NULL;
+    if (!image || !shape_equal(v->operands[0]->shape, v->shape))
+        return v;
+    Value each = v->operands[1];
+    Dim groups = v->shape.dims[1], channels = shape_last(image->shape);
+    if (!each->is_known || !shape_equal(each->shape, SHAPE(dim(1), groups, dim(1))))
+        return v;
+    each = t_broadcast(g, each, SHAPE(dim(1), groups, dim_div(channels, groups)));
+    Value operands[] = {image, t_reshape(g, each, SHAPE(channels))};
+    return as_groups(g, t_rebuild(g, v, operands), v->shape);
+}
+
 static Value sink_through_elementwise(Graph *g, Value v)
 {
     Value sunk = sink_through_operands(g, v);
     for (int i = 0; i < v->operand_count && sunk == v; i++)
         if (v->operands[i]->primitive == T_RESHAPE && !v->operands[i]->is_known)
             sunk = sink_unit_reshape(g, v, v->operands[i]);
-    return sunk;
+    return sunk == v ? sink_through_groups(g, v) : sunk;
 }
 
 /* A reshape regroups runs of consecutive axes. Gives each axis of `to` the position that its run
@@ -204,6 +246,17 @@ static AxisSet unpermute_axes(AxisSet axes, Permutation permutation)
     return result;
 }
 
+/* A row that hardly fills a vector is all latency. As reductions, many such rows overlap. */
+static Value rows_in_place(Graph *g, Value v)
+{
+    const int64_t short_row = 16, many_elements = 4096;
+    if ((v->primitive != T_SOFTMAX && v->primitive != T_NORMALIZE) || v->is_known ||
+        !is_wide_float(v->type) || dim_range(shape_last(v->shape)).max > short_row ||
+        dim_typical(shape_count(v->shape)) < many_elements)
+        return v;
+    return decompose_rows(g, v, v->operands[0], v->shape.rank - 1, t_reduce);
+}
+
 /* v's first operand is a transpose of x. Applies v's operator to x instead, or returns NULL. */
 static Value apply_untransposed(Graph *g, Value v, Value x, Permutation permutation)
 {
@@ -226,7 +279,10 @@ static Value apply_untransposed(Graph *g, Value v, Value x, Permutation permutat
         return t_cumulate(g, a->op, x, axis);
     case T_SOFTMAX:
     case T_NORMALIZE:
-        return permutation.axes[last] == last ? t_rebuild(g, v, &x) : NULL;
+        if (permutation.axes[last] == last)
+            return rows_in_place(g, t_rebuild(g, v, &x));
+        return is_wide_float(v->type) ? decompose_rows(g, v, x, permutation.axes[last], t_reduce)
+                                      : NULL;
     default:
         return NULL;
     }
@@ -240,8 +296,12 @@ static Value sink(Rewriter *r, Value v)
         return sink_through_elementwise(g, v);
     if (v->primitive == T_CONCAT)
         return sink_through_operands(g, v);
+    bool normalizes = v->primitive == T_NORMALIZE && is_wide_float(v->type);
+    Value image = normalizes ? match_groups(v->operands[0]) : NULL;
+    if (image)
+        return as_groups(g, decompose_group_norm(g, v, image, v->shape.dims[1]), v->shape);
     if (v->operand_count == 0 || !match_transposed(v->operands[0], &permutation))
-        return v;
+        return rows_in_place(g, v);
     if (v->primitive == T_RESHAPE)
         return reshape_transposed(g, v->operands[0], v->shape);
     Value inner =

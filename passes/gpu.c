@@ -3,7 +3,8 @@
  * have no GPU schedule. */
 #include "passes/passes.h"
 
-#include "ir/tensor/sort.h"
+#include "passes/decompose.h"
+#include "passes/gpu_order.h"
 #include "passes/rewrite.h"
 
 enum {
@@ -57,47 +58,16 @@ static Value reduce(Graph *g, ScalarOp op, Value x, AxisSet axes)
     return t_reshape(g, t_pick(g, totals, axis, count), plain->shape);
 }
 
-static Value reduce_rows(Graph *g, ScalarOp op, Value x)
-{
-    return reduce(g, op, x, 1U << (x->shape.rank - 1));
-}
-
-/* x / divisor, with one division for each row. */
-static Value over(Graph *g, Value x, Value divisor)
-{
-    return t_mul(g, x, t_div(g, t_number(g, x->type, 1), divisor));
-}
-
 /* Splitting a row costs several launches, so only a row that is sure or likely to be long is
  * split. */
 static bool has_long_rows(Value x)
 {
-    return is_wide_float(x->type) && dim_typical(shape_last(x->shape)) > LONG_ROW;
+    return x->shape.rank && is_wide_float(x->type) && dim_typical(shape_last(x->shape)) > LONG_ROW;
 }
 
-static Value softmax(Graph *g, Value x)
+static Value split_rows(Graph *g, Value v)
 {
-    if (!has_long_rows(x))
-        return t_softmax(g, x);
-    Value weights = t_unary(g, OP_EXP, t_sub(g, x, reduce_rows(g, OP_MAX, x)));
-    return over(g, weights, reduce_rows(g, OP_ADD, weights));
-}
-
-static Value average_rows(Graph *g, Value x)
-{
-    return t_div(g, reduce_rows(g, OP_ADD, x), t_cast(g, t_dim(g, shape_last(x->shape)), x->type));
-}
-
-static Value normalize(Graph *g, Value v)
-{
-    Value x = v->operands[0];
-    if (!has_long_rows(x))
-        return v;
-    if (v->attributes.centered)
-        x = t_sub(g, x, average_rows(g, x));
-    Value variance = average_rows(g, t_mul(g, x, x));
-    return over(
-        g, x, t_unary(g, OP_SQRT, t_add(g, variance, t_number(g, x->type, v->attributes.epsilon))));
+    return has_long_rows(v) ? decompose_rows(g, v, v->operands[0], v->shape.rank - 1, reduce) : v;
 }
 
 static Value attention(Graph *g, Value v)
@@ -105,7 +75,7 @@ static Value attention(Graph *g, Value v)
     Value scores = t_matmul(g, v->operands[0], v->operands[1]);
     if (v->operand_count > 3)
         scores = t_add(g, scores, v->operands[3]);
-    Value weights = softmax(g, scores);
+    Value weights = split_rows(g, t_softmax(g, scores));
     if (v->attributes.zero_nan)
         weights =
             t_select(g, t_binary(g, OP_EQUAL, weights, weights), weights, t_number(g, v->type, 0));
@@ -166,7 +136,7 @@ static Value scatter(Graph *g, Value v)
 {
     Value indices = v->operands[1];
     Value keys = t_cast(g, t_insert_axis(g, indices, 0), TYPE_I32);
-    Value order = t_reshape(g, t_sort(g, keys, indices->shape.dims[0], false), indices->shape);
+    Value order = t_reshape(g, sort_in_steps(g, keys, indices->shape.dims[0]), indices->shape);
     return t_scatter(g, v->attributes.op, v->operands[0], indices, v->operands[2], order);
 }
 
@@ -184,10 +154,13 @@ static Value spread(Rewriter *r, Value v)
         return cumulate(g, v);
     case T_SCATTER:
         return scatter(g, v);
+    case T_SORT:
+        return sort_in_steps(g, v->operands[0], v->shape.dims[1]);
+    case T_SURVIVORS:
+        return suppress_in_steps(g, v);
     case T_SOFTMAX:
-        return softmax(g, v->operands[0]);
     case T_NORMALIZE:
-        return normalize(g, v);
+        return split_rows(g, v);
     case T_ATTENTION:
         return attention(g, v);
     default:

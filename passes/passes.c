@@ -30,6 +30,9 @@ const Pass passes[] = {
     {"fold-pads", fold_pads},
     /* A convolution may be split only once it has its final weights. */
     {"shrink-convs", shrink_convs},
+    {"windows", simplify_windows},
+    /* Only now is it known which axis is last. */
+    {"repeats", resolve_repeats},
 
     /* Last, as code generation has no pad. */
     {"expand-pads", expand_pads},

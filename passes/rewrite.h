@@ -46,4 +46,6 @@ Graph *hoist_elementwise(const Graph *g);
 Graph *fold_scales(const Graph *g);
 Graph *fold_pads(const Graph *g);
 Graph *shrink_convs(const Graph *g);
+Graph *simplify_windows(const Graph *g);
+Graph *resolve_repeats(const Graph *g);
 Graph *expand_pads(const Graph *g);

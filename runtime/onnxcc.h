@@ -168,6 +168,11 @@ typedef struct onnxcc_options {
      * strings or, for any other string, a number from `string_count` up that the caller chooses.
      */
     int32_t indexes_strings;
+    /*
+     * If not 0, an output that does not fit in the caller's buffer goes to the session's memory,
+     * and the run succeeds. Its `data` then points there, and its `capacity` is 0.
+     */
+    int32_t outgrows_buffers;
 } onnxcc_options;
 
 /* The GPU that a session runs on. */

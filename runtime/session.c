@@ -191,6 +191,8 @@ int provide_outputs(Session *session, onnxcc_tensor *outputs, bool keeps_content
     session->randomness.is_in_use = true;
     describe_outputs(session, outputs);
     for (int32_t i = 0; i < model->output_count; i++) {
+        if (session->outgrows_buffers && outputs[i].bytes > outputs[i].capacity)
+            outputs[i].capacity = 0;
         int status =
             outputs[i].capacity
                 ? bind_callers_buffer(session, port_of(model->outputs[i]), &outputs[i])
@@ -351,6 +353,7 @@ static int check_options(Session *session, const onnxcc_options *options)
                       options->guard);
     session->guard = options->guard;
     session->indexes_strings = options->indexes_strings != 0;
+    session->outgrows_buffers = options->outgrows_buffers != 0;
     return ONNXCC_OK;
 }
 

@@ -38,7 +38,7 @@ typedef struct onnxcc_session {
     size_t *input_bytes;
     Randomness randomness;
 
-    bool indexes_strings; /* As in the options */
+    bool indexes_strings, outgrows_buffers; /* As in the options */
     onnxcc_lookup lookup;
     Memory lookup_memory;
 

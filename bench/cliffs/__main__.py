@@ -31,6 +31,7 @@ class Result:
     ours: float
     theirs: float
     ratio: float
+    difference: str  # Empty if the outputs agree.
 
 
 def cpu_time(run: Callable[[], object], count: int) -> float:
@@ -40,13 +41,12 @@ def cpu_time(run: Callable[[], object], count: int) -> float:
     return (time.process_time() - start) / count
 
 
-def compare(got: Array, want: Array) -> None:
+def difference_of(got: Array, want: Array) -> str:
     if got.shape != want.shape:
-        raise RuntimeError(f"an output has the shape {got.shape}, not {want.shape}")
+        return f"has the shape {got.shape}, not {want.shape}"
     wide = want.astype(f64)
     error = np.abs(wide - got).max(initial=0) / np.abs(wide).max(initial=1e-30)
-    if not error <= (5e-3 if want.dtype == f16 else 1e-3):
-        raise RuntimeError(f"an output is wrong by {error:.1e} of its largest value")
+    return "" if error <= (5e-3 if want.dtype == f16 else 1e-3) else f"differs by {error:.1e}"
 
 
 def measure(name: str, seconds: float) -> Result:
@@ -60,12 +60,11 @@ def measure(name: str, seconds: float) -> Result:
     theirs = onnxruntime.InferenceSession(case.model.SerializeToString(), options)
     ours = onnxcc.compile(case.model, threads=1)
     runs = [lambda: ours.run(None, case.feeds), lambda: theirs.run(None, case.feeds)]
-    for got, want in zip(runs[0](), runs[1](), strict=True):
-        compare(got, want)
+    difference = max(map(difference_of, runs[0](), runs[1]()))
     counts = [max(1, int(seconds / (2 * ROUNDS) / max(cpu_time(run, 1), 1e-6))) for run in runs]
     rounds = [list(map(cpu_time, runs, counts)) for _ in range(ROUNDS)]
     our_time, their_time = map(median, zip(*rounds, strict=True))
-    return Result(our_time, their_time, median(b / a for a, b in rounds))
+    return Result(our_time, their_time, median(b / a for a, b in rounds), difference)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -88,7 +87,8 @@ def main() -> int:
             print(f"| {name} | | | {error} |", flush=True)
             continue
         ratios[name] = r.ratio
-        print(f"| {name} | {r.ours * 1e3:.3f} | {r.theirs * 1e3:.3f} | {r.ratio:.2f} |", flush=True)
+        times = f"{r.ours * 1e3:.3f} | {r.theirs * 1e3:.3f}"
+        print(f"| {name} | {times} | {r.ratio:.2f} {r.difference} |", flush=True)
     if ratios:
         worst, slower = min(ratios, key=ratios.__getitem__), sum(r < 1 for r in ratios.values())
         print(f"\nGeometric mean {geometric_mean(ratios.values()):.2f}", end=", ")

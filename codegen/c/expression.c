@@ -325,7 +325,9 @@ static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)
         return print_comparison(printer, x, operands, "<=");
     case K_SELECT:
         return print_select(printer, x, operands);
-    case K_PERMUTE: /* No dialect has it. */
+    case K_TO_HALF: /* No dialect has these. */
+    case K_FROM_HALF:
+    case K_PERMUTE:
         break;
     }
     BUG("%s is not an operation on values", kernel_op_name(x->op));

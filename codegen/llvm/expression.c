@@ -45,6 +45,19 @@ static LLVMValueRef emit_convert(const Module *module, LLVMValueRef value, Type 
     return LLVMBuildIntCast2(builder, value, type, is_signed, "");
 }
 
+static LLVMValueRef emit_convert_half(const Module *module, LLVMValueRef value, KType to)
+{
+    LLVMBuilderRef builder = module->builder;
+    LLVMTypeRef halves = value_type(module, (KType){TYPE_F16, to.lanes});
+    LLVMTypeRef bits = value_type(module, (KType){TYPE_U16, to.lanes});
+    if (to.element == TYPE_F32) {
+        value = LLVMBuildBitCast(builder, LLVMBuildTrunc(builder, value, bits, ""), halves, "");
+        return LLVMBuildFPExt(builder, value, value_type(module, to), "");
+    }
+    value = LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, halves, ""), bits, "");
+    return LLVMBuildZExt(builder, value, value_type(module, to), "");
+}
+
 /* Picks the form of an instruction that suits its operands. */
 static int by_class(Type type, int if_float, int if_signed, int if_unsigned)
 {
@@ -97,6 +110,9 @@ static LLVMValueRef emit_operation(const Module *module, Expr expression, LLVMVa
         return emit_convert(module, x[0], type, expression->type);
     case K_BITCAST:
         return LLVMBuildBitCast(builder, x[0], value_type(module, expression->type), "");
+    case K_TO_HALF:
+    case K_FROM_HALF:
+        return emit_convert_half(module, x[0], expression->type);
     case K_NEG:
         return (type_is_float(type) ? LLVMBuildFNeg : LLVMBuildNeg)(builder, x[0], "");
     case K_ABS:

@@ -146,13 +146,26 @@ static Expr quantize(Builder *b, Type type, Expr x, Expr zero)
 
 /* Integers. The guards fold away where the second operand is a constant. */
 
+/* No CPU divides vectors of integers, but a quotient of 32 bits truncates exactly from an f64. */
+static Expr divide_safely(Builder *b, KernelOp op, Expr x, Expr divisor)
+{
+    const Target *target = k_target(b);
+    Type type = x->type.element;
+    if (type_bits(type) != 32 || divisor->op == K_CONSTANT || target->is_gpu ||
+        (x->type.lanes == 1 && divisor->type.lanes == 1) || !(target->vector_types >> TYPE_F64 & 1))
+        return k_binary(b, op, x, divisor);
+    Expr wide = k_convert(b, x, TYPE_F64);
+    Expr quotient = k_convert(b, k_div(b, wide, k_convert(b, divisor, TYPE_F64)), type);
+    return op == K_DIV ? quotient : k_sub(b, x, k_mul(b, quotient, divisor));
+}
+
 static Expr divide_integers(Builder *b, KernelOp op, Type type, Expr x, Expr y)
 {
     Expr by_zero = with_integer(b, K_EQUAL, y, 0), zero = k_like(b, x, 0);
     bool may_overflow = type_class(type) == CLASS_SIGNED && register_type(type) == type;
     Expr negates = may_overflow ? with_integer(b, K_EQUAL, y, -1) : k_integer(b, TYPE_BOOL, false);
     Expr divisor = k_select(b, k_binary(b, K_OR, by_zero, negates), k_like(b, y, 1), y);
-    Expr result = k_binary(b, op, x, divisor);
+    Expr result = divide_safely(b, op, x, divisor);
     if (op == K_REM)
         return result;
     return k_select(b, by_zero, zero, k_select(b, negates, k_unary(b, K_NEG, x), result));

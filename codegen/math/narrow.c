@@ -49,8 +49,16 @@ static Expr widen_code(Builder *b, NarrowFloat format, Expr code)
                     k_bitcast(b, normal, TYPE_F32));
 }
 
+/* A constant folds only by the formulas. */
+static bool has_instruction(const Builder *b, Type type, Expr x)
+{
+    return type == TYPE_F16 && k_target(b)->has_f16_loads && x->op != K_CONSTANT;
+}
+
 Expr float_widen(Builder *b, Type type, Expr bits)
 {
+    if (has_instruction(b, type, bits))
+        return k_convert_half(b, bits);
     if (type == TYPE_F8E8M0)
         return widen_e8m0(b, with_integer(b, K_AND, bits, UINT8_MAX));
     Expr at_top = with_integer(b, K_SHIFT_LEFT, bits, 32 - type_bits(type));
@@ -104,7 +112,11 @@ static Expr pack_signed(Builder *b, Type type, Expr x)
 
 Expr float_pack(Builder *b, Type type, Expr x)
 {
-    Expr bits = type == TYPE_BF16     ? k_bitcast(b, round_bits(b, bits_of(b, x), 16), TYPE_I32)
+    /* What was just widened needs no rounding. */
+    if (has_instruction(b, type, x) && x->op == K_FROM_HALF && !k_target(b)->is_exact)
+        return with_integer(b, K_AND, x->operands[0], UINT16_MAX);
+    Expr bits = has_instruction(b, type, x) ? k_convert_half(b, x)
+                : type == TYPE_BF16   ? k_bitcast(b, round_bits(b, bits_of(b, x), 16), TYPE_I32)
                 : type == TYPE_F8E8M0 ? pack_e8m0(b, x)
                                       : pack_signed(b, type, x);
     return k_select(b, is_nan(b, x), k_like(b, bits, narrow_float(type).nan), bits);

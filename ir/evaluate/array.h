@@ -79,6 +79,8 @@ void scalars_combine(ScalarOp op, Type type, Scalar *x, const Scalar *y, int64_t
 /* array_order.c */
 bool array_scatter(Array *result, ScalarOp op, const Array *x, const Array *indices,
                    const Array *updates);
+void array_sort(Array *result, const Array *keys);
+void array_survivors(Array *result, const Array *const *operands);
 void array_merge(Array *result, const Array *x, const Array *level, int64_t limit);
 bool array_compact(Array *result, const Array *mask);
 void array_suppress(Array *result, const Array *const *operands, int64_t block);

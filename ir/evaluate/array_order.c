@@ -2,6 +2,7 @@
 #include "ir/evaluate/array.h"
 #include "support/integers.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 bool array_scatter(Array *result, ScalarOp op, const Array *x, const Array *indices,
@@ -21,6 +22,28 @@ bool array_scatter(Array *result, ScalarOp op, const Array *x, const Array *indi
         }
     }
     return true;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* An entry has the key in its high word, and the position in its low one. */
+void array_sort(Array *result, const Array *keys)
+{
+    int64_t length = keys->extents[1], count = result->extents[1];
+    int64_t *entries = allocate_elements(length, sizeof(int64_t));
+    for (int64_t row = 0; row < result->extents[0]; row++) {
+        for (int64_t i = 0; i < length; i++)
+            entries[i] =
+                ((const int32_t *)keys->elements)[row * length + i] * ((int64_t)1 << 32) + i;
+        qsort(entries, (size_t)length, sizeof(int64_t), compare_entries);
+        for (int64_t i = 0; i < smaller(count, length); i++)
+            ((int32_t *)result->elements)[row * count + i] = (int32_t)(entries[i] & INT32_MAX);
+    }
+    free(entries);
 }
 
 static void merge_pair(int64_t *to, const int64_t *from, int64_t length, int64_t run, int64_t limit)
@@ -62,6 +85,24 @@ static bool overlaps(const float *a, const float *b, int64_t stride, float thres
     }
     float shared = sides[0] * sides[1], total = a[BOX_AREA * stride] + b[BOX_AREA * stride];
     return sides[0] > 0 && sides[1] > 0 && shared / (total - shared) > threshold;
+}
+
+void array_survivors(Array *result, const Array *const *operands)
+{
+    int64_t length = result->extents[1], stride = array_count(result);
+    float threshold = *(const float *)operands[2]->elements;
+    memcpy(result->elements, operands[0]->elements, array_bytes(result));
+    for (int64_t row = 0; row < result->extents[0]; row++) {
+        uint8_t *alive = (uint8_t *)result->elements + row * length;
+        const float *boxes = (const float *)operands[1]->elements + row * length;
+        int32_t room = *(const int32_t *)operands[3]->elements;
+        for (int64_t i = 0; i < length; i++) {
+            alive[i] = alive[i] && room > 0;
+            room -= alive[i];
+            for (int64_t j = i + 1; alive[i] && j < length; j++)
+                alive[j] = alive[j] && !overlaps(boxes + i, boxes + j, stride, threshold);
+        }
+    }
 }
 
 void array_suppress(Array *result, const Array *const *operands, int64_t block)

@@ -372,6 +372,12 @@ static bool compute(const Bindings *bindings, Step *step, const Array *const *op
         break;
     case T_SCATTER:
         return array_scatter(result, a->op, x, operands[1], operands[2]) || refuse_misfit(bindings);
+    case T_SORT:
+        array_sort(result, x);
+        break;
+    case T_SURVIVORS:
+        array_survivors(result, operands);
+        break;
     case T_MERGE:
         array_merge(result, x, operands[1], bindings_value(bindings, a->extent));
         break;

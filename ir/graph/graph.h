@@ -39,6 +39,8 @@ typedef enum PrimitiveClass {
     X(ARG_REDUCE, "arg_reduce", ANCHOR)      \
     X(CUMULATE, "cumulate", ANCHOR)          \
     X(SCATTER, "scatter", ANCHOR)            \
+    X(SORT, "sort", ANCHOR)                  \
+    X(SURVIVORS, "survivors", ANCHOR)        \
     X(MERGE, "merge", ANCHOR)                \
     X(COMPACT, "compact", ANCHOR)            \
     X(SUPPRESS, "suppress", ANCHOR)          \

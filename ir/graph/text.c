@@ -231,6 +231,8 @@ static void print_attributes(Printer *p, const Graph *g, Value v)
     case T_BROADCAST:
     case T_ELEMENTWISE:
     case T_SCATTER:
+    case T_SORT:
+    case T_SURVIVORS:
     case T_COMPACT:
     case T_MATMUL:
     case T_SOFTMAX:

@@ -347,6 +347,14 @@ Expr k_permute(Builder *b, Expr table, Expr indices)
     return make(b, K_PERMUTE, table->type, 2, (Expr[]){table, indices});
 }
 
+Expr k_convert_half(Builder *b, Expr x)
+{
+    bool is_float = x->type.element == TYPE_F32;
+    ASSERT(b->target->has_f16_loads && (is_float || x->type.element == TYPE_I32));
+    return make(b, is_float ? K_TO_HALF : K_FROM_HALF,
+                (KType){is_float ? TYPE_I32 : TYPE_F32, x->type.lanes}, 1, &x);
+}
+
 Expr k_spread_bytes(Builder *b, Expr x, int first)
 {
     ASSERT(b->target->dot_types >> TYPE_I16 & 1 && x->type.lanes == b->target->lanes);

@@ -34,6 +34,8 @@ typedef struct KType {
                              whole vectors of f32 and of i32 */                                    \
     X(CONVERT, "convert") /* Between numbers. Float to integer truncates, and needs to fit */      \
     X(BITCAST, "bitcast") /* Between numbers of one size */                                        \
+    X(TO_HALF, "to_half") /* From f32 to the bits of an f16, as i32. These two only if the */      \
+    X(FROM_HALF, "from_half") /* target has_f16_loads. A NaN stays one, with any payload */        \
     X(NEG, "neg")                                                                                  \
     X(ABS, "abs")     /* Floats */                                                                 \
     X(SQRT, "sqrt")   /* Only on a target that has_sqrt */                                         \

@@ -114,6 +114,11 @@ static bool is_well_typed(Expr x)
     case K_DOT_U8:
     case K_DOT_U4:
         return is_uniform(x, 3) && element == TYPE_I32;
+    case K_TO_HALF:
+    case K_FROM_HALF:
+        return x->operand_count == 1 && element == (x->op == K_TO_HALF ? TYPE_I32 : TYPE_F32) &&
+               operands_have(x, 0,
+                             (KType){x->op == K_TO_HALF ? TYPE_F32 : TYPE_I32, x->type.lanes});
     case K_PERMUTE:
         return x->operand_count == 2 && element == TYPE_F32 &&
                x->operands[0]->type.element == TYPE_F32 &&

@@ -14,6 +14,30 @@ Value t_scatter(Graph *g, ScalarOp op, Value x, Value indices, Value updates, Va
         g, (Node){T_SCATTER, x->type, x->shape, order ? 4 : 3, operands, .attributes.op = op});
 }
 
+Value t_sort_keys(Graph *g, Value keys, Dim count)
+{
+    if (poisoned(g))
+        return poison(g);
+    ASSERT(keys->type == TYPE_I32 && keys->shape.rank == 2);
+    return build(g, (Node){T_SORT, TYPE_I32, shape_with(keys->shape, 1, count), 1, &keys});
+}
+
+static void assert_boxes(Value alive, Value boxes, Value threshold)
+{
+    ASSERT(alive->type == TYPE_BOOL && boxes->type == TYPE_F32 && threshold->type == TYPE_F32);
+    ASSERT(alive->shape.rank == 2 &&
+           shape_equal(boxes->shape, shape_insert(alive->shape, 0, dim(BOX_FIELDS))));
+}
+
+Value t_survivors(Graph *g, Value alive, Value boxes, Value threshold, Value most)
+{
+    if (poisoned(g))
+        return poison(g);
+    assert_boxes(alive, boxes, threshold);
+    return build(g, (Node){T_SURVIVORS, TYPE_BOOL, alive->shape, 4,
+                           (Value[]){alive, boxes, threshold, most}});
+}
+
 Value t_merge(Graph *g, Value x, Value level, Dim limit)
 {
     if (poisoned(g))
@@ -35,9 +59,7 @@ Value t_suppress(Graph *g, Value alive, Value boxes, Value threshold, Dim block)
 {
     if (poisoned(g))
         return poison(g);
-    ASSERT(alive->type == TYPE_BOOL && boxes->type == TYPE_F32 && threshold->type == TYPE_F32);
-    ASSERT(alive->shape.rank == 2 &&
-           shape_equal(boxes->shape, shape_insert(alive->shape, 0, dim(BOX_FIELDS))));
+    assert_boxes(alive, boxes, threshold);
     return build(g, (Node){T_SUPPRESS, TYPE_BOOL, alive->shape, 3,
                            (Value[]){alive, boxes, threshold}, .attributes.extent = block});
 }

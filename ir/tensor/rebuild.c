@@ -56,6 +56,10 @@ static Value rebuild(Graph *g, Value like, const Value *operands)
     case T_SCATTER:
         return t_scatter(g, a->op, operands[0], operands[1], operands[2],
                          like->operand_count > 3 ? operands[3] : NULL);
+    case T_SORT:
+        return t_sort_keys(g, operands[0], like->shape.dims[1]);
+    case T_SURVIVORS:
+        return t_survivors(g, operands[0], operands[1], operands[2], operands[3]);
     case T_MERGE:
         return t_merge(g, operands[0], operands[1], a->extent);
     case T_COMPACT:

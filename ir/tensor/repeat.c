@@ -49,3 +49,11 @@ Dim doublings_to_reach(Dim count)
         doublings = dim_add(doublings, dim_test_less(dim(power), count));
     return doublings;
 }
+
+Dim power_of_two_to_reach(Dim count)
+{
+    Dim total = dim(1);
+    for (int64_t power = 1; power < DIM_LIMIT; power *= 2)
+        total = dim_madd(dim_test_less(dim(power), count), dim(power), total);
+    return dim_alias("power", total);
+}

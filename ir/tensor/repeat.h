@@ -27,3 +27,5 @@ void repeat_end(Repeat *repeat, Value *values, int count);
 
 /* The least k for which count <= 2^k. */
 Dim doublings_to_reach(Dim count);
+/* That 2^k. */
+Dim power_of_two_to_reach(Dim count);

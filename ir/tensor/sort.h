@@ -1,7 +1,4 @@
-/*
- * Sorting and selecting. Each is composed of primitives whose tasks are short and independent, so
- * that the same graph serves threads and GPUs, with one result.
- */
+/* Sorting and selecting, for any type. Every target gives one result. */
 #pragma once
 
 #include "ir/tensor/tensor.h"
@@ -16,10 +13,8 @@ Value t_sort(Graph *g, Value x, Dim count, bool descending);
 /* The i64 positions of the true elements of a vector. Defines a symbol for their number. */
 Value t_true_positions(Graph *g, Value mask, const char *what);
 
-/* Greedy non-maximum suppression: a box that is alive, and survives, kills the later ones whose
- * intersection over union with it exceeds `threshold`. Gives the first `most` survivors of each
- * row. See t_suppress for the other operands. */
-Value t_survivors(Graph *g, Value alive, Value boxes, Value threshold, Value most);
+/* [rows, n] to [rows, blocks, size], filling the last block. */
+Value t_in_blocks(Graph *g, Value x, int size, Scalar fill);
 
 /* For mask[rows, n], how many of a row's elements up to and including each are true, as i32. */
 Value t_running_count(Graph *g, Value mask);

@@ -143,7 +143,7 @@ Value t_arg_reduce(Graph *g, ScalarOp op, Value x, int axis, bool last_wins);
 /* Element i is the reduction of elements 0 .. i. */
 Value t_cumulate(Graph *g, ScalarOp op, Value x, int axis);
 
-/* Data-dependent moves. sort.h composes the last three into whole algorithms. */
+/* Data-dependent moves. sort.h has whole algorithms on top of these. */
 
 /*
  * Starts from x[n, width], and in turn combines row i of `updates` into row indices[i] by `op`;
@@ -151,15 +151,24 @@ Value t_cumulate(Graph *g, ScalarOp op, Value x, int axis);
  * the indices stably, which lets each element of the result be computed on its own.
  */
 Value t_scatter(Graph *g, ScalarOp op, Value x, Value indices, Value updates, Value order);
-/* One pass of a merge sort. Each row of the i64 matrix x is cut into runs of 2^level, each of which
- * begins with its `limit` least elements in order. Gives the same for runs of twice the length; the
- * other elements stay as they are. */
-Value t_merge(Graph *g, Value x, Value level, Dim limit);
+/* For each row of the i32 keys[rows, n], the i32 positions of its least `count`, in stable order.
+ */
+Value t_sort_keys(Graph *g, Value keys, Dim count);
+/* Greedy non-maximum suppression, on alive[rows, n] and the f32 boxes[fields, rows, n]: a box that
+ * is alive, and survives, kills the later ones whose intersection over union with it exceeds
+ * `threshold`. Marks the first `most` survivors of each row, where `most` is an i32 scalar. */
+Value t_survivors(Graph *g, Value alive, Value boxes, Value threshold, Value most);
 
 /* The i64 positions of the `count` true elements of a vector, starts[i] of them before block i. */
 Value t_compact(Graph *g, Value mask, Value starts, Dim count);
 
-/* One step of non-maximum suppression, on alive[rows, n] and the f32 boxes[fields, rows, n]. The
+/* A GPU sorts and suppresses in steps, whose tasks are short and independent. */
+
+/* One pass of a merge sort. Each row of the i64 matrix x is cut into runs of 2^level, each of which
+ * begins with its `limit` least elements in order. Gives the same for runs of twice the length; the
+ * other elements stay as they are. */
+Value t_merge(Graph *g, Value x, Value level, Dim limit);
+/* One step of t_survivors. The
  * living boxes of the block before `block` kill those that they overlap in all later blocks. Then
  * each box of `block` in turn, if it is alive, kills those that it overlaps in the rest of its
  * block. */

@@ -1,6 +1,7 @@
 /* Turns positions into addresses, through views, and computes a group's elementwise members. */
 #include "codegen/lower/access/kernel.h"
 
+#include "codegen/lower/access/strided.h"
 #include "codegen/lower/access/ties.h"
 #include "codegen/lower/access/variants.h"
 #include "codegen/lower/access/weights.h"
@@ -69,21 +70,6 @@ typedef struct Reader {
 
 static Expr read(Reader *reader, Value v, Shape position, Lanes lanes);
 
-static bool position_varies(Shape position, Lanes lanes)
-{
-    for (int i = 0; i < position.rank; i++)
-        if (lanes_vary(lanes, position.dims[i]))
-            return true;
-    return false;
-}
-
-static Shape position_at_lane(Shape position, Lanes lanes, int lane)
-{
-    for (int i = 0; i < position.rank; i++)
-        position.dims[i] = lanes_pick(lanes, position.dims[i], lane);
-    return position;
-}
-
 static bool is_contiguous(Dim index, Lanes lanes)
 {
     return lanes.count == 1 || !lanes_vary(lanes, dim_sub(index, lanes.lane));
@@ -119,21 +105,28 @@ static Dim index_at(const Kernel *k, const Place *place, Shape position, bool is
     return dim_add(ring->start, place_index(place, position));
 }
 
+static Expr load_apart(Kernel *k, const Buffer *buffer, Dim index, Lanes lanes)
+{
+    const int few_loads = 4;
+    int loads = 0;
+    Expr elements[MAX_LANES];
+    Expr shuffled = k->target->is_gpu ? NULL : load_strided(k->b, buffer, index, lanes, &loads);
+    k->scattered_count += !shuffled || loads > few_loads;
+    k->shuffled_count += shuffled ? loads : 0;
+    if (shuffled)
+        return shuffled;
+    for (int i = 0; i < lanes.count; i++)
+        elements[i] = k_load(k->b, buffer, lanes_pick(lanes, index, i), 1);
+    return k_vector(k->b, elements, lanes.count);
+}
+
 static Expr load(Kernel *k, const Place *place, Shape position, Lanes lanes, bool is_in_strip)
 {
     const Buffer *buffer = buffer_at(k, place);
     Dim index = index_at(k, place, position, is_in_strip);
-    Expr loaded, elements[MAX_LANES];
-    if (!lanes_vary(lanes, index)) {
-        loaded = k_load(k->b, buffer, index, 1);
-    } else if (is_contiguous(index, lanes)) {
-        loaded = lanes_load(k->b, buffer, index, lanes);
-    } else {
-        k->scattered_count++;
-        for (int i = 0; i < lanes.count; i++)
-            elements[i] = k_load(k->b, buffer, lanes_pick(lanes, index, i), 1);
-        loaded = k_vector(k->b, elements, lanes.count);
-    }
+    Expr loaded = !lanes_vary(lanes, index)     ? k_load(k->b, buffer, index, 1)
+                  : is_contiguous(index, lanes) ? lanes_load(k->b, buffer, index, lanes)
+                                                : load_apart(k, buffer, index, lanes);
     return weights_widen(k->b, buffer, place->storage->type, loaded);
 }
 
@@ -231,10 +224,15 @@ static Expr compute(Reader *reader, Value v, Shape position, Lanes lanes)
     if (v->primitive == T_GATHER)
         return gather(reader, v, position, lanes);
     ASSERT(v->primitive == T_IOTA || v->primitive == T_DIMS);
+    Builder *b = reader->k->b;
+    if (v->primitive == T_IOTA && position_varies(position, lanes) &&
+        is_contiguous(position.dims[0], lanes))
+        return k_add(b, dim_as_element(b, dim_sub(position.dims[0], lanes.lane), v->type),
+                     lane_numbers(b, v->type, lanes.count));
     if (position_varies(position, lanes))
         return compute_by_lane(reader, v, position, lanes);
-    return v->primitive == T_IOTA ? dim_as_element(reader->k->b, position.dims[0], v->type)
-                                  : choose_dim(reader->k->b, v, position);
+    return v->primitive == T_IOTA ? dim_as_element(b, position.dims[0], v->type)
+                                  : choose_dim(b, v, position);
 }
 
 static Expr read_shared_bytes(Reader *reader, Value v, Shape position, Lanes lanes)
@@ -264,6 +262,9 @@ static Expr read(Reader *reader, Value v, Shape position, Lanes lanes)
         return math_constant(k->b, v->type, scalar_of(v->type, 0));
     if (t_as_scalar(v, &scalar))
         return math_constant(k->b, v->type, scalar);
+    for (int i = 0; i < k->preloads.count; i++)
+        if (k->preloads.items[i].value == v && shape_equal(k->preloads.items[i].position, position))
+            return k->preloads.items[i].elements;
 
     if (grouping_is_member(grouping, k->group, v)) {
         if (!map_get(&reader->members, v))
@@ -283,6 +284,13 @@ Expr kernel_read(Kernel *k, Value v, Shape position, Lanes lanes)
 {
     Reader reader = {k, NULL, {.arena = k_arena(k->b)}, k->strip && k->strip->reads_own_lines};
     return read(&reader, v, position, lanes);
+}
+
+bool kernel_reads_scattered(Kernel *k, Value v, Shape position, Lanes lanes)
+{
+    int before = k->scattered_count;
+    kernel_read(k, v, position, lanes);
+    return k->scattered_count > before;
 }
 
 Expr kernel_read_centered(Kernel *k, int number, Shape position, Lanes lanes)

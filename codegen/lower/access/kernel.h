@@ -63,6 +63,13 @@ typedef struct Variant {
     bool meets_step; /* Vectors have run along an axis whose step is known only at run time */
 } Variant;
 
+/* Elements that a schedule has read already, in a faster way than kernel_read would. */
+typedef struct Preload {
+    Value value;
+    Shape position;
+    Expr elements;
+} Preload;
+
 typedef struct Kernel {
     Lowering *lowering;
     const Target *target;
@@ -75,7 +82,9 @@ typedef struct Kernel {
     const Strip *strip; /* NULL outside a chain. */
     Team team;          /* A schedule that wants teams sets the first two fields. */
     Variant variant;
+    LIST(Preload) preloads;
     int open_gathers;    /* How many gathers are reading their sources */
+    int shuffled_count;  /* How many loads have gone into vectors that were shuffled together. */
     int scattered_count; /* How many vector accesses had to be made lane by lane. */
 
     /* What the schedule reports. */
@@ -117,6 +126,8 @@ int kernel_lanes_along(const Kernel *k, Dim extent);
 
 /* Elements of a value, in its register type: a scalar if the position is the same in all lanes. */
 Expr kernel_read(Kernel *k, Value v, Shape position, Lanes lanes);
+/* Whether that would go lane by lane. Emits nothing. */
+bool kernel_reads_scattered(Kernel *k, Value v, Shape position, Lanes lanes);
 /* Reads the anchor's operand 0 or 1, with broadcasting, and subtracts its zero point, if any. */
 Expr kernel_read_centered(Kernel *k, int number, Shape position, Lanes lanes);
 /* Loads 32-bit words from a flat constant of bytes, starting at byte `index`. */

@@ -26,15 +26,35 @@ Dim lanes_pick(Lanes lanes, Dim value, int lane)
     return dim_substitute(value, dim_as_symbol(lanes.lane), dim_min(dim(lane), last));
 }
 
+bool position_varies(Shape position, Lanes lanes)
+{
+    for (int i = 0; i < position.rank; i++)
+        if (lanes_vary(lanes, position.dims[i]))
+            return true;
+    return false;
+}
+
+Shape position_at_lane(Shape position, Lanes lanes, int lane)
+{
+    for (int i = 0; i < position.rank; i++)
+        position.dims[i] = lanes_pick(lanes, position.dims[i], lane);
+    return position;
+}
+
+Expr lane_numbers(Builder *b, Type type, int count)
+{
+    Expr numbers[MAX_LANES];
+    for (int i = 0; i < count; i++)
+        numbers[i] = k_integer(b, type, i);
+    return k_vector(b, numbers, count);
+}
+
 Expr lanes_mask(Builder *b, Lanes lanes, Expr value, Expr otherwise)
 {
     if (lanes.count == 1 || dim_is(lanes.active, lanes.count))
         return value;
-    Expr numbers[MAX_LANES];
-    for (int i = 0; i < lanes.count; i++)
-        numbers[i] = k_integer(b, TYPE_I32, i);
     Expr active = k_convert(b, k_dim(b, lanes.active), TYPE_I32);
-    Expr is_active = k_binary(b, K_LESS, k_vector(b, numbers, lanes.count), active);
+    Expr is_active = k_binary(b, K_LESS, lane_numbers(b, TYPE_I32, lanes.count), active);
     return k_select(b, is_active, value, otherwise);
 }
 
@@ -45,6 +65,22 @@ Expr lanes_half(Builder *b, Expr vector, int half)
     for (int i = 0; i < count; i++)
         picks[i] = (uint8_t)(half * count + i);
     return k_shuffle(b, vector, NULL, picks, count);
+}
+
+Expr lanes_fold(Builder *b, KernelOp op, Expr vector)
+{
+    while (vector->type.lanes > 1) {
+        Expr low = lanes_half(b, vector, 0);
+        vector = k_binary(b, op, low, lanes_half(b, vector, 1));
+    }
+    return vector;
+}
+
+Expr lanes_any(Builder *b, Expr truths)
+{
+    if (truths->type.lanes == 1)
+        return truths;
+    return k_convert(b, lanes_fold(b, K_OR, k_convert(b, truths, TYPE_I32)), TYPE_BOOL);
 }
 
 Expr lanes_load(Builder *b, const Buffer *buffer, Dim index, Lanes lanes)

@@ -1,6 +1,7 @@
 /* Working along an axis a vector at a time. */
 #pragma once
 
+#include "ir/dim/shape.h"
 #include "ir/kernel/build.h"
 
 /*
@@ -23,10 +24,19 @@ Dim lanes_first(Lanes lanes);
 bool lanes_vary(Lanes lanes, Dim value);
 /* `value` at one lane. An inactive lane gives the value at the last active one. */
 Dim lanes_pick(Lanes lanes, Dim value, int lane);
+/* The same two for each index of a position. */
+bool position_varies(Shape position, Lanes lanes);
+Shape position_at_lane(Shape position, Lanes lanes, int lane);
+/* The vector 0, 1, 2 and so on. */
+Expr lane_numbers(Builder *b, Type type, int count);
 /* Replaces what is in the inactive lanes. */
 Expr lanes_mask(Builder *b, Lanes lanes, Expr value, Expr otherwise);
 /* The lower (0) or the upper (1) half of a vector. */
 Expr lanes_half(Builder *b, Expr vector, int half);
+/* Combines all lanes, by halves. */
+Expr lanes_fold(Builder *b, KernelOp op, Expr vector);
+/* Whether any lane of a bool is true. */
+Expr lanes_any(Builder *b, Expr truths);
 
 /* `index` is contiguous along the lanes. */
 Expr lanes_load(Builder *b, const Buffer *buffer, Dim index, Lanes lanes);

@@ -8,6 +8,7 @@ compiler_sources += files(
   'lowering.c',
   'packing.c',
   'scratch.c',
+  'strided.c',
   'tasks.c',
   'ties.c',
   'transposed.c',

@@ -1,19 +1,28 @@
 #include "codegen/lower/access/transposed.h"
 
-static bool is_scattered_along(Kernel *k, Value v, int axis)
+Shape patch_row(Patch patch, Shape position, int row)
 {
-    int before = k->scattered_count;
-    Lanes lanes = lanes_at(k->b, dim(0), QUAD, dim(QUAD));
-    kernel_read(k, v, shape_with(shape_filled(v->shape.rank, dim(0)), axis, lanes.index), lanes);
-    return k->scattered_count > before;
+    return position_at_lane(position, patch.rows, row);
+}
+
+bool lies_transposed(Kernel *k, Value v, Shape position, Patch patch)
+{
+    return kernel_reads_scattered(k, v, patch_row(patch, position, 0), patch.columns) &&
+           position_varies(position, patch.rows) &&
+           !kernel_reads_scattered(k, v, position_at_lane(position, patch.columns, 0), patch.rows);
 }
 
 bool suits_transposed_reads(Kernel *k, Value v, int width)
 {
     int last = v->shape.rank - 1;
-    return width >= QUAD && last > 0 && dim_range(v->shape.dims[last]).max >= QUAD &&
-           dim_range(v->shape.dims[last - 1]).max >= QUAD && is_scattered_along(k, v, last) &&
-           !is_scattered_along(k, v, last - 1);
+    if (width < QUAD || last < 1 || dim_range(v->shape.dims[last]).max < QUAD ||
+        dim_range(v->shape.dims[last - 1]).max < QUAD)
+        return false;
+    Patch patch = {.rows = lanes_at(k->b, dim(0), QUAD, dim(QUAD))};
+    patch.columns = lanes_at(k->b, dim(0), QUAD, dim(QUAD));
+    Shape position =
+        shape_join(shape_filled(last - 1, dim(0)), SHAPE(patch.rows.index, patch.columns.index));
+    return lies_transposed(k, v, position, patch);
 }
 
 /* One vector from `count` of them, which lie QUAD apart in the array. */
@@ -41,21 +50,25 @@ static Expr interleave(Builder *b, Expr x, Expr y, int run, int half)
     return k_shuffle(b, x, y, picks, lanes);
 }
 
-void kernel_read_transposed(Kernel *k, Value v, Shape position, Lanes lanes, Expr vectors[QUAD])
+void kernel_read_patch(Kernel *k, Value v, Shape position, Patch patch, Expr rows[QUAD])
 {
     Builder *b = k->b;
-    int last = position.rank - 1;
-    Lanes along = lanes_at(b, position.dims[last - 1], QUAD, dim(QUAD));
-    Expr quads[MAX_LANES] = {0}, rows[QUAD], pairs[QUAD];
-    for (int i = 0; i < lanes.count; i++) {
-        Shape own = shape_with(position, last, lanes_pick(lanes, position.dims[last], i));
-        quads[i] =
-            k_splat(b, kernel_read(k, v, shape_with(own, last - 1, along.index), along), QUAD);
+    Expr quads[MAX_LANES] = {0}, joined[QUAD], pairs[QUAD];
+    for (int i = 0; i < patch.columns.count; i++) {
+        Shape column = position_at_lane(position, patch.columns, i);
+        quads[i] = k_splat(b, kernel_read(k, v, column, patch.rows), QUAD);
     }
     for (int i = 0; i < QUAD; i++)
-        k_let(b, &rows[i], "row", join(b, quads + i, lanes.count / QUAD));
+        k_let(b, &joined[i], "row", join(b, quads + i, patch.columns.count / QUAD));
     for (int i = 0; i < QUAD; i++)
-        k_let(b, &pairs[i], "pairs", interleave(b, rows[i & 2], rows[(i & 2) + 1], 1, i % 2));
+        k_let(b, &pairs[i], "pairs", interleave(b, joined[i & 2], joined[(i & 2) + 1], 1, i % 2));
     for (int i = 0; i < QUAD; i++)
-        vectors[i] = interleave(b, pairs[i / 2], pairs[i / 2 + 2], 2, i % 2);
+        rows[i] = interleave(b, pairs[i / 2], pairs[i / 2 + 2], 2, i % 2);
+}
+
+void kernel_read_transposed(Kernel *k, Value v, Shape position, Lanes lanes, Expr rows[QUAD])
+{
+    int axis = position.rank - 2;
+    Patch patch = {lanes_at(k->b, position.dims[axis], QUAD, dim(QUAD)), lanes};
+    kernel_read_patch(k, v, shape_with(position, axis, patch.rows.index), patch, rows);
 }

@@ -59,12 +59,23 @@ static bool works_by_lines(Value anchor)
            anchor->primitive == T_SOFTMAX;
 }
 
+/* A transpose in registers needs more of the tensor at once than a strip has. */
+static bool only_transposes(const Group *group)
+{
+    for (int i = 0; i < group->members.count && !group->anchor; i++) {
+        const Permutation *order = &group->members.items[i]->attributes.permutation;
+        if (order->rank && order->axes[order->rank - 1] != order->rank - 1)
+            return true;
+    }
+    return false;
+}
+
 static bool can_be_stage(const Step *step)
 {
     const Group *group = step->group;
     return step->kind == STEP_KERNEL && group->members.count && group_domain(group).rank >= 3 &&
-           !group->destination.storage->carriage &&
-           (!group->anchor || works_by_lines(group->anchor));
+           !group->destination.storage->carriage && !only_transposes(group) &&
+           !group->is_on_planes && (!group->anchor || works_by_lines(group->anchor));
 }
 
 static Traffic *traffic_of(Chainer *chainer, const Storage *storage)

@@ -5,7 +5,7 @@
 
 static bool can_tune(Value anchor)
 {
-    if (!anchor || has_empty_operand(anchor))
+    if (has_empty_operand(anchor))
         return false;
     Type type = anchor->type;
     bool pools_bytes = anchor->primitive == T_POOL && type_is_integer(type) && type_bits(type) == 8;
@@ -22,6 +22,8 @@ static void schedule_conv(Kernel *k)
     int out_size = k->strip ? k->strip->winograd_out_size : winograd_out_size(k);
     if (conv_is_depthwise(k->anchor))
         schedule_window(k);
+    else if (suits_dots(k))
+        schedule_dots(k);
     else if (out_size)
         schedule_winograd(k, out_size);
     else
@@ -34,7 +36,7 @@ static void schedule_matmul(Kernel *k)
     BlockProduct product;
     if (kernel_lanes(k) == 1 ||
         !match_block_product(k->group->graph, k->target, k->anchor, &product)) {
-        (suits_gemv(k) ? schedule_gemv : schedule_gemm)(k);
+        (suits_dots(k) ? schedule_dots : suits_gemv(k) ? schedule_gemv : schedule_gemm)(k);
         return;
     }
     /* Where another node has the lhs stored as floats, its integers may be gone by now. */
@@ -61,14 +63,29 @@ static void schedule_tuned(Kernel *k)
         schedule_generic(k);
 }
 
+static void schedule_untuned(Kernel *k)
+{
+    bool is_matmul = k->anchor->primitive == T_MATMUL && !has_empty_operand(k->anchor);
+    (is_matmul && !k->target->favours_size ? schedule_unpacked_matmul : schedule_generic)(k);
+}
+
 void schedule_for_cpu(Kernel *k)
 {
+    Primitive primitive = k->anchor ? k->anchor->primitive : T_ELEMENTWISE;
     if (k->group->chain)
         schedule_chain(k);
-    else if (k->anchor && k->anchor->primitive == T_ATTENTION)
+    else if (!k->anchor)
+        schedule_moves(k);
+    else if (k->group->is_on_planes)
+        schedule_planes(k);
+    else if (primitive == T_ATTENTION)
         schedule_attention(k);
-    else if (k->anchor && k->anchor->primitive == T_FOREST)
+    else if (primitive == T_FOREST)
         schedule_forest(k);
+    else if (primitive == T_SORT)
+        schedule_sort(k);
+    else if (primitive == T_SURVIVORS)
+        schedule_survivors(k);
     else
-        (can_tune(k->anchor) ? schedule_tuned : schedule_generic)(k);
+        (can_tune(k->anchor) ? schedule_tuned : schedule_untuned)(k);
 }

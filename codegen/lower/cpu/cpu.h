@@ -10,11 +10,17 @@
 /* Chooses a tuned schedule, or else a generic one, and runs it. */
 void schedule_for_cpu(Kernel *k);
 
+/* Of a group without an anchor. */
+void schedule_moves(Kernel *k);
 /* Takes f32 and 8-bit integers. */
 void schedule_sliding(Kernel *k);
 /* These take f32. */
 void schedule_columns(Kernel *k);
+void schedule_planes(Kernel *k);
+void schedule_survivors(Kernel *k);
 void schedule_chain(Kernel *k);
+/* Takes i32. */
+void schedule_sort(Kernel *k);
 /* Also takes f64. */
 void schedule_forest(Kernel *k);
 

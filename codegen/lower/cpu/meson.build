@@ -6,5 +6,9 @@ compiler_sources += files(
   'cpu.c',
   'forest.c',
   'forest_crown.c',
+  'moves.c',
+  'planes.c',
   'sliding.c',
+  'sort.c',
+  'survivors.c',
 )

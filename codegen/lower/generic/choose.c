@@ -31,14 +31,8 @@ void schedule_generic(Kernel *k)
     case T_SCATTER:
         schedule_scatter(k);
         return;
-    case T_MERGE:
-        schedule_merge(k);
-        return;
     case T_COMPACT:
         schedule_compact(k);
-        return;
-    case T_SUPPRESS:
-        schedule_suppress(k);
         return;
     case T_MATMUL:
         schedule_generic_matmul(k);
@@ -55,6 +49,10 @@ void schedule_generic(Kernel *k)
         return;
     case T_ATTENTION:
     case T_FOREST:
+    case T_SORT:
+    case T_SURVIVORS:
+    case T_MERGE:
+    case T_SUPPRESS:
     case T_POISON:
     case T_INPUT:
     case T_CONSTANT:

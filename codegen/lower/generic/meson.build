@@ -1,10 +1,11 @@
 compiler_sources += files(
+  'axes.c',
+  'boxes.c',
   'choose.c',
   'elements.c',
-  'merge.c',
+  'map.c',
   'reduction.c',
   'rows.c',
   'scatter.c',
-  'suppress.c',
   'visible.c',
 )

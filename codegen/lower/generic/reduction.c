@@ -50,6 +50,22 @@ static void reduce_tree(Kernel *k, const Reduction *reduction, int lanes, Dim fi
     *result = k_get(k->b, both);
 }
 
+/* The same tree for a few terms, unrolled. */
+static void reduce_few(Kernel *k, const Reduction *reduction, int lanes, int first, int stride,
+                       Expr *result)
+{
+    Builder *b = k->b;
+    Expr other;
+    if (first + stride >= reduction->count.constant) {
+        reduction->term(k, reduction, lanes_at(b, dim(first), 1, dim(1)), &other);
+        k_let(b, result, "term", combine(b, reduction, identity(b, reduction, lanes), other));
+        return;
+    }
+    reduce_few(k, reduction, lanes, first, 2 * stride, result);
+    reduce_few(k, reduction, lanes, first + stride, 2 * stride, &other);
+    *result = combine(b, reduction, *result, other);
+}
+
 static Expr halve_to_vector(Builder *b, const Reduction *reduction, Expr *vectors, int count)
 {
     for (; count > 1; count /= 2)
@@ -79,16 +95,24 @@ static void accumulate_vector(Kernel *k, const Reduction *reduction, const Varia
                lanes_mask(k->b, lanes, term, identity(k->b, reduction, lanes.count)));
 }
 
+/* The order also decides which of two zeros is the minimum or the maximum. */
+static bool has_order(const Kernel *k, const Reduction *reduction)
+{
+    return type_is_float(reduction->type) &&
+           (reduction->op == OP_ADD || reduction->op == OP_MUL || k->target->is_exact);
+}
+
 /*
- * How many vectors of partial results to keep. A maximum that may drop NaNs has no order to
- * preserve, so a long one uses enough of them to hide its latency.
+ * How many vectors of partial results to keep. A long reduction that has no order to preserve uses
+ * enough of them to hide its latency.
  */
-static int count_partials(const Reduction *reduction, int lanes)
+static int count_partials(const Kernel *k, const Reduction *reduction, int lanes)
 {
     const int in_flight = 4, least_rounds = 2;
     int count = INTERLEAVED / lanes;
     bool is_long = dim_typical(reduction->count) / lanes / in_flight >= least_rounds;
-    return reduction->may_drop_nan && is_long && count < in_flight ? in_flight : count;
+    bool is_free = reduction->may_drop_nan || !has_order(k, reduction);
+    return is_free && is_long && count < in_flight ? in_flight : count;
 }
 
 /* The partial results lie in the lanes of one or more vectors. */
@@ -96,7 +120,7 @@ static void reduce_vectors(Kernel *k, const Reduction *reduction, int lanes, Dim
                            Expr *result)
 {
     Builder *b = k->b;
-    int count = count_partials(reduction, lanes);
+    int count = count_partials(k, reduction, lanes);
     ASSERT(count >= 1);
     Dim step = dim((int64_t)count * lanes);
     const Variable *partials[INTERLEAVED];
@@ -162,12 +186,41 @@ static void reduce_blocks(Kernel *k, const Reduction *reduction, int lanes, bool
     k_let(b, result, "reduced", k_get(b, total));
 }
 
+/* So few terms gain no accuracy from the tree, whose loops would cost more than they do. */
+enum { SHORT_TERMS = 2 * INTERLEAVED };
+
+static bool is_short_and_free(const Kernel *k, const Reduction *reduction)
+{
+    return has_order(k, reduction) && !k->target->is_exact && !k->target->is_gpu &&
+           dim_typical(reduction->count) <= SHORT_TERMS;
+}
+
+static void reduce_short_in_turn(Kernel *k, const Reduction *reduction, int lanes, Expr *result)
+{
+    Builder *b = k->b;
+    const Variable *total;
+    k_declare(b, &total, "total", identity(b, reduction, lanes));
+    Expr is_long = k_dim_less(b, dim(SHORT_TERMS), reduction->count), part;
+    K_IF(b, is_long) {
+        reduce_blocks(k, reduction, lanes, false, &part);
+        k_set(b, total, part);
+    }
+    K_IF(b, k_unary(b, K_NOT, is_long)) {
+        reduce_in_turn(k, reduction, lanes, dim(0), 1, reduction->count, &part);
+        k_set(b, total, part);
+    }
+    k_let(b, result, "reduced", k_get(b, total));
+}
+
 void reduce_across(Kernel *k, const Reduction *reduction, int lanes, Expr *result)
 {
-    /* The order also decides which of two zeros is the minimum or the maximum. */
-    bool has_order = type_is_float(reduction->type) &&
-                     (reduction->op == OP_ADD || reduction->op == OP_MUL || k->target->is_exact);
-    if (has_order || k->team.count)
+    const int64_t few = 8;
+    if (dim_is_constant(reduction->count) && reduction->count.constant > 0 &&
+        reduction->count.constant <= few && !k->target->favours_size)
+        reduce_few(k, reduction, lanes, 0, 1, result);
+    else if (is_short_and_free(k, reduction))
+        reduce_short_in_turn(k, reduction, lanes, result);
+    else if (has_order(k, reduction) || k->team.count)
         reduce_blocks(k, reduction, lanes, false, result);
     else
         reduce_in_turn(k, reduction, lanes, dim(0), 1, reduction->count, result);
@@ -187,11 +240,16 @@ void reduce_in_teams(Kernel *k, Dim terms, Dim tasks, bool is_across)
         k->team = (Team){lanes_for(tasks, is_across ? GPU_THREADS / TEAM_THREADS : 4), is_across};
 }
 
+static AxisSet reduced_axes(Value anchor)
+{
+    return anchor->primitive == T_REDUCE ? anchor->attributes.axes : 1U << anchor->attributes.axis;
+}
+
 Shape reduced_shape(Value anchor)
 {
     Shape shape = anchor->operands[0]->shape;
     for (int i = 0; i < shape.rank; i++)
-        if (!(anchor->attributes.axes >> i & 1))
+        if (!(reduced_axes(anchor) >> i & 1))
             shape.dims[i] = dim(1);
     return shape;
 }
@@ -200,7 +258,7 @@ Shape term_position(Value anchor, Shape result, Dim term)
 {
     Shape position = shape_delinearize(reduced_shape(anchor), term);
     for (int i = 0; i < position.rank; i++)
-        if (!(anchor->attributes.axes >> i & 1))
+        if (!(reduced_axes(anchor) >> i & 1))
             position.dims[i] = result.dims[i];
     return position;
 }

@@ -26,7 +26,7 @@ void reduce_along(Kernel *k, const Reduction *reduction, int lanes, Expr *result
  */
 void reduce_in_teams(Kernel *k, Dim terms, Dim tasks, bool is_across);
 
-/* For a T_REDUCE: its operand's shape, with 1 on the axes that stay... */
+/* For a reduce or an arg_reduce: its operand's shape, with 1 on the axes that stay... */
 Shape reduced_shape(Value anchor);
 /* ...and where in that operand a term of one of its results lies. */
 Shape term_position(Value anchor, Shape result, Dim term);

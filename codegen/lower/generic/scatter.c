@@ -18,6 +18,16 @@ static Expr combine(Kernel *k, Expr present, Expr update)
     return op == OP_SELECT ? update : math_apply(k->b, op, type, type, (Expr[]){present, update});
 }
 
+/* A loop may keep the value that it scatters into where it is. */
+static bool lies_at_destination(const Kernel *k, Value x)
+{
+    const Grouping *grouping = &k->lowering->grouping;
+    x = x->primitive == T_RESHAPE && !grouping_place(grouping, x) ? x->operands[0] : x;
+    const Place *place = grouping_place(grouping, x), *destination = &k->group->destination;
+    return place && place->storage == destination->storage &&
+           dim_equal(place->start, destination->start);
+}
+
 /* Copies the operand, and then applies the updates in turn. */
 static void scatter_in_turn(Kernel *k)
 {
@@ -25,15 +35,16 @@ static void scatter_in_turn(Kernel *k)
     Value x = k->anchor->operands[0], indices = k->anchor->operands[1];
     Value updates = k->anchor->operands[2];
     Dim rows = x->shape.dims[0], columns = x->shape.dims[1];
-    bool is_column = dim_is(columns, 1);
+    bool is_column = dim_is(columns, 1), is_in_place = lies_at_destination(k, x);
     int width = lanes_for(columns, kernel_lanes(k));
-    k->cycles = dim_div(dim_add(shape_count(x->shape), shape_count(updates->shape)), dim(width));
+    Dim copied = is_in_place ? dim(0) : shape_count(x->shape);
+    k->cycles = dim_div(dim_add(copied, shape_count(updates->shape)), dim(width));
 
     K_FOR_TASKS(k, task, SHAPE(dim_ceil_div(columns, dim(TASK_COLUMNS)))) {
         Dim first = dim_scale(task.dims[0], TASK_COLUMNS);
         Dim count = dim_min(dim_sub(columns, first), dim(TASK_COLUMNS));
         /* A single column is copied in vectors of rows. */
-        K_FOR(b, row, is_column ? dim(1) : rows) {
+        K_FOR(b, row, is_in_place ? dim(0) : is_column ? dim(1) : rows) {
             K_FOR_LANES(b, lanes, is_column ? rows : count, is_column ? kernel_lanes(k) : width) {
                 Shape position = is_column ? SHAPE(lanes.index, dim(0))
                                            : SHAPE(row, dim_add(first, lanes.index));

@@ -50,8 +50,13 @@ static void check_loops(Kernel *k)
 
 void schedule_for_gpu(Kernel *k)
 {
-    if (k->anchor && k->anchor->primitive == T_FOREST)
+    Primitive primitive = k->anchor ? k->anchor->primitive : T_ELEMENTWISE;
+    if (primitive == T_FOREST)
         schedule_gpu_forest(k);
+    else if (primitive == T_MERGE)
+        schedule_merge(k);
+    else if (primitive == T_SUPPRESS)
+        schedule_suppress(k);
     else if (can_tune(k) && !slides(k->anchor))
         schedule_gpu_gemm(k);
     else if (can_tune(k) && has_short_lines(k->anchor->attributes.window))

@@ -13,3 +13,5 @@ void schedule_gpu_gemm(Kernel *k);
 void schedule_gpu_window(Kernel *k);
 /* Also takes f64. */
 void schedule_gpu_forest(Kernel *k);
+void schedule_merge(Kernel *k);
+void schedule_suppress(Kernel *k);

@@ -1,6 +1,7 @@
 /* Fusion. Visits each value after all its users, so that how they read it is already known. */
 #include "codegen/lower/plan/grouper.h"
 
+#include "codegen/lower/plan/planes.h"
 #include "ir/tensor/blocks.h"
 #include "ir/tensor/states.h"
 #include "ir/tensor/tensor.h"
@@ -44,6 +45,12 @@ Place dense_place(Storage *storage)
         stride = dim_mul(stride, storage->shape.dims[i]);
     }
     return place;
+}
+
+Place place_reshaped(Place dense, Shape shape)
+{
+    dense.strides = dense_place(&(Storage){.shape = shape}).strides;
+    return dense;
 }
 
 Dim place_index(const Place *place, Shape position)
@@ -112,6 +119,7 @@ void share_value(Grouping *grouping, Value v, int view_depth)
 {
     Plan *plan = plan_of(grouping, v);
     plan->is_shared = true;
+    plan->sharers++;
     plan->view_depth = view_depth > plan->view_depth ? view_depth : plan->view_depth;
 }
 
@@ -193,11 +201,26 @@ static bool are_weights(Value v)
     return v->is_known || (picks_matrices(source) && source->operands[0]->is_known);
 }
 
-/* An anchor rereads its operands, so a view that is costly to address is stored first. */
-static bool is_costly_operand(Value anchor, Value operand)
+/* Whether the anchor reads whole vectors along an operand's last axis, and often or far apart. */
+static bool loads_vectors(const Target *target, Value anchor, Value operand)
 {
-    bool slides_vectors = anchor->primitive == T_POOL ||
-                          (anchor->primitive == T_CONV && anchor->attributes.number > 1);
+    const int64_t many = 8;
+    const Window *window = anchor->attributes.window;
+    if (anchor->primitive == T_POOL || (window && anchor->attributes.number > 1))
+        return true;
+    bool has_taps = false;
+    for (int i = 0; window && i < window->rank; i++)
+        has_taps |= !dim_is(window->size[i], 1);
+    bool is_staged = has_taps && operand == anchor->operands[0];
+    return (is_staged || anchor->primitive == T_SCATTER) && target->lanes > 1 && !target->is_gpu &&
+           operand->shape.rank && dim_typical(shape_last(operand->shape)) >= many;
+}
+
+/* An anchor rereads its operands, so a view that is costly to address is stored first. */
+static bool is_costly_operand(const Grouping *grouping, const Group *group, Value operand)
+{
+    Value anchor = group->anchor;
+    bool slides_vectors = !group->is_on_planes && loads_vectors(grouping->target, anchor, operand);
     bool is_reshaped = false;
     for (Value v = operand; !v->is_known; v = v->operands[0]) {
         if (v->primitive == T_GATHER)
@@ -223,12 +246,18 @@ static void set_anchor(Grouping *grouping, Group *group, Value anchor, Value thr
         LIST_PUSH(grouping->arena, &group->route, through);
         through = through == group->root ? NULL : plan_of(grouping, through)->through;
     }
+    bool is_turned = false;
+    for (int i = 0; i < group->route.count; i++)
+        is_turned |= puts_channels_first(group->route.items[i]);
+    group->is_on_planes = suits_planes(grouping->target, anchor) &&
+                          (is_turned || dim_is(shape_last(anchor->shape), 1));
     BlockProduct product;
     bool reads_integers = match_block_product(group->graph, grouping->target, anchor, &product) &&
                           product.activations;
     for (int i = 0; i < anchor->operand_count; i++) {
         share_value(grouping, anchor->operands[i], 0);
-        if (!reads_integers && is_costly_operand(anchor, anchor->operands[i]))
+        plan_of(grouping, anchor->operands[i])->reducers += anchor->primitive == T_REDUCE;
+        if (!reads_integers && is_costly_operand(grouping, group, anchor->operands[i]))
             plan_of(grouping, anchor->operands[i])->must_store = true;
     }
 }
@@ -245,7 +274,9 @@ static void add_member(Grouping *grouping, Group *group, Value v, Value through)
     group->epilogue_cost += is_elementwise ? scalar_op_info(v->attributes.op)->cost : 1;
     for (int i = 0; i < v->operand_count; i++) {
         Value operand = v->operands[i];
-        if (is_elementwise ? shape_equal(operand->shape, v->shape) : keeps_vectors(grouping, v))
+        if (is_elementwise ? shape_equal(operand->shape, v->shape)
+                           : keeps_vectors(grouping, v) ||
+                                 (!group->anchor && leads_from_planes(grouping->target, v)))
             read_in_step(grouping, operand, group, is_elementwise ? through : v);
         else
             share_value(grouping, operand, 1);
@@ -336,6 +367,49 @@ static bool can_join_reader(const Grouping *grouping, Value v, const Plan *plan)
            (!plan->reader->anchor && fits_vectors(grouping, plan->reader));
 }
 
+/* Whether computing v from what is stored anyway takes no anchor's epilogue from it. */
+static bool follows_from_stored(Grouping *grouping, Value v, int depth)
+{
+    for (int i = 0; i < v->operand_count; i++) {
+        Value operand = v->operands[i];
+        const Plan *plan = plan_of(grouping, operand);
+        if (!(grouping->target->vector_types >> operand->type & 1) && grouping->target->lanes > 1)
+            return false;
+        if (!shape_equal(operand->shape, v->shape) || operand->is_known || plan->place ||
+            plan->is_shared || plan->reader)
+            continue;
+        if (operand->primitive == T_ELEMENTWISE
+                ? !depth || !follows_from_stored(grouping, operand, depth - 1)
+                : primitive_class(operand->primitive) == ANCHOR)
+            return false;
+    }
+    return true;
+}
+
+/* A reduction reads each term once, so on a CPU it computes them itself, as its *prologue*. */
+static bool is_prologue(Grouping *grouping, Value v, const Plan *plan)
+{
+    return v->primitive == T_ELEMENTWISE && !grouping->target->is_gpu && !plan->reader &&
+           plan->reducers == plan->sharers && plan->view_depth < MAX_VIEW_DEPTH &&
+           (plan->reducers == 1 || scalar_op_info(v->attributes.op)->cost <= 1) &&
+           follows_from_stored(grouping, v, MAX_VIEW_DEPTH - plan->view_depth - 1);
+}
+
+/* Leaves v to be computed wherever it is read. */
+static void pass_reads_on(Grouping *grouping, Value v, const Plan *plan)
+{
+    bool is_term = !plan->reader && plan->reducers == plan->sharers &&
+                   (v->primitive == T_ELEMENTWISE || v->primitive == T_RESHAPE);
+    for (int i = 0; i < v->operand_count; i++) {
+        Value operand = v->operands[i];
+        if (i && operand == v->operands[0])
+            continue;
+        share_value(grouping, operand, plan->view_depth + 1);
+        plan_of(grouping, operand)->reducers +=
+            is_term && dim_equal(shape_count(operand->shape), shape_count(v->shape));
+    }
+}
+
 static void plan_concat(Grouping *grouping, Graph *g, Value concat)
 {
     int axis = concat->attributes.axis;
@@ -348,6 +422,28 @@ static void plan_concat(Grouping *grouping, Graph *g, Value concat)
         deliver(grouping, plan_of(grouping, concat), g, part, place);
         before = dim_accumulate(before, part->shape.dims[axis]);
     }
+}
+
+static bool is_dense(const Place *place, Shape shape)
+{
+    Shape strides = place_reshaped(*place, shape).strides;
+    for (int i = 0; i < shape.rank; i++)
+        if (!dim_is(shape.dims[i], 1) && !dim_equal(place->strides.dims[i], strides.dims[i]))
+            return false;
+    return true;
+}
+
+/* A reshape that would break up vectors needs no kernel if its operand is written in its place. */
+static bool is_stored_as_operand(Grouping *grouping, Value v)
+{
+    return v->primitive == T_RESHAPE && !keeps_vectors(grouping, v) &&
+           is_dense(ensure_place(grouping, v), v->shape);
+}
+
+static void plan_reshape(Grouping *grouping, Graph *g, Value v)
+{
+    Place place = place_reshaped(*grouping_place(grouping, v), v->operands[0]->shape);
+    deliver(grouping, plan_of(grouping, v), g, v->operands[0], place);
 }
 
 static void plan_value(Grouping *grouping, Graph *g, Value v)
@@ -373,9 +469,11 @@ static void plan_value(Grouping *grouping, Graph *g, Value v)
         plan_loop(grouping, g, v);
     } else if (!is_stored && can_join_reader(grouping, v, plan)) {
         add_member(grouping, plan->reader, v, plan->through);
-    } else if (!is_stored && is_addressable && plan->view_depth < MAX_VIEW_DEPTH) {
-        for (int i = 0; i < v->operand_count; i++)
-            share_value(grouping, v->operands[i], plan->view_depth + 1);
+    } else if (!is_stored && ((is_addressable && plan->view_depth < MAX_VIEW_DEPTH) ||
+                              is_prologue(grouping, v, plan))) {
+        pass_reads_on(grouping, v, plan);
+    } else if (is_stored_as_operand(grouping, v)) {
+        plan_reshape(grouping, g, v);
     } else {
         add_member(grouping, add_group(grouping, plan, g, v, *ensure_place(grouping, v)), v, NULL);
     }

@@ -67,6 +67,7 @@ typedef struct Group {
     Values members;    /* Users before operands. Empty if the group only copies its root. */
     Values route;      /* The views through which the anchor's elements reach the root, in order. */
     int epilogue_cost; /* Rough instructions per element, outside the anchor. */
+    bool is_on_planes; /* See planes.h. */
     const struct Chain *chain; /* If not NULL, the group stands for all its stages (chain.h). */
 } Group;
 

@@ -10,9 +10,10 @@ typedef struct Plan {
     bool is_in_place; /* Needs no group, as the part of a state that a run keeps. */
 
     /* What its users ask for. */
-    Group *reader;  /* Reads each element once, at the position that it is working on... */
-    Value through;  /* ...as seen through this view, if any. */
-    bool is_shared; /* Read in any other way. */
+    Group *reader;         /* Reads each element once, at the position that it is working on... */
+    Value through;         /* ...as seen through this view, if any. */
+    bool is_shared;        /* Read in any other way. */
+    int sharers, reducers; /* How many read it so, and how many of those are a reduction's terms. */
     bool must_store;
     int view_depth;
 
@@ -24,6 +25,7 @@ typedef struct Plan {
 
 Plan *plan_of(Grouping *grouping, Value v);
 Storage *new_storage(Grouping *grouping, RegionKind region, int number, Value like);
+Place place_reshaped(Place dense, Shape shape);
 void set_place(Grouping *grouping, Value v, Place place);
 const Place *ensure_place(Grouping *grouping, Value v);
 /* Notes that v is read in no particular order, through `view_depth` views. */

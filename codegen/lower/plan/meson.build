@@ -5,6 +5,7 @@ compiler_sources += files(
   'lifetimes.c',
   'memory.c',
   'order.c',
+  'planes.c',
   'probe.c',
   'reads.c',
   'thresholds.c',

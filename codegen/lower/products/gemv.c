@@ -29,11 +29,10 @@ static Shape position_in_row(const Band *band, Dim row, Dim column)
 
 static bool has_contiguous_columns(Kernel *k, const GemmShape *m)
 {
-    int width = kernel_lanes(k), scattered = k->scattered_count;
+    int width = kernel_lanes(k);
     Lanes lanes = lanes_at(k->b, dim(0), width, dim(width));
     Shape outer = shape_filled(m->outer.rank, dim(0));
-    kernel_read(k, m->rhs, rhs_position(m, outer, dim(0), lanes.index), lanes);
-    return k->scattered_count == scattered;
+    return !kernel_reads_scattered(k, m->rhs, rhs_position(m, outer, dim(0), lanes.index), lanes);
 }
 
 bool suits_gemv(Kernel *k)

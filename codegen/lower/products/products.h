@@ -10,10 +10,14 @@
 /* All take f32. The first two also take 8-bit integers. */
 void schedule_gemm(Kernel *k);
 void schedule_winograd(Kernel *k, int out_size);
+void schedule_dots(Kernel *k);
 void schedule_gemv(Kernel *k);
 void schedule_block_gemm(Kernel *k, const BlockProduct *product);
 void schedule_attention(Kernel *k);
+/* Takes any other type. */
+void schedule_unpacked_matmul(Kernel *k);
 
+bool suits_dots(Kernel *k);
 /* The m of the F(m,3) that beats direct convolution, or 0. */
 int winograd_out_size(const Kernel *k);
 /* Of a matmul. It may ask for a variant. */

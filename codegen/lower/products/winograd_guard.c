@@ -78,15 +78,6 @@ void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Lanes lanes)
     }
 }
 
-static Expr largest_lane(Builder *b, Expr x)
-{
-    while (x->type.lanes > 1) {
-        Expr low = lanes_half(b, x, 0);
-        x = k_binary(b, K_MAX, low, lanes_half(b, x, 1));
-    }
-    return x;
-}
-
 /* Below this weighted magnitude, neither a point of the input nor a sum of products overflows. */
 static double safe_magnitude(const Kernel *k, const Winograd *w)
 {
@@ -100,13 +91,13 @@ Expr guard_needs_direct(Kernel *k, const Winograd *w, const Guard *guard)
     Builder *b = k->b;
     Expr patch = k_get(b, guard->largest[0]), least = NULL;
     for (int i = 1; i < GUARD_REGIONS; i++) {
-        Expr core = k_get(b, guard->largest[i]), magnitude = largest_lane(b, core);
+        Expr core = k_get(b, guard->largest[i]), magnitude = lanes_fold(b, K_MAX, core);
         patch = k_binary(b, K_MAX, patch, core);
         least = least ? k_binary(b, K_MIN, least, magnitude) : magnitude;
     }
     Expr limit = with_real(b, K_MUL, k_bitcast(b, least, TYPE_F32), MAX_DYNAMIC_RANGE);
     limit = with_real(b, K_MIN, limit, safe_magnitude(k, w));
-    return k_binary(b, K_LESS, k_bitcast(b, limit, TYPE_I32), largest_lane(b, patch));
+    return k_binary(b, K_LESS, k_bitcast(b, limit, TYPE_I32), lanes_fold(b, K_MAX, patch));
 }
 
 void stage_patch(Kernel *k, const Winograd *w, Shape square, Dim to)

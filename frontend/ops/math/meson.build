@@ -1,6 +1,7 @@
 compiler_sources += files(
   'cast.c',
   'einsum.c',
+  'fourier.c',
   'grouped.c',
   'math.c',
   'matrix.c',

@@ -1,101 +1,7 @@
-/*
- * Fourier transforms, windows and the mel filter bank. Inside a transform, signals are
- * [batch, parts, length], where the parts are the real and, if there are two, the imaginary one.
- */
-#include "frontend/node.h"
+/* DFT, STFT, the windows and the mel filter bank. fourier.h has the transform itself. */
+#include "frontend/ops/math/fourier.h"
 
 #include <math.h>
-
-/* A DFT up to MAX_DIRECT is one matmul with a table. Longer ones split off a factor at a time. */
-enum { MAX_DIRECT = 64, RADIX = 32, SYMBOLIC_STAGES = 3 };
-/* A dynamic length stays direct for longer: the bounds of its factors multiply to far above its
- * own. */
-enum { MAX_DIRECT_DYNAMIC = 512 };
-
-/* cos(2 pi j / n) for integers j >= 0, exact where it is 0 or 1, as a sine of at most pi / 2. */
-static Value cosine_of_turn(Graph *g, Value j, Dim n, Type type)
-{
-    Value whole = t_dim(g, n);
-    j = t_binary(g, OP_REM, j, whole);
-    j = t_binary(g, OP_MIN, j, t_sub(g, whole, j));
-    Value quarters = t_cast(g, t_sub(g, whole, scaled(g, j, 4)), type);
-    return t_unary(g, OP_SIN, scaled(g, t_div(g, quarters, t_cast(g, whole, type)), M_PI / 2));
-}
-
-/* The twiddle factors exp(-2 pi i j k / n), or their conjugates, for j and k in `shape`. */
-static void roots_of_unity(Graph *g, Shape shape, Dim n, bool is_inverse, Type type, Value *parts)
-{
-    Value turns = t_mul(g, positions_along(g, shape, 0), positions_along(g, shape, 1));
-    Value quarter_on = t_add(g, scaled(g, turns, 4), t_dim(g, dim_scale(n, is_inverse ? 3 : 1)));
-    parts[0] = cosine_of_turn(g, turns, n, type);
-    parts[1] = cosine_of_turn(g, quarter_on, dim_scale(n, 4), type);
-}
-
-/* The first `count` frequencies, as one matmul with the DFT matrix. */
-static Value direct_transform(Graph *g, Value x, Dim count, bool is_inverse)
-{
-    Dim batch = x->shape.dims[0], parts = x->shape.dims[1], length = x->shape.dims[2];
-    Value roots[2], rows[2];
-    roots_of_unity(g, SHAPE(length, count), length, is_inverse, x->type, roots);
-    rows[0] = t_concat(g, roots, 2, 1);
-    rows[1] = t_concat(g, (Value[]){t_unary(g, OP_NEG, roots[1]), roots[0]}, 2, 1);
-    Value table = t_concat(g, rows, (int)parts.constant, 0);
-    Value y = t_matmul(g, t_reshape(g, x, SHAPE(batch, dim_mul(parts, length))), table);
-    return t_reshape(g, y, SHAPE(batch, dim(2), count));
-}
-
-/* A factor of the length, which may be 1. One of a symbolic length is decided as the model runs. */
-static Dim choose_factor(Dim length, int stage)
-{
-    if (dim_range(length).max <= (dim_is_constant(length) ? MAX_DIRECT : MAX_DIRECT_DYNAMIC))
-        return dim(1);
-    if (!dim_is_constant(length)) {
-        Dim divides = dim_test_less(dim_mod(length, dim(RADIX)), dim(1));
-        return stage < SYMBOLIC_STAGES ? dim_select(divides, dim(RADIX), dim(1)) : dim(1);
-    }
-    int64_t best = 1;
-    for (int64_t factor = 2; factor <= length.constant / factor && (factor <= RADIX || best == 1);
-         factor++)
-        best = length.constant % factor ? best : factor;
-    return dim(best);
-}
-
-/*
- * Cooley and Tukey. With n = r m, y[c + r d] is the transform over b, at d, of
- * exp(-2 pi i b c / n) times the transform over a, at c, of x[a m + b].
- */
-static Value transform(Graph *g, Value x, Dim count, bool is_inverse, int stage)
-{
-    if (failed(g->diagnostic))
-        return x;
-    Dim batch = x->shape.dims[0], parts = x->shape.dims[1], n = x->shape.dims[2];
-    Dim r = choose_factor(n, stage), m = dim_div(n, r);
-    if (dim_is(r, 1))
-        return direct_transform(g, x, count, is_inverse);
-    x = t_move_axis(g, t_reshape(g, x, SHAPE(batch, parts, r, m)), 3, 1);
-    x = transform(g, t_reshape(g, x, SHAPE(dim_mul(batch, m), parts, r)), r, is_inverse,
-                  SYMBOLIC_STAGES);
-    x = t_reshape(g, x, SHAPE(batch, m, dim(2), r));
-
-    Value roots[2], real = t_pick(g, x, 2, dim(0)), imaginary = t_pick(g, x, 2, dim(1)), turned[2];
-    roots_of_unity(g, SHAPE(m, r), n, is_inverse, x->type, roots);
-    turned[0] = t_sub(g, t_mul(g, real, roots[0]), t_mul(g, imaginary, roots[1]));
-    turned[1] = t_add(g, t_mul(g, real, roots[1]), t_mul(g, imaginary, roots[0]));
-    x = t_move_axis(g, t_concat(g, turned, 2, 1), 2, 1);
-    x = transform(g, t_reshape(g, x, SHAPE(dim_mul(batch, r), dim(2), m)), m, is_inverse,
-                  stage + 1);
-    x = t_move_axis(g, t_reshape(g, x, SHAPE(batch, r, dim(2), m)), 1, 3);
-    return t_slice_axis(g, t_reshape(g, x, SHAPE(batch, dim(2), n)), 2, dim(0), count, 1);
-}
-
-/* Cuts the signals, or extends them with zeros. */
-static Value with_length(Graph *g, Value x, Dim length)
-{
-    Dim kept = dim_min(x->shape.dims[2], length);
-    Shape none = shape_filled(3, dim(0));
-    return t_pad(g, t_slice_axis(g, x, 2, dim(0), kept, 1), none,
-                 shape_with(none, 2, dim_sub(length, kept)), number_like(g, x, 0));
-}
 
 /* The whole spectrum of a real signal, whose upper half mirrors the conjugate of the lower. */
 static Value mirrored(Graph *g, Value half, Dim length)
@@ -153,8 +59,8 @@ void lower_dft(Graph *g, OnnxNode *node)
         return;
 
     Dim count = one_sided_if(is_one_sided && !is_inverse, length);
-    y = transform(g, gives_real ? mirrored(g, y, length) : with_length(g, y, length), count,
-                  is_inverse, 0);
+    y = fourier_transform(g, gives_real ? mirrored(g, y, length) : with_length(g, y, length), count,
+                          is_inverse);
     if (is_inverse)
         y = t_div(g, y, dim_like(g, y, length));
     Dim parts = dim(gives_real ? 1 : 2);
@@ -203,8 +109,8 @@ void lower_stft(Graph *g, OnnxNode *node)
         y = t_mul(g, y, window);
 
     Dim count = one_sided_if(onnx_flag(node, "onesided", true), length);
-    y = transform(g, t_reshape(g, y, SHAPE(dim_mul(batch, frames.dims[0]), parts, length)), count,
-                  false, 0);
+    y = fourier_transform(g, t_reshape(g, y, SHAPE(dim_mul(batch, frames.dims[0]), parts, length)),
+                          count, false);
     if (dim_is(parts, 1))
         y = with_nonzero_nyquist(g, y, length);
     y = t_move_axis(g, t_reshape(g, y, SHAPE(batch, frames.dims[0], dim(2), count)), 2, 3);

@@ -134,6 +134,9 @@ static TapTables tap_tables(Graph *g, const Resampling *how, const ResizedAxis *
         Value limit = t_dim(g, widest);
         reach = t_define(g, t_binary(g, OP_MIN, t_cast(g, widened_radius, TYPE_I64), limit),
                          up_to(widest), "the radius of the filter");
+        /* This bound only shows the schedules that the radius is usually small. */
+        reach =
+            dim_min(reach, dim_offset(dim_div(widest, dim_max(axis->output, dim(1))), 2 * radius));
     }
 
     Value coordinate = coordinates(g, how->mapping, axis, input);
@@ -192,8 +195,11 @@ Value resample(Graph *g, Value x, const Resampling *how)
     if (how->axis_count == 0)
         return x;
     Value y = how->filter == FILTER_NEAREST ? x : t_cast(g, x, interpolation_type(x->type));
-    for (int i = how->axis_count - 1; i >= 0 && !failed(g->diagnostic); i--)
-        y = resample_axis(g, y, how, &how->axes[i]);
+    /* An open batch may be listed though it keeps its size, and is then best taken last. */
+    int count = how->axis_count, skipped = how->axes[0].axis == 0 && x->shape.rank > 2;
+    for (int i = 0; i < count && !failed(g->diagnostic); i++)
+        y = resample_axis(g, y, how,
+                          &how->axes[how->enlarges ? count - 1 - i : (i + skipped) % count]);
     if (type_is_float(y->type) && !type_is_float(x->type))
         y = t_unary(g, OP_ROUND, y);
     y = t_cast(g, y, x->type);

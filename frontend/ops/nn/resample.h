@@ -40,6 +40,10 @@ typedef struct Resampling {
     Mapping mapping;
     Rounding rounding;
     bool antialias, exclude_outside;
+    /* A pass along the last axis gathers single elements, so it goes where the tensor is smaller:
+     * first if this is set, and otherwise last. Open sizes must not change that, and so the bits.
+     */
+    bool enlarges;
     double cubic_a, extrapolation;
     int axis_count;
     ResizedAxis axes[MAX_RANK];

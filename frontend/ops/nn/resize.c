@@ -59,7 +59,9 @@ static void size_by_scales(const OnnxNode *node, Resampling *how, Value scales)
     scales = read_vector(node, scales, how->axis_count, "input 'scales'");
     for (int i = 0; i < how->axis_count; i++) {
         ResizedAxis *axis = &how->axes[i];
+        Scalar known;
         axis->scale = t_pick(g, scales, 0, dim(i));
+        how->enlarges |= t_as_scalar(axis->scale, &known) && known.real > 1;
         axis->output = scaled_length(g, node->in[0]->shape.dims[axis->axis], axis->scale);
     }
 }

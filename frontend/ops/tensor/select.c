@@ -142,7 +142,7 @@ void lower_unique(Graph *g, OnnxNode *node)
     node->out[3] = sizes;
 }
 
-/* [rows, n, 4] in either of ONNX's forms, to the fields that t_suppress takes. */
+/* [rows, n, 4] in either of ONNX's forms, to the fields that t_survivors takes. */
 static Value box_fields(Graph *g, Value boxes, bool is_centered)
 {
     Value fields[BOX_FIELDS], sides[2];
@@ -210,8 +210,9 @@ void lower_non_max_suppression(Graph *g, OnnxNode *node)
                              t_reshape(g, order, SHAPE(batch, dim_mul(classes, count))));
     boxes = t_reshape(g, boxes, shape_insert(order->shape, 2, dim(4)));
     boxes = box_fields(g, boxes, onnx_flag(node, "center_point_box", false));
-    alive = t_survivors(g, alive, boxes, threshold ? threshold : t_number(g, TYPE_F32, 0),
-                        most ? most : t_dim(g, dim(0)));
+    most = most ? t_binary(g, OP_MIN, most, t_dim(g, dim(DIM_LIMIT))) : t_dim(g, dim(0));
+    most = t_cast(g, t_binary(g, OP_MAX, most, t_dim(g, dim(0))), TYPE_I32);
+    alive = t_survivors(g, alive, boxes, threshold ? threshold : t_number(g, TYPE_F32, 0), most);
 
     Value kept = t_true_positions(g, flattened(g, alive), "the number of selected boxes");
     kept = t_insert_axis(g, kept, 1);

@@ -192,9 +192,13 @@ static Value pad_with_elements(Graph *g, Value x, int axis, Dim before, Dim afte
     if (dim_is(added, 0))
         return x;
     t_require_at_most(g, dim_min(added, dim(1)), extent, "the extent of a padded axis");
-    Value positions = t_iota(g, dim_add(extent, added));
-    positions = t_sub(g, positions, t_dim(g, before));
-    return t_gather(g, x, source_positions(g, mode, positions, extent), axis);
+    Dim firsts[] = {dim_scale(before, -1), extent}, counts[] = {before, positive_part(after)};
+    Value borders[2];
+    for (int i = 0; i < 2; i++) {
+        Value positions = t_add(g, t_iota(g, counts[i]), t_dim(g, firsts[i]));
+        borders[i] = t_gather(g, x, source_positions(g, mode, positions, extent), axis);
+    }
+    return t_concat(g, (Value[]){borders[0], x, borders[1]}, 3, axis);
 }
 
 void lower_pad(Graph *g, OnnxNode *node)
@@ -222,7 +226,7 @@ void lower_pad(Graph *g, OnnxNode *node)
                                  : number_like(g, x, onnx_float(node, "value", 0));
         x = pad_with_constant(g, x, before, after, fill);
     }
-    for (int axis = 0; mode != PAD_CONSTANT && axis < rank; axis++)
+    for (int axis = rank - 1; mode != PAD_CONSTANT && axis >= 0; axis--)
         x = pad_with_elements(g, x, axis, before.dims[axis], after.dims[axis], mode);
     node->out[0] = x;
 }

@@ -92,6 +92,7 @@ class Options(ctypes.Structure):
         ("has_seed", c_int32),
         ("guard", c_int32),
         ("indexes_strings", c_int32),
+        ("outgrows_buffers", c_int32),
     )
 
 

@@ -79,10 +79,14 @@ class Input:
         return array
 
 
+LEAST_OFFER = 1 << 15  # In bytes. A smaller output is faster to copy.
+
+
 class Output:
     """An entry in the array of outputs.
 
-    One of a fixed size is written straight to the caller's array; others are copied there.
+    One of a fixed size is written straight to the caller's array; others are copied there,
+    unless they are large and have the size that they had in the last run.
     """
 
     __slots__ = ("data", "dtype", "shape", "tensor")
@@ -93,8 +97,18 @@ class Output:
         self.shape = tuple(size if isinstance(size, int) else 0 for size in port.info.shape)
         self.tensor.capacity = math.prod(self.shape) * port.dtype.itemsize
 
-    def copy(self) -> Array:
+    def offer(self) -> Array:
+        """Has the next run write to a new array of the last size, if the result fits there."""
+        array = np.empty(self.tensor.bytes // self.dtype.itemsize, self.dtype)
+        self.data[0] = word_at(id(array) + DATA_OFFSET).value or 0
+        self.tensor.capacity = array.nbytes
+        return array
+
+    def take(self, offered: Array | None) -> Array:
         tensor = self.tensor
+        if offered is not None and tensor.bytes == offered.nbytes:
+            offered.resize(tensor.dims[: tensor.rank], refcheck=False)
+            return offered
         array = np.empty(tensor.dims[: tensor.rank], self.dtype)
         if tensor.bytes:
             ctypes.memmove(word_at(id(array) + DATA_OFFSET), tensor.data, tensor.bytes)
@@ -147,6 +161,10 @@ class Session:
         self._release.atexit = False
 
         options = Options(ctypes.sizeof(Options), threads or 0, indexes_strings=True)
+        options.outgrows_buffers = True
+        # A library from 0.1.0 lacks that option, and so is offered no array for an open size.
+        is_recent = self._runtime.size > Runtime.truncate_caches.offset
+        self._least_offer = LEAST_OFFER if is_recent else math.inf
         options.gpu = None if gpu is None else str(gpu).encode()
         options.pipeline_cache = None if pipeline_cache is None else os.fsencode(pipeline_cache)
         if seed is not None:
@@ -272,10 +290,16 @@ class Session:
             for number, output in self._direct:
                 results[number] = array = np.empty(output.shape, output.dtype)
                 output.data[0] = word_at(id(array) + DATA_OFFSET).value or 0
+            for number, output in self._copied:
+                output.tensor.capacity = 0
+                if output.tensor.bytes >= self._least_offer:
+                    results[number] = output.offer()
             if status := self._call(*self._arguments):
+                for _, output in self._copied:
+                    output.tensor.bytes = 0
                 raise self._failure(status, InputError)
             for number, output in self._copied:
-                results[number] = output.copy()
+                results[number] = output.take(results[number])
             joiners, numbers = self._joiners, self._output_numbers
             if not output_names:
                 return [join(results) for join in joiners] if joiners else results

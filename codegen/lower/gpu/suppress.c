@@ -3,41 +3,8 @@
  * survivors of the block that was settled last. The task of the next block then settles that block,
  * box by box.
  */
-#include "codegen/lower/generic/generic.h"
-#include "ir/tensor/tensor.h"
-
-typedef struct Box {
-    Expr fields[BOX_FIELDS];
-} Box;
-
-/* A GPU has no partial vectors. */
-static int width_of(const Kernel *k)
-{
-    return k->target->is_gpu ? 1 : kernel_lanes(k);
-}
-
-static void read_box(Kernel *k, Shape position, Lanes lanes, Box *box)
-{
-    for (int i = 0; i < BOX_FIELDS; i++)
-        k_let(k->b, &box->fields[i], "box",
-              kernel_read(k, k->anchor->operands[1], shape_insert(position, 0, dim(i)), lanes));
-}
-
-/* Whether `later` survives `earlier`: their intersection over union is not above the threshold. */
-static Expr is_spared(Builder *b, const Box *earlier, const Box *later, Expr threshold)
-{
-    const Expr *x = earlier->fields, *y = later->fields;
-    Expr sides[2];
-    for (int axis = 0; axis < 2; axis++)
-        sides[axis] = k_sub(b, k_binary(b, K_MIN, x[BOX_HIGH + axis], y[BOX_HIGH + axis]),
-                            k_binary(b, K_MAX, x[BOX_LOW + axis], y[BOX_LOW + axis]));
-    Expr zero = k_like(b, sides[0], 0), shared = k_mul(b, sides[0], sides[1]);
-    Expr ratio =
-        math_binary(b, OP_DIV, shared, k_sub(b, k_add(b, x[BOX_AREA], y[BOX_AREA]), shared));
-    Expr meet = k_binary(b, K_AND, k_binary(b, K_LESS, zero, sides[0]),
-                         k_binary(b, K_LESS, zero, sides[1]));
-    return k_unary(b, K_NOT, k_binary(b, K_AND, meet, k_binary(b, K_LESS, threshold, ratio)));
-}
+#include "codegen/lower/generic/boxes.h"
+#include "codegen/lower/gpu/gpu.h"
 
 /*
  * Copies the flags of `count` boxes from `first` on, and clears those that a survivor among the
@@ -48,23 +15,22 @@ static void face_survivors(Kernel *k, Shape first, Dim count, Dim tested, Expr t
     Builder *b = k->b;
     Value flags = k->anchor->operands[0];
     Dim settled = dim_scale(k->anchor->attributes.extent, SUPPRESS_BLOCK);
-    K_FOR_LANES(b, lanes, count, width_of(k)) {
-        Shape position = shape_with(first, 1, dim_add(first.dims[1], lanes.index));
+    K_FOR(b, j, count) {
+        Shape position = shape_with(first, 1, dim_add(first.dims[1], j));
         Box earlier, later;
-        read_box(k, position, lanes, &later);
+        read_box(k, position, &later);
         const Variable *alive;
-        k_declare(b, &alive, "alive",
-                  k_splat(b, kernel_read(k, flags, position, lanes), lanes.count));
+        k_declare(b, &alive, "alive", kernel_read(k, flags, position, ONE_LANE));
         K_FOR(b, i, tested) {
             Shape other = shape_with(first, 1, dim_add(dim_sub(settled, tested), i));
             K_IF(b, kernel_read(k, flags, other, ONE_LANE)) {
-                read_box(k, other, ONE_LANE, &earlier);
+                read_box(k, other, &earlier);
                 k_set(
                     b, alive,
                     k_binary(b, K_AND, k_get(b, alive), is_spared(b, &earlier, &later, threshold)));
             }
         }
-        kernel_write(k, position, lanes, k_get(b, alive));
+        kernel_write(k, position, ONE_LANE, k_get(b, alive));
     }
 }
 
@@ -75,13 +41,12 @@ static void settle(Kernel *k, Shape first, Dim count, Expr threshold)
         Shape own = shape_with(first, 1, dim_add(first.dims[1], i));
         K_IF(b, kernel_read_back(k, own, ONE_LANE)) {
             Box earlier, later;
-            read_box(k, own, ONE_LANE, &earlier);
-            K_FOR_LANES(b, lanes, dim_offset(dim_sub(count, i), -1), width_of(k)) {
-                Shape position =
-                    shape_with(own, 1, dim_offset(dim_add(own.dims[1], lanes.index), 1));
-                read_box(k, position, lanes, &later);
-                Expr alive = kernel_read_back(k, position, lanes);
-                kernel_write(k, position, lanes,
+            read_box(k, own, &earlier);
+            K_FOR(b, j, dim_offset(dim_sub(count, i), -1)) {
+                Shape position = shape_with(own, 1, dim_offset(dim_add(own.dims[1], j), 1));
+                read_box(k, position, &later);
+                Expr alive = kernel_read_back(k, position, ONE_LANE);
+                kernel_write(k, position, ONE_LANE,
                              k_binary(b, K_AND, alive, is_spared(b, &earlier, &later, threshold)));
             }
         }
@@ -94,7 +59,7 @@ void schedule_suppress(Kernel *k)
     Shape shape = k->anchor->shape;
     Dim block = k->anchor->attributes.extent;
     k->description = "suppress";
-    k->cycles = dim_scale(shape_count(shape), 4 * SUPPRESS_BLOCK / width_of(k));
+    k->cycles = dim_scale(shape_count(shape), 4 * SUPPRESS_BLOCK);
     K_FOR_TASKS(k, task, SHAPE(shape.dims[0], dim_ceil_div(shape.dims[1], dim(SUPPRESS_BLOCK)))) {
         Shape first = SHAPE(task.dims[0], dim_scale(task.dims[1], SUPPRESS_BLOCK));
         Dim is_open = dim_test_less(block, dim_offset(task.dims[1], 1)), count, tested;

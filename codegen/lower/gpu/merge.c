@@ -2,10 +2,10 @@
  * One pass of a merge sort, by merge path. A task makes a fixed stretch of the result: a binary
  * search finds where that stretch begins in the two sorted runs, and it merges from there.
  */
-#include "codegen/lower/generic/generic.h"
+#include "codegen/lower/gpu/gpu.h"
 
-/* Powers of two. A GPU wants many short tasks, and a CPU few bisections. */
-enum { CPU_STRETCH = 512, GPU_STRETCH = 16 };
+/* A stretch is a power of two. No loop is longer than a bisection of the longest run. */
+enum { STRETCH = 16, LONGEST_LOOP = 32 };
 
 /* Positions along a row. Each run ends where its sorted part does. */
 typedef struct Pair {
@@ -68,7 +68,7 @@ static void offer(Kernel *k, const Pair *pair, const Variable *cursor, Expr end,
 
 static Dim count_of(Kernel *k, Expr count)
 {
-    return k_as_index(k->b, count, dim(CPU_STRETCH + 1));
+    return k_as_index(k->b, count, dim(LONGEST_LOOP + 1));
 }
 
 static void merge(Kernel *k, const Pair *pair, Expr first, Expr count, Dim halvings)
@@ -116,19 +116,18 @@ void schedule_merge(Kernel *k)
 {
     Builder *b = k->b;
     Shape shape = k->anchor->shape;
-    int stretch = k->target->is_gpu ? GPU_STRETCH : CPU_STRETCH;
     k->description = "merge";
     k->cycles = dim_scale(shape_count(shape), 12);
-    K_FOR_TASKS(k, task, SHAPE(shape.dims[0], dim_ceil_div(shape.dims[1], dim(stretch)))) {
+    K_FOR_TASKS(k, task, SHAPE(shape.dims[0], dim_ceil_div(shape.dims[1], dim(STRETCH)))) {
         Expr level, given = kernel_read(k, k->anchor->operands[1], SCALAR_SHAPE, ONE_LANE);
         k_let(b, &level, "level", k_convert(b, given, k->target->index_type));
         Expr one = number(b, 1), run = k_binary(b, K_SHIFT_LEFT, one, level);
-        Expr span = least(b, k_add(b, run, run), number(b, stretch));
-        Expr is_inside_pair = k_binary(b, K_LESS_EQUAL, number(b, stretch), run);
+        Expr span = least(b, k_add(b, run, run), number(b, STRETCH));
+        Expr is_inside_pair = k_binary(b, K_LESS_EQUAL, number(b, STRETCH), run);
         Dim halvings = count_of(k, k_select(b, is_inside_pair, k_add(b, level, one), number(b, 0)));
 
-        Dim start = dim_scale(task.dims[1], stretch);
-        Expr count = k_dim(b, dim_min(dim_sub(shape.dims[1], start), dim(stretch)));
+        Dim start = dim_scale(task.dims[1], STRETCH);
+        Expr count = k_dim(b, dim_min(dim_sub(shape.dims[1], start), dim(STRETCH)));
         Expr pairs = k_binary(b, K_SHIFT_RIGHT, k_sub(b, count, one), k_add(b, level, one));
         K_FOR(b, piece, count_of(k, k_add(b, pairs, one))) {
             Expr done = k_mul(b, k_dim(b, piece), span);
