@@ -306,8 +306,11 @@ static Value sink(Rewriter *r, Value v)
         return reshape_transposed(g, v->operands[0], v->shape);
     Value inner =
         apply_untransposed(g, v, untranspose(g, v->operands[0], permutation), permutation);
+    if (!inner)
+        return v;
     /* Only a gather, whose indices were flattened, has yet to get its shape. */
-    return inner ? reshape_transposed(g, t_transpose(g, inner, permutation), v->shape) : v;
+    Value sunk = t_transpose(g, inner, permutation);
+    return shape_equal(sunk->shape, v->shape) ? sunk : reshape_transposed(g, sunk, v->shape);
 }
 
 Graph *sink_transposes(const Graph *g)

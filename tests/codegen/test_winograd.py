@@ -69,7 +69,7 @@ def test_heavy_weights_are_read_once_and_ahead_of_time(tmp_path):
     avx512 = ["--target=x86_64-linux-gnu", "--cpu=znver4"]
     ir = run_onnxcc(tmp_path / "m.onnx", *avx512, "--dump=kernels").stdout
     columns = int(re.search(r"winograd F\(2,3\) 8x(\d+)", ir)[1])
-    assert int(re.search(r"conv_0\(.* tasks (\d+)", ir)[1]) == np.ceil(512 / columns)
+    assert int(re.search(r"conv_\d\(.* tasks (\d+)", ir)[1]) == np.ceil(512 / columns)
     assert ir.count(" prefetch ") == columns / 16  # The lines of a row, in a trip of two steps.
 
 

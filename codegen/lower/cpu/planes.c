@@ -6,7 +6,9 @@
  *
  * Sums ascend over the taps and then the channels, as in a GEMM, and so have the same bits.
  */
+#include "codegen/lower/access/packing.h"
 #include "codegen/lower/access/scratch.h"
+#include "codegen/lower/access/weights.h"
 #include "codegen/lower/access/window.h"
 #include "codegen/lower/cpu/cpu.h"
 #include "codegen/lower/generic/reduction.h"
@@ -25,6 +27,8 @@ typedef struct Planes {
     /* In the scratch, from `staged` on: [inputs][positions along each axis...][phases][columns] */
     Dim staged, plane_pitch, phase_pitch;
     Shape pitches;
+    Value packed; /* The filter in panels, if a GEMM reads it too; otherwise NULL */
+    Packing packing;
 
     Dim image, group;
     Shape first, count; /* The task's outputs */
@@ -176,11 +180,38 @@ static Dim staged_offset(const Planes *p, Shape at, Shape tap)
     return dim_add(p->staged, offset);
 }
 
-/* The tile's channel i. Past the group's last, that one is computed again. */
-static Dim output_channel(const Planes *p, const PlaneTile *tile, int i)
+/* Weights are stored once, so a filter that a GEMM packs is read from its panels. */
+static void share_filter(Kernel *k, Planes *p)
 {
-    Dim own = dim_min(dim_offset(tile->channel, i), dim(p->outputs - 1));
-    return dim_madd(p->group, dim(p->outputs), own);
+    const int common_width = LINE_BYTES / WORD_BYTES;
+    Graph *g = k->group->graph;
+    Value filter = k->anchor->operands[1];
+    const Packing *settled = packing_find(k->lowering, g, filter);
+    if (!filter->is_known || conv_is_depthwise(k->anchor) ||
+        !(settled || packing_is_contested(k->lowering, g, filter)))
+        return;
+    p->packing = settled ? *settled : (Packing){common_width, common_width, 1, 1};
+    Dim depth = dim_scale(shape_count(window_size(p->window)), p->inputs);
+    Value matrices = t_reshape(g, filter, SHAPE(depth, p->groups, dim(p->outputs)));
+    p->packed = pack_matrices(g, t_move_axis(g, matrices, 1, 0), p->packing);
+    packing_settle(k->lowering, g, filter, p->packing);
+    weights_inherit(k->lowering, p->packed, filter);
+}
+
+/* The weight of the group's output `channel`. Past the last, that one is computed again. */
+static Expr read_weight(Kernel *k, const Planes *p, Shape tap, Dim input, Dim channel)
+{
+    Dim outputs = dim(p->outputs), inputs = dim(p->inputs);
+    channel = dim_min(channel, dim_offset(outputs, -1));
+    if (!p->packed)
+        return kernel_read(k, k->anchor->operands[1],
+                           shape_join(tap, SHAPE(input, dim_madd(p->group, outputs, channel))),
+                           ONE_LANE);
+    Shape taps = window_size(p->window);
+    Dim row = dim_madd(shape_linearize(taps, tap), inputs, input);
+    Dim column = dim_madd(p->group, packed_columns(p->packing, outputs), channel);
+    Dim index = packed_index(p->packing, dim_mul(shape_count(taps), inputs), row, column);
+    return kernel_read(k, p->packed, SHAPE(index), ONE_LANE);
 }
 
 static void accumulate(Kernel *k, const Planes *p, const PlaneTile *tile, Shape tap, Dim input)
@@ -193,8 +224,7 @@ static void accumulate(Kernel *k, const Planes *p, const PlaneTile *tile, Shape 
     }
     for (int i = 0; i < p->channels; i++) {
         if (is_conv(k)) {
-            Shape position = shape_join(tap, SHAPE(input, output_channel(p, tile, i)));
-            Expr weight = kernel_read(k, k->anchor->operands[1], position, ONE_LANE);
+            Expr weight = read_weight(k, p, tap, input, dim_offset(tile->channel, i));
             k_let(b, &w, "w", k_splat(b, weight, p->width));
         }
         for (int j = 0; j < tile->vectors; j++) {
@@ -289,6 +319,7 @@ void schedule_planes(Kernel *k)
         p.groups = dim(k->anchor->attributes.number);
         p.inputs = k->anchor->operands[1]->shape.dims[p.last + 1].constant;
         p.outputs = shape_last(shape).constant / p.groups.constant;
+        share_filter(k, &p);
     }
     choose_tile(k, &p);
     choose_block(k, &p);

@@ -2,6 +2,7 @@
 #include "codegen/lower/plan/grouper.h"
 
 #include "ir/tensor/repeat.h"
+#include "support/integers.h"
 
 /*
  * The order of the copies that end a trip. All next values are completed before any carried one is
@@ -203,11 +204,10 @@ static bool is_appended(Grouping *grouping, const Loop *loop, int number)
 }
 
 /* Rooms double, so all the moves together cost a few times what the appends do. */
-static void give_room(Storage *storage, int axis)
+static void give_room(Storage *storage, int axis, int64_t most)
 {
-    Dim length = storage->shape.dims[axis];
-    Dim most = dim(extent_range(length).max < DIM_LIMIT ? extent_range(length).max : DIM_LIMIT);
-    storage->shape.dims[axis] = dim_alias("room", dim_min(power_of_two_to_reach(length), most));
+    Dim power = power_of_two_to_reach(storage->shape.dims[axis]);
+    storage->shape.dims[axis] = dim_alias("room", dim_min(power, dim(smaller(most, DIM_LIMIT))));
 }
 
 /* An appended value has spare room, so a trip writes only its tail. */
@@ -225,9 +225,11 @@ static void plan_appended(Grouping *grouping, LoopPlan *plan, int number)
     value.next = storage_in(grouping, next, plan->last, carriage);
     value.staged = storage_in(grouping, tail, plan->last, carriage);
     Resized moved = {.staged = storage_in(grouping, current, plan->last, carriage)};
-    give_room(value.first, axis);
-    give_room(value.current, axis);
-    give_room(value.next, axis);
+    Range lengths[] = {extent_range(first->shape.dims[axis]), extent_range(next->shape.dims[axis])};
+    int64_t most = larger(lengths[0].max, lengths[1].max);
+    give_room(value.first, axis, most);
+    give_room(value.current, axis, most);
+    give_room(value.next, axis, most);
     LIST_PUSH(grouping->arena, &carriage->values, value);
     LIST_PUSH(grouping->arena, &carriage->values, moved);
     grow_block(grouping, value.current);
