@@ -98,6 +98,12 @@ void array_load(const Array *array, int64_t offset, int64_t step, int64_t count,
             values[i].real = elements[offset + i * step];
         return;
     }
+    if (array->type == TYPE_I8) {
+        const uint8_t *bytes = array->elements;
+        for (int64_t i = 0; i < count; i++)
+            values[i].integer = (bytes[offset + i * step] ^ 0x80) - 0x80;
+        return;
+    }
     for (int64_t i = 0; i < count; i++)
         values[i] = scalar_load(array->type, array->elements, offset + i * step);
 }

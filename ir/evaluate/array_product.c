@@ -150,9 +150,11 @@ static void array_conv(Array *result, const Array *x, const Array *filter, const
     free(p.block);
 }
 
-/* x - zero, in new memory. */
+/* x - zero: in new memory, unless that is x itself. `zero` may be NULL. */
 static Array centered(const Array *x, const Array *zero)
 {
+    if (!zero || (array_count(zero) == 1 && !scalar_load(zero->type, zero->elements, 0).integer))
+        return *x;
     Array result = *x;
     result.type = TYPE_I16;
     result.elements = allocate_elements(array_count(x), sizeof(int16_t));
@@ -163,15 +165,14 @@ static Array centered(const Array *x, const Array *zero)
 
 void array_product(Array *result, const Array *const *operands, const Taps *taps, int groups)
 {
-    Array x = operands[2] ? centered(operands[0], operands[2]) : *operands[0];
-    Array y = operands[3] ? centered(operands[1], operands[3]) : *operands[1];
+    Array x = centered(operands[0], operands[2]), y = centered(operands[1], operands[3]);
     if (taps)
         array_conv(result, &x, &y, taps, groups);
     else
         array_matmul(result, &x, &y);
-    if (operands[2])
+    if (x.elements != operands[0]->elements)
         free(x.elements);
-    if (operands[3])
+    if (y.elements != operands[1]->elements)
         free(y.elements);
 }
 

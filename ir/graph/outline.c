@@ -37,5 +37,8 @@ Outline outline_of_output(const Graph *g, int number)
     Outline outline = outline_of_port(&g->outputs.items[number]);
     for (g = g->fallback; g; g = g->fallback)
         widen(&outline, outline_of_port(&g->outputs.items[number]));
+    /* An axis that may be absent is never fixed, or hosts would take the whole shape to be. */
+    for (int axis = outline.least_rank; axis < outline.shape.rank; axis++)
+        outline.ranges[axis].min = 0;
     return outline;
 }

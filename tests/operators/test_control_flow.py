@@ -170,6 +170,17 @@ def test_carried_values_change_shape(check, trips):
     check(nodes, inputs, {"zero": ZERO, "first": [0]}, options=bound(p_0_0=900, p_1_0=20))
 
 
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_loop_scatters_into_what_it_carries(check, whole):
+    """The update follows from the old value. Only if nothing else does may it be made in place."""
+    body = """again = Identity(going)  at = Reshape(i, square)  old = Gather(a, first)
+              row = Add(old, old)  a2 = ScatterND<reduction="add">(a, at, row)  seen = """
+    body += "Add(a, a2)" if whole else "Neg(a2)"
+    nodes = SUM + "y, z = " + loop('n, "", x', "float[] a", "float[] a2, float[] seen", body)
+    constants = {"square": [1, 1], "first": [0]}
+    check(nodes, {"counted": count(4), "x": noise(5, 19)}, constants, options=bound(y_0=9))
+
+
 def test_a_few_trips_that_change_shape_are_unrolled(check):
     constants = {"zero": ZERO, "first": [0], "three": np.int64(3)}
     check(growing_loop("three"), {"counted": count(0), "x": noise(2, 3)}, constants)

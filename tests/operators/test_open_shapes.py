@@ -151,12 +151,32 @@ def test_a_pooling_window_may_be_larger_than_its_input(check_sizes):
 
 
 @on_each_target
+def test_an_empty_batch_may_pool_empty_images(check_sizes):
+    text = """(float[n, 2, h, w] x) => (float y) {
+        y = MaxPool<kernel_shape = [3, 3], strides = [3, 3]>(x) }"""
+    check_sizes(text, [(1, 2, 7, 4)], [(0, 2, 17, 0)])
+
+
+@on_each_target
 def test_a_split_into_a_sequence_takes_a_list_of_any_length(check_sizes):
     text = """(float[2, n, 3] x, int64[parts] split) => (float last, int64 count) {
         s = SplitToSequence<axis = 1>(x, split)
         last = SequenceAt(s, back)  count = SequenceLength(s) }"""
     runs = [[(2, 6, 3), [1, 0, 3, 2]], [(2, 4, 3), [4]]]
     check_sizes(text, *runs, constants={"back": np.int64(-1)})
+
+
+def test_python_sees_an_open_rank_whose_extents_are_all_fixed():
+    text = """(float[3] x, bool flat) => (float y) {
+        y = If<then_branch = t () => (float a) { a = Relu(x) },
+               else_branch = e () => (float b) { b = Add(x, column) }>(flat) }"""
+    model = model_of(text, {"column": noise(3, 1)})
+    session = onnxcc.compile(model)
+    for flat in (True, False):
+        feeds = {"x": noise(3), "flat": np.array(flat)}
+        np.testing.assert_array_equal(
+            session.run(None, feeds)[0], run_onnxruntime(model, feeds)[0], strict=True
+        )
 
 
 SQUEEZED = "(float[n, 3] x) => (float y) { y = Squeeze(x) }"

@@ -16,6 +16,13 @@ def test_top_k_with_many_ties(check):
     check(nodes, {"x": x}, {"few": [7], "many": [1100], "two": [2], "none": [0]}, tolerance=EXACT)
 
 
+def test_top_k_of_rows_that_mislead_its_bound(check):
+    ramp = np.arange(700, dtype=np.float32) - 300
+    rows = [ramp, -ramp, 0 * ramp, ramp % 16, np.where(ramp % 16 == 3, ramp, -1000), noise(700)]
+    nodes = "a, i = TopK(x, one)  b, j = TopK(x, few)  c, k = TopK<largest=0>(x, many)"
+    check(nodes, {"x": np.stack(rows)}, {"one": [1], "few": [17], "many": [320]}, tolerance=EXACT)
+
+
 @pytest.mark.full
 def test_sorting_a_hundred_thousand(check):
     check("y, i = TopK(x, n)", {"x": noise(100_000)}, {"n": [100_000]}, tolerance=EXACT)

@@ -18,13 +18,26 @@ def as_complex(x):
     return x[..., 0].astype(np.float64) + 1j * x[..., 1]
 
 
-@pytest.mark.parametrize("length", first_and_full(400, 1, 67))
+@pytest.mark.parametrize("length", [263, *first_and_full(400, 1, 67, 2 * 509)])
 def test_complex_transform(check, length):
     x = noise(2, length, 2)
     check("y = DFT(x)", {"x": x}, want=[as_pairs(np.fft.fft(as_complex(x)))], tolerance=OF_LARGEST)
 
 
-@pytest.mark.parametrize("extent", first_and_full(1 << 18, "N"))
+def test_one_library_takes_any_length():
+    """A short length, a power of two and any other each have their own method."""
+    text = """(float[B, N, 2] x, float[B, N, 1] real) => (float[] y, float[] z, float[] half) {
+        y = DFT(x)  z = DFT<inverse=1>(x)  half = DFT<onesided=1>(real) }"""
+    session = onnxcc.compile(make_model(text))
+    for length in (1, 2, 64, 65, 128, 1000, 4099, 100_003):
+        x, real = noise(2, length, 2), noise(2, length, 1)
+        transforms = np.fft.fft(as_complex(x)), np.fft.ifft(as_complex(x))
+        want = [*transforms, np.fft.rfft(np.float64(real[..., 0]))]
+        got = session.run(None, {"x": x, "real": real})
+        assert_matches(got, list(map(as_pairs, want)), OF_LARGEST, f"length {length}")
+
+
+@pytest.mark.parametrize("extent", first_and_full("N", 1 << 18))
 def test_long_power_of_two(extent):
     """As one product, its table would take a terabyte."""
     model = make_model(f"(float[1, {extent}, 2] x) => (float[] y) {{ y = DFT(x) }}")

@@ -103,17 +103,17 @@ static void slide_same(PaddedWindow *padded, int axis, Dim length)
  * ONNX Runtime rounds a pool's count of windows toward zero, and text recognizers rely on that. So
  * a window that overhangs its input by less than a stride still gives a row, and a longer one none.
  */
-static Dim count_overhanging(Graph *g, Dim length, Dim slack, int64_t stride, bool ceil_mode)
+static Dim count_overhanging(Graph *g, Dim slack, int64_t stride, bool ceil_mode)
 {
-    t_require_at_most(g, dim(1), length, "the extent of a pooled axis");
     if (!ceil_mode)
         slack = dim_madd(dim_test_less(slack, dim(0)), dim(stride - 1), slack);
     t_require_at_most(g, dim(-stride), slack, "the room for a window in the padded input");
     return dim_alias("size", dim_max(dim_offset(dim_div(slack, dim(stride)), 1), dim(0)));
 }
 
-static void slide_explicit(Graph *g, PaddedWindow *padded, int axis, Dim length, Sliding sliding)
+static void slide_explicit(Graph *g, PaddedWindow *padded, int axis, Shape shape, Sliding sliding)
 {
+    Dim length = shape.dims[axis + 2];
     Window *window = &padded->window;
     Dim span = window_span(window, axis), after = padded->after[axis];
     bool ceil_mode = sliding == SLIDE_POOL_CEILING && padded->auto_pad != PAD_VALID;
@@ -125,7 +125,9 @@ static void slide_explicit(Graph *g, PaddedWindow *padded, int axis, Dim length,
     bool may_overhang = sliding != SLIDE_FILTER && !t_knows_at_most(g, span, room) &&
                         !dim_proves_at_most(span, dim_offset(dim_sub(room, length), 1));
     if (may_overhang && (dim_is_constant(slack) || !t_assumes(g, AMPLE_EXTENTS))) {
-        window->output[axis] = count_overhanging(g, length, slack, window->stride[axis], ceil_mode);
+        /* An empty batch may have empty images. */
+        t_require_at_most(g, dim_min(shape.dims[0], dim(1)), length, "the extent of a pooled axis");
+        window->output[axis] = count_overhanging(g, slack, window->stride[axis], ceil_mode);
         return;
     }
     t_require_at_most(g, span, room, "the window's extent in the padded input");
@@ -135,11 +137,10 @@ static void slide_explicit(Graph *g, PaddedWindow *padded, int axis, Dim length,
 void slide_window(Graph *g, PaddedWindow *padded, Value x, Sliding sliding)
 {
     for (int axis = 0; axis < padded->window.rank; axis++) {
-        Dim length = x->shape.dims[axis + 2];
         if (padded->auto_pad == PAD_SAME_UPPER || padded->auto_pad == PAD_SAME_LOWER)
-            slide_same(padded, axis, length);
+            slide_same(padded, axis, x->shape.dims[axis + 2]);
         else
-            slide_explicit(g, padded, axis, length, sliding);
+            slide_explicit(g, padded, axis, x->shape, sliding);
     }
 }
 
