@@ -36,7 +36,7 @@ static int selection_block(Dim length, Dim count)
 }
 
 /* The least `count` keys lie in the `count` blocks whose own least keys are least. */
-Value sort_in_steps(Graph *g, Value keys, Dim count)
+static Value sort_words(Graph *g, Value keys, Dim count)
 {
     if (failed(g->diagnostic))
         return keys;
@@ -54,6 +54,17 @@ Value sort_in_steps(Graph *g, Value keys, Dim count)
     shape.dims[1] = dim_scale(kept, size);
     return merge_sort(g, t_reshape(g, t_gather_in_rows(g, blocks, chosen), shape),
                       t_reshape(g, t_add(g, firsts, t_iota(g, dim(size))), shape), count);
+}
+
+/* Keys of 64 bits are sorted by their low word, and then by their high one. */
+Value sort_in_steps(Graph *g, Value keys, Dim count)
+{
+    if (keys->type != TYPE_I64)
+        return sort_words(g, keys, count);
+    Value low = with_integer(g, OP_XOR, t_cast(g, keys, TYPE_I32), INT32_MIN);
+    Value order = sort_words(g, low, shape_last(keys->shape));
+    Value high = t_cast(g, with_integer(g, OP_SHIFT_RIGHT, keys, WORD_BITS), TYPE_I32);
+    return t_gather_in_rows(g, order, sort_words(g, t_gather_in_rows(g, high, order), count));
 }
 
 /* Kills the boxes from `settled` on, in the rows that have `most` alive before that. */

@@ -1,5 +1,9 @@
 /* Gives some convolutions and pools a window that is cheaper to compute. */
+#include "ir/evaluate/evaluate.h"
 #include "passes/rewrite.h"
+#include "support/integers.h"
+
+#include <math.h>
 
 /* One axis of the window. Along the others, each output reads its own position. */
 static Window along_axis(const Window *window, int axis, Shape input)
@@ -34,6 +38,36 @@ static Value separate_pool(Graph *g, Value pool)
     return x;
 }
 
+/* Drops the outer taps that read only padding, as a wide dilation has on a small image. */
+static Value trim_conv(Graph *g, Value conv)
+{
+    Value x = conv->operands[0], filter = conv->operands[1];
+    Window window = *conv->attributes.window;
+    if (!type_is_float(conv->type) || !filter->is_known)
+        return conv;
+    for (int i = 0; i < window.rank; i++) {
+        Dim before = window.before[i], extent = x->shape.dims[i + 1];
+        if (!dim_is_constant(before) || !dim_is_constant(extent) ||
+            !dim_is_constant(window.output[i]))
+            continue;
+        int64_t dilation = window.dilation[i];
+        int64_t reach = (window.output[i].constant - 1) * window.stride[i];
+        int64_t first = ceil_div(larger(before.constant - reach, 0), dilation);
+        int64_t end = smaller(ceil_div(larger(extent.constant + before.constant, 0), dilation),
+                              window.size[i].constant);
+        if (first >= end)
+            continue;
+        filter = t_slice_axis(g, filter, i, dim(first), dim(end - first), 1);
+        window.size[i] = dim(end - first);
+        window.before[i] = dim_offset(before, -first * dilation);
+        window.dilation[i] = end - first > 1 ? dilation : 1;
+    }
+    /* 0 times a weight that is not finite is NaN. */
+    if (filter == conv->operands[1] || !isfinite(evaluate_largest(g, conv->operands[1])))
+        return conv;
+    return t_conv(g, x, filter, &window, conv->attributes.number);
+}
+
 /* A filter that covers its whole image is a 1x1 filter, for which a GEMM's rows span the batch. */
 static Value flatten_conv(Graph *g, Value conv)
 {
@@ -58,6 +92,9 @@ static Value simplify_window(Rewriter *r, Value v)
 {
     if (v->is_known)
         return v;
+    /* A filter that several convolutions share stays whole, so that it is stored once. */
+    if (v->primitive == T_CONV && is_single_use(r, v->operands[1]))
+        v = trim_conv(r->g, v);
     return v->primitive == T_POOL   ? separate_pool(r->g, v)
            : v->primitive == T_CONV ? flatten_conv(r->g, v)
                                     : v;

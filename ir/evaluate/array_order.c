@@ -24,24 +24,28 @@ bool array_scatter(Array *result, ScalarOp op, const Array *x, const Array *indi
     return true;
 }
 
+typedef struct Entry {
+    int64_t key, position;
+} Entry;
+
 static int compare_entries(const void *left, const void *right)
 {
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
+    const Entry *a = left, *b = right;
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
+                            : (a->position > b->position) - (a->position < b->position);
 }
 
-/* An entry has the key in its high word, and the position in its low one. */
 void array_sort(Array *result, const Array *keys)
 {
     int64_t length = keys->extents[1], count = result->extents[1];
-    int64_t *entries = allocate_elements(length, sizeof(int64_t));
+    Entry *entries = allocate_elements(length, sizeof *entries);
     for (int64_t row = 0; row < result->extents[0]; row++) {
         for (int64_t i = 0; i < length; i++)
             entries[i] =
-                ((const int32_t *)keys->elements)[row * length + i] * ((int64_t)1 << 32) + i;
-        qsort(entries, (size_t)length, sizeof(int64_t), compare_entries);
+                (Entry){scalar_load(keys->type, keys->elements, row * length + i).integer, i};
+        qsort(entries, (size_t)length, sizeof *entries, compare_entries);
         for (int64_t i = 0; i < smaller(count, length); i++)
-            ((int32_t *)result->elements)[row * count + i] = (int32_t)(entries[i] & INT32_MAX);
+            ((int32_t *)result->elements)[row * count + i] = (int32_t)entries[i].position;
     }
     free(entries);
 }

@@ -18,7 +18,7 @@ Value t_sort_keys(Graph *g, Value keys, Dim count)
 {
     if (poisoned(g))
         return poison(g);
-    ASSERT(keys->type == TYPE_I32 && keys->shape.rank == 2);
+    ASSERT((keys->type == TYPE_I32 || keys->type == TYPE_I64) && keys->shape.rank == 2);
     return build(g, (Node){T_SORT, TYPE_I32, shape_with(keys->shape, 1, count), 1, &keys});
 }
 

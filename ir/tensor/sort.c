@@ -3,8 +3,6 @@
 #include "ir/tensor/internal.h"
 #include "support/integers.h"
 
-enum { WORD_BITS = 32 };
-
 static Value with_integer(Graph *g, ScalarOp op, Value x, int64_t y)
 {
     return t_binary(g, op, x, t_scalar(g, x->type, (Scalar){.integer = y}));
@@ -13,8 +11,9 @@ static Value with_integer(Graph *g, ScalarOp op, Value x, int64_t y)
 Value t_in_blocks(Graph *g, Value x, int size, Scalar fill)
 {
     Dim length = shape_last(x->shape), blocks = dim_ceil_div(length, dim(size));
-    Shape after = SHAPE(dim(0), dim_sub(dim_scale(blocks, size), length));
-    x = t_pad(g, x, SHAPE(dim(0), dim(0)), after, t_scalar(g, x->type, fill));
+    Dim whole = dim_scale(blocks, size);
+    Value parts[] = {x, t_fill(g, x->type, fill, shape_with(x->shape, 1, dim_sub(whole, length)))};
+    x = t_slice_axis(g, t_concat(g, parts, 2, 1), 1, dim(0), whole, 1);
     return t_reshape(g, x, SHAPE(x->shape.dims[0], blocks, dim(size)));
 }
 
@@ -55,14 +54,7 @@ Value t_sort(Graph *g, Value x, Dim count, bool descending)
         return poison(g);
     Dim length = shape_last(x->shape);
     t_require_at_most(g, length, dim(DIM_LIMIT), "the number of elements to sort");
-    Value keys = descending ? t_unary(g, OP_NOT, ordinal(g, x)) : ordinal(g, x);
-    if (keys->type != TYPE_I64)
-        return t_sort_keys(g, keys, count);
-
-    /* By the low word, and then by the high one. */
-    Value order = t_sort_keys(g, as_signed(g, t_cast(g, keys, TYPE_U32)), length);
-    Value high = t_cast(g, with_integer(g, OP_SHIFT_RIGHT, keys, WORD_BITS), TYPE_I32);
-    return t_gather_in_rows(g, order, t_sort_keys(g, t_gather_in_rows(g, high, order), count));
+    return t_sort_keys(g, descending ? t_unary(g, OP_NOT, ordinal(g, x)) : ordinal(g, x), count);
 }
 
 Value t_true_positions(Graph *g, Value mask, const char *what)

@@ -151,7 +151,7 @@ Value t_cumulate(Graph *g, ScalarOp op, Value x, int axis);
  * the indices stably, which lets each element of the result be computed on its own.
  */
 Value t_scatter(Graph *g, ScalarOp op, Value x, Value indices, Value updates, Value order);
-/* For each row of the i32 keys[rows, n], the i32 positions of its least `count`, in stable order.
+/* For each row of keys[rows, n], i32 or i64, the i32 positions of its least `count`, stably sorted.
  */
 Value t_sort_keys(Graph *g, Value keys, Dim count);
 /* Greedy non-maximum suppression, on alive[rows, n] and the f32 boxes[fields, rows, n]: a box that

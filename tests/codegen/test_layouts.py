@@ -152,3 +152,19 @@ def test_python_writes_a_large_open_output_to_the_callers_array():
     results = [session.run(None, {"x": x})[0] for x in given]
     for x, y in zip(given, results, strict=True):
         np.testing.assert_array_equal(y, x[x > 0], strict=True)
+
+
+@pytest.mark.parametrize("taps", [17, 24, 31])
+def test_a_long_depthwise_filter_between_convolutions(check, taps):
+    nodes = "a = Conv(x, v)  d = Conv<group=20, pads=[15,9], dilations=[2]>(a, w)  y = Conv(d, v)"
+    check(nodes, {"x": noise(1, 20, 83)}, {"v": noise(20, 20, 1), "w": noise(20, 1, taps)})
+
+
+def test_running_sums_across_many_columns(check):
+    check("y = CumSum(x, axis)", {"x": noise(2, 5, 301)}, {"axis": 1})
+
+
+def test_taps_that_read_only_padding(check):
+    nodes = """y = Conv<dilations=[9,2], pads=[9,2,9,2]>(x, w)
+               y1 = Conv<strides=[6,1], pads=[4,0,0,0]>(x, v)"""
+    check(nodes, {"x": noise(2, 3, 4, 7)}, {"w": noise(5, 3, 3, 3), "v": noise(5, 3, 7, 7)})

@@ -73,6 +73,26 @@ def test_heavy_weights_are_read_once_and_ahead_of_time(tmp_path):
     assert ir.count(" prefetch ") == columns / 16  # The lines of a row, in a trip of two steps.
 
 
+DILATED = """y = Conv<dilations=[2,2], pads=[2,2,2,2]>(x, w)
+    y1 = Conv<dilations=[5,3], pads=[7,0,1,3]>(x, w)  y2 = Conv<dilations=[1,12], pads=[1,12,1,12]>(x, w)"""
+
+
+def test_dilated_filters(check):
+    check(DILATED, {"x": noise(1, 32, 21, 35)}, {"w": noise(32, 32, 3, 3)})
+
+
+def test_a_dilated_filter_keeps_an_outlier_in_its_windows(tmp_path):
+    x, w = noise(1, 32, 21, 35), noise(32, 32, 3, 3)
+    x[0, :, 0, 0], x[0, 3, 9, 34], x[0, :, 12:, :20] = -9999, np.nan, 0
+    model = make_model(DILATED, {"x": x}, {"w": w})
+    onnx.save(model, tmp_path / "m.onnx")
+    assert run_onnxcc(tmp_path / "m.onnx", "--dump=kernels").stdout.count(", winograd") == 3
+    direct = onnxcc.compile(model, no_winograd=True).run(None, {"x": x})
+    for got, want in zip(onnxcc.compile(model).run(None, {"x": x}), direct, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-3, atol=2e-3)
+        np.testing.assert_array_equal(got[want == 0], 0)
+
+
 def convolve_in_doubles(x, w, stride):
     windows = np.lib.stride_tricks.sliding_window_view(np.float64(x), (3, 3), (2, 3))
     windows = windows[:, :, ::stride, ::stride]

@@ -1,6 +1,7 @@
 /*
  * A CPU kernel's scratch: memory of its thread's own, which lasts from one task to the next. It is
- * reserved in 32-bit words. Its elements are f32, or the integers that a GEMM or a forest stages.
+ * reserved in 32-bit words. Its elements are f32, or the integers that a GEMM, a forest or a sort
+ * stages.
  */
 #pragma once
 

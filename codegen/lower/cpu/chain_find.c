@@ -52,6 +52,10 @@ static bool works_by_lines(Value anchor)
         if (!weights->is_known || !dim_is(shape_count(batch), 1))
             return false;
     }
+    /* Winograd's squares under a dilation interleave over more lines than a strip has. */
+    if (anchor->primitive == T_CONV && anchor->attributes.number == 1 && window->rank == 2 &&
+        window->dilation[0] > 1)
+        return false;
     if (window)
         return dim_is_constant(window->size[0]) && dim_is_constant(window->before[0]) &&
                window->before[0].constant >= 0;

@@ -14,7 +14,10 @@ static bool can_tune(Value anchor)
 
 static void schedule_window(Kernel *k)
 {
-    (has_short_lines(k->anchor->attributes.window) ? schedule_sliding : schedule_generic)(k);
+    const Window *window = k->anchor->attributes.window;
+    bool slides = has_short_lines(window) ||
+                  (dim_is_constant(window->size[window->rank - 1]) && !k->target->favours_size);
+    (slides ? schedule_sliding : schedule_generic)(k);
 }
 
 static void schedule_conv(Kernel *k)

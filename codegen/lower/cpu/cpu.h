@@ -19,7 +19,7 @@ void schedule_columns(Kernel *k);
 void schedule_planes(Kernel *k);
 void schedule_survivors(Kernel *k);
 void schedule_chain(Kernel *k);
-/* Takes i32. */
+/* Takes i32 and i64. */
 void schedule_sort(Kernel *k);
 /* Also takes f64. */
 void schedule_forest(Kernel *k);

@@ -7,7 +7,7 @@
 #include "codegen/lower/cpu/cpu.h"
 #include "ir/tensor/tensor.h"
 
-enum { MAX_RUN = 14 };
+enum { MAX_RUN = 14, PIECE_TAPS = 8 };
 
 typedef struct Slide {
     const Window *window;
@@ -66,6 +66,12 @@ static Expr read_centered(Kernel *k, const Slide *slide, int number, Shape posit
                      slide->acc_type);
 }
 
+/* A long row of the filter is taken in pieces, each of which stays in registers. */
+static int64_t piece_taps(const Window *window)
+{
+    return has_short_lines(window) ? window->size[window->rank - 1].constant : PIECE_TAPS;
+}
+
 /* The longest run that fits the registers, shortened so that a line's runs are about equal. */
 static int choose_run(const Kernel *k, const Window *window)
 {
@@ -75,7 +81,7 @@ static int choose_run(const Kernel *k, const Window *window)
     bool is_integer = !type_is_float(k->anchor->type) && k->target->integer_registers;
     int registers = is_integer ? k->target->integer_registers + 2 : k->target->registers;
     /* One filter row stays in registers, and a few are left for the input and temporaries. */
-    int64_t most = registers - (is_conv(k) ? window->size[axis].constant : 0) - 3;
+    int64_t most = registers - (is_conv(k) ? piece_taps(window) : 0) - 3;
     int64_t width = dim_typical(window->output[axis]);
     int64_t limit = width <= MAX_RUN && k->group->epilogue_cost * MAX_RUN < epilogue_instructions
                         ? MAX_RUN
@@ -102,21 +108,27 @@ static void use_input(Kernel *k, const Slide *slide, int64_t at, Expr x, const E
     }
 }
 
-/* Accumulates one line of the input, at `source`, with one row of the filter, at `tap`. */
-static void slide_line(Kernel *k, const Slide *slide, Shape source, Shape tap)
+/* Accumulates one line of the input, at `source`, with `taps` of the filter's row from `first` on.
+ */
+static void slide_piece(Kernel *k, const Slide *whole, Shape source, Shape tap, Dim first,
+                        int64_t taps)
 {
     Builder *b = k->b;
     Value input = k->anchor->operands[0];
-    int64_t taps = slide->window->size[slide->axis].constant;
+    Window window = *whole->window;
+    Slide piece = *whole, *slide = &piece;
+    window.size[piece.axis] = dim(taps);
+    piece.window = &window;
     Dim column = slide->lanes.index; /* The output channel. */
     Dim multiplier = dim_div(shape_last(k->anchor->shape), shape_last(input->shape));
     Dim channel = is_conv(k) ? dim_div(column, multiplier) : column;
     Expr x, *weights = ARENA_ARRAY(k_arena(b), Expr, taps);
     for (int t = 0; is_conv(k) && t < taps; t++)
         k_let(b, &weights[t], "w",
-              read_centered(k, slide, 1, shape_join(tap, SHAPE(dim(t), dim(0), column))));
+              read_centered(k, slide, 1,
+                            shape_join(tap, SHAPE(dim_offset(first, t), dim(0), column))));
 
-    Dim start = window_source(slide->window, slide->axis, slide->first, dim(0));
+    Dim start = window_source(slide->window, slide->axis, slide->first, first);
     Dim extent = input->shape.dims[slide->axis + 1];
     for (int64_t at = 0; at >= 0; at = run_next_distance(slide->window, slide->run, at)) {
         Dim position = dim_offset(start, at);
@@ -132,7 +144,11 @@ static void slide_lines(Kernel *k, const Slide *slide, Shape source, Shape tap)
 {
     int axis = tap.rank;
     if (axis == slide->axis) {
-        slide_line(k, slide, source, tap);
+        int64_t taps = slide->window->size[axis].constant, each = piece_taps(slide->window);
+        K_FOR(k->b, piece, dim(taps / each))
+            slide_piece(k, slide, source, tap, dim_scale(piece, each), each);
+        if (taps % each)
+            slide_piece(k, slide, source, tap, dim(taps - taps % each), taps % each);
         return;
     }
     K_FOR(k->b, t, slide->window->size[axis]) {

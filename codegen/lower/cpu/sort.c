@@ -9,7 +9,7 @@
 #include "codegen/lower/cpu/cpu.h"
 #include "codegen/math/float.h"
 
-enum { DIGIT_BITS = 8, DIGIT_VALUES = 1 << DIGIT_BITS, DIGITS = 32 / DIGIT_BITS };
+enum { DIGIT_BITS = 8, DIGIT_VALUES = 1 << DIGIT_BITS };
 
 typedef struct Sorter {
     Dim row, length, count;
@@ -19,9 +19,15 @@ typedef struct Sorter {
     const Variable *half; /* The offset of the half that holds the entries now */
 } Sorter;
 
-static Expr as_i32(Builder *b, Dim value)
+/* All that the scratch holds has the type of the keys. */
+static Type key_type(const Kernel *k)
 {
-    return k_convert(b, k_dim(b, value), TYPE_I32);
+    return k->anchor->operands[0]->type;
+}
+
+static Expr number(Kernel *k, Dim value)
+{
+    return k_convert(k->b, k_dim(k->b, value), key_type(k));
 }
 
 /* The present value of an integer that lies below `limit`. */
@@ -52,9 +58,10 @@ static void find_bound(Kernel *k, const Sorter *s, Dim groups, Expr *bound)
 {
     Builder *b = k->b;
     const Variable *greatest, *least;
-    k_declare(b, &greatest, "greatest", k_integer(b, TYPE_I32, INT32_MIN));
+    k_declare(b, &greatest, "greatest", math_constant(b, key_type(k), scalar_lowest(key_type(k))));
     K_FOR(b, vector, dim_div(groups, dim(s->width))) {
-        k_declare(b, &least, "least", k_splat(b, k_integer(b, TYPE_I32, INT32_MAX), s->width));
+        k_declare(b, &least, "least",
+                  k_splat(b, math_constant(b, key_type(k), scalar_highest(key_type(k))), s->width));
         K_FOR(b, round, dim_div(s->length, groups)) {
             Dim first = dim_madd(round, groups, dim_scale(vector, s->width));
             Expr keys = read_keys(k, s, lanes_at(b, first, s->width, dim(s->width)));
@@ -77,8 +84,8 @@ static void take_candidates(Kernel *k, const Sorter *s, Expr bound, const Variab
 {
     Builder *b = k->b;
     K_FOR_LANES(b, lanes, s->length, s->width) {
-        Expr limit, has_enough = k_binary(b, K_LESS_EQUAL, as_i32(b, s->count), k_get(b, taken));
-        k_let(b, &limit, "limit", k_sub(b, bound, k_convert(b, has_enough, TYPE_I32)));
+        Expr limit, has_enough = k_binary(b, K_LESS_EQUAL, number(k, s->count), k_get(b, taken));
+        k_let(b, &limit, "limit", k_sub(b, bound, k_convert(b, has_enough, key_type(k))));
         K_IF(b, lanes_any(b, k_binary(b, K_LESS_EQUAL, read_keys(k, s, lanes), limit))) {
             K_FOR(b, i, lanes.active) {
                 Dim position = dim_add(lanes_first(lanes), i), at;
@@ -86,8 +93,8 @@ static void take_candidates(Kernel *k, const Sorter *s, Expr bound, const Variab
                 k_let(b, &key, "key", read_keys(k, s, lanes_at(b, position, 1, dim(1))));
                 take_index(b, &at, k_get(b, taken), s->length);
                 keep(k, s->keys, at, key);
-                keep(k, s->positions, at, as_i32(b, position));
-                Expr is_taken = k_convert(b, k_binary(b, K_LESS_EQUAL, key, limit), TYPE_I32);
+                keep(k, s->positions, at, number(k, position));
+                Expr is_taken = k_convert(b, k_binary(b, K_LESS_EQUAL, key, limit), key_type(k));
                 k_set(b, taken, k_add(b, k_get(b, taken), is_taken));
             }
         }
@@ -100,16 +107,16 @@ static void take_all(Kernel *k, const Sorter *s, const Variable *taken)
     K_FOR_LANES(b, lanes, s->length, s->width) {
         keep(k, s->keys, lanes_first(lanes), read_keys(k, s, lanes));
         keep(k, s->positions, lanes_first(lanes),
-             k_add(b, as_i32(b, lanes_first(lanes)), lane_numbers(b, TYPE_I32, lanes.count)));
+             k_add(b, number(k, lanes_first(lanes)), lane_numbers(b, key_type(k), lanes.count)));
     }
-    k_set(b, taken, as_i32(b, s->length));
+    k_set(b, taken, number(k, s->length));
 }
 
 /* The place in sorted order of each entry of the vector from `first` on. */
 static void find_ranks(Kernel *k, const Sorter *s, Dim first, Dim entries, Expr *ranks)
 {
     Builder *b = k->b;
-    Expr own, numbers = k_add(b, as_i32(b, first), lane_numbers(b, TYPE_I32, s->width));
+    Expr own, numbers = k_add(b, number(k, first), lane_numbers(b, key_type(k), s->width));
     k_let(b, &own, "own", k_load(b, k->scratch, dim_add(s->keys, first), s->width));
     const Variable *rank;
     k_declare(b, &rank, "rank", k_like(b, own, 0));
@@ -119,9 +126,9 @@ static void find_ranks(Kernel *k, const Sorter *s, Dim first, Dim entries, Expr 
             Expr key = recall(k, s->keys, other), is_less = k_binary(b, K_LESS, key, own);
             Expr is_at_most = k_binary(b, K_LESS_EQUAL, key, own);
             Expr wins_tie =
-                k_binary(b, K_AND, is_at_most, k_binary(b, K_LESS, as_i32(b, other), numbers));
+                k_binary(b, K_AND, is_at_most, k_binary(b, K_LESS, number(k, other), numbers));
             Expr precedes[] = {is_at_most, k_binary(b, K_OR, is_less, wins_tie), is_less};
-            k_set(b, rank, k_add(b, k_get(b, rank), k_convert(b, precedes[part], TYPE_I32)));
+            k_set(b, rank, k_add(b, k_get(b, rank), k_convert(b, precedes[part], key_type(k))));
         }
     }
     *ranks = k_get(b, rank);
@@ -145,7 +152,8 @@ static void sort_by_rank(Kernel *k, const Sorter *s, Dim entries)
 
 static void take_digit(Builder *b, Dim *digit, Expr key, Expr shift)
 {
-    Expr bits = k_binary(b, K_SHIFT_RIGHT, with_integer(b, K_XOR, key, INT32_MIN), shift);
+    int64_t sign = scalar_lowest(key->type.element).integer;
+    Expr bits = k_binary(b, K_SHIFT_RIGHT, with_integer(b, K_XOR, key, sign), shift);
     take_index(b, digit, with_integer(b, K_AND, bits, DIGIT_VALUES - 1), dim(DIGIT_VALUES));
 }
 
@@ -153,11 +161,12 @@ static void take_digit(Builder *b, Dim *digit, Expr key, Expr shift)
 static void sort_by_digit(Kernel *k, const Sorter *s, Dim entries, Expr shift)
 {
     Builder *b = k->b;
-    Expr zero = k_integer(b, TYPE_I32, 0), key, tally;
+    Expr zero = number(k, dim(0)), key, tally;
     Dim from, digit, at;
     take_index(b, &from, k_get(b, s->half), dim_offset(s->pitch, 1));
     Dim to = dim_sub(s->pitch, from);
-    scratch_fill(k, s->tallies, dim(DIGIT_VALUES), zero);
+    K_FOR(b, vector, dim(DIGIT_VALUES / s->width))
+        keep(k, s->tallies, dim_scale(vector, s->width), k_splat(b, zero, s->width));
     K_FOR(b, i, entries) {
         take_digit(b, &digit, recall(k, s->keys, dim_add(from, i)), shift);
         keep(k, s->tallies, digit, with_integer(b, K_ADD, recall(k, s->tallies, digit), 1));
@@ -173,7 +182,7 @@ static void sort_by_digit(Kernel *k, const Sorter *s, Dim entries, Expr shift)
         k_let(b, &key, "key", recall(k, s->keys, dim_add(from, i)));
         take_digit(b, &digit, key, shift);
         take_index(b, &at, recall(k, s->tallies, digit), s->length);
-        keep(k, s->tallies, digit, as_i32(b, dim_offset(at, 1)));
+        keep(k, s->tallies, digit, number(k, dim_offset(at, 1)));
         keep(k, s->keys, dim_add(to, at), key);
         keep(k, s->positions, dim_add(to, at), recall(k, s->positions, dim_add(from, i)));
     }
@@ -192,15 +201,15 @@ static void sort_by_radix(Kernel *k, const Sorter *s, Dim entries)
         k_set(
             b, varying,
             k_binary(b, K_OR, k_get(b, varying), k_binary(b, K_XOR, recall(k, s->keys, i), first)));
-    K_FOR(b, digit, dim(DIGITS)) {
-        k_let(b, &shift, "shift", as_i32(b, dim_scale(digit, DIGIT_BITS)));
+    K_FOR(b, digit, dim(type_bytes(key_type(k)))) {
+        k_let(b, &shift, "shift", number(k, dim_scale(digit, DIGIT_BITS)));
         Expr bits = k_binary(b, K_SHIFT_RIGHT, k_get(b, varying), shift);
         K_IF(b, k_convert(b, with_integer(b, K_AND, bits, DIGIT_VALUES - 1), TYPE_BOOL))
             sort_by_digit(k, s, entries, shift);
     }
 }
 
-/* Up to so many entries, the square of their number costs less than four passes. */
+/* Up to so many entries, the square of their number costs less than the passes of a radix sort. */
 static int64_t most_to_rank(const Sorter *s)
 {
     return 32 + (int64_t)16 * s->width;
@@ -211,7 +220,7 @@ static void sort_row(Kernel *k, Sorter *s)
     Builder *b = k->b;
     const Variable *taken;
     Dim groups = dim_round_up(dim_max(s->count, dim(1)), s->width), entries, half;
-    k_declare(b, &taken, "taken", k_integer(b, TYPE_I32, 0));
+    k_declare(b, &taken, "taken", number(k, dim(0)));
     k_declare(b, &s->half, "half", k_dim(b, dim(0)));
     Expr selects = k_dim_less(b, groups, dim_div(s->length, dim(2))), bound;
     K_IF(b, selects) {
@@ -231,7 +240,8 @@ static void sort_row(Kernel *k, Sorter *s)
     take_index(b, &half, k_get(b, s->half), dim_offset(s->pitch, 1));
     K_FOR_LANES(b, lanes, s->count, lanes_for(s->count, s->width)) {
         Dim at = dim_add(dim_add(s->positions, half), lanes.index);
-        kernel_write(k, SHAPE(s->row, lanes.index), lanes, lanes_load(b, k->scratch, at, lanes));
+        kernel_write(k, SHAPE(s->row, lanes.index), lanes,
+                     k_convert(b, lanes_load(b, k->scratch, at, lanes), TYPE_I32));
     }
 }
 
@@ -241,11 +251,11 @@ void schedule_sort(Kernel *k)
     Sorter s = {.length = shape.dims[1], .count = k->anchor->shape.dims[1]};
     s.width = lanes_for(s.length, kernel_lanes(k));
     s.pitch = dim_round_up(s.length, s.width);
-    scratch_open(k, TYPE_I32);
-    s.keys = scratch_reserve_words(k, dim_scale(s.pitch, 2));
-    s.positions = scratch_reserve_words(k, dim_scale(s.pitch, 2));
+    scratch_open(k, key_type(k));
+    s.keys = scratch_reserve_elements(k, key_type(k), dim_scale(s.pitch, 2));
+    s.positions = scratch_reserve_elements(k, key_type(k), dim_scale(s.pitch, 2));
     if (dim_range(s.length).max > most_to_rank(&s))
-        s.tallies = scratch_reserve_words(k, dim(DIGIT_VALUES));
+        s.tallies = scratch_reserve_elements(k, key_type(k), dim(DIGIT_VALUES));
     k->description = "sort";
     k->cycles = dim_madd(shape_count(k->anchor->shape), dim(64), shape_count(shape));
     K_FOR_TASKS(k, task, SHAPE(shape.dims[0])) {

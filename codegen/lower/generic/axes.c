@@ -149,20 +149,27 @@ void schedule_arg_reduce(Kernel *k)
                      dim_scale(shape_count(reduced_shape(k->anchor)), 4), arg_reduce);
 }
 
-static void cumulate(Kernel *k, Shape outer, Shape inner, Lanes lanes)
+enum { MAX_TOTALS = 8 };
+
+/* The running sums of `count` vectors side by side, so that a step reads whole cache lines. */
+static void cumulate(Kernel *k, Shape outer, Shape inner, Lanes lanes, int count)
 {
     Builder *b = k->b;
     Value x = k->anchor->operands[0];
     ScalarOp op = k->anchor->attributes.op;
-    const Variable *total;
+    const Variable *totals[MAX_TOTALS];
     Expr start = math_constant(b, x->type, scalar_identity(op, x->type));
-    k_declare(b, &total, "total", k_splat(b, start, lanes.count));
+    for (int j = 0; j < count; j++)
+        k_declare(b, &totals[j], "total", k_splat(b, start, lanes.count));
     K_FOR(b, i, x->shape.dims[outer.rank]) {
-        Shape position =
-            shape_join(shape_insert(outer, outer.rank, i), shape_delinearize(inner, lanes.index));
-        Expr element = kernel_read(k, x, position, lanes);
-        k_set(b, total, math_binary(b, op, k_get(b, total), element));
-        kernel_write(k, position, lanes, k_get(b, total));
+        for (int64_t j = 0; j < count; j++) {
+            Shape position =
+                shape_join(shape_insert(outer, outer.rank, i),
+                           shape_delinearize(inner, dim_offset(lanes.index, j * lanes.count)));
+            Expr element = kernel_read(k, x, position, lanes);
+            k_set(b, totals[j], math_binary(b, op, k_get(b, totals[j]), element));
+            kernel_write(k, position, lanes, k_get(b, totals[j]));
+        }
     }
 }
 
@@ -178,10 +185,22 @@ void schedule_cumulate(Kernel *k)
     if (k->target->is_gpu) {
         K_FOR_TASKS(k, task, SHAPE(shape_count(outer), dim_div(length, dim(width))))
             cumulate(k, shape_delinearize(outer, task.dims[0]), inner,
-                     lanes_at(k->b, dim_scale(task.dims[1], width), width, dim(width)));
+                     lanes_at(k->b, dim_scale(task.dims[1], width), width, dim(width)), 1);
         return;
     }
-    K_FOR_TASKS(k, task, outer)
-        K_FOR_LANES(k->b, lanes, length, width)
-            cumulate(k, task, inner, lanes);
+    int together = k->target->favours_size
+                       ? 1
+                       : lanes_for(dim(dim_typical(length) / width / 2 + 1), MAX_TOTALS);
+    Dim step = dim((int64_t)together * width),
+        groups = together > 1 ? dim_div(length, step) : dim(0);
+    K_FOR_TASKS(k, task, outer) {
+        K_FOR(k->b, group, groups)
+            cumulate(k, task, inner, lanes_at(k->b, dim_mul(group, step), width, dim(width)),
+                     together);
+        K_FOR_LANES(k->b, lanes, dim_sub(length, dim_mul(groups, step)), width) {
+            Lanes rest = lanes;
+            rest.index = dim_madd(groups, step, lanes.index);
+            cumulate(k, task, inner, rest, 1);
+        }
+    }
 }

@@ -48,17 +48,24 @@ static void write_row(Kernel *k, const Reduction *row, Shape position, Expr divi
                          lanes_at(b, dim_madd(turn, size, k->team.member), 1, dim(1)), scale);
 }
 
+/* A load soon after a partial store waits until that has reached the cache. */
+static Lanes kept_lanes(const SoftmaxRow *row, Lanes lanes)
+{
+    lanes.active = row->is_padded ? dim(lanes.count) : lanes.active;
+    return lanes;
+}
+
 static void keep(Kernel *k, const SoftmaxRow *row, Lanes lanes, Expr *value)
 {
     if (!row->is_kept)
         return;
     k_let(k->b, value, "kept", *value);
-    lanes_store(k->b, k->scratch, dim_add(row->kept, lanes.index), lanes, *value);
+    lanes_store(k->b, k->scratch, dim_add(row->kept, lanes.index), kept_lanes(row, lanes), *value);
 }
 
 static Expr recall(Kernel *k, const SoftmaxRow *row, Lanes lanes)
 {
-    return lanes_load(k->b, k->scratch, dim_add(row->kept, lanes.index), lanes);
+    return lanes_load(k->b, k->scratch, dim_add(row->kept, lanes.index), kept_lanes(row, lanes));
 }
 
 static void score_term(Kernel *k, const Reduction *reduction, Lanes lanes, Expr *score)
@@ -123,6 +130,7 @@ void schedule_softmax(Kernel *k)
 {
     k->description = "softmax";
     softmax(k, (SoftmaxRow){.is_kept = true,
+                            .is_padded = true,
                             .kept = scratch_reserve_words(k, shape_last(k->anchor->shape))});
 }
 

@@ -11,7 +11,8 @@ struct SoftmaxRow {
     Dim length;
     /* Computes the scores. NULL if they are already in the scratch, at `kept`. */
     Expr (*score)(Kernel *k, const SoftmaxRow *row, Lanes lanes);
-    bool is_kept; /* The exponentials are left in the scratch, at offset `kept`. */
+    bool is_kept;   /* The exponentials are left in the scratch, at offset `kept`. */
+    bool is_padded; /* They have room there to fill their last vector. */
     Dim kept;
     Expr greatest;
 };

@@ -10,6 +10,8 @@
  * Stride 2 is polyphase: along each axis, F(m,2) on the even inputs plus the middle tap on the odd
  * ones. The odd inputs are the last m of that axis's 2m + 1 points.
  *
+ * With a dilation, the outputs of a square and the inputs of its patch lie that far apart.
+ *
  * Integers use F(2,3), whose transformed values fit an i16, and are exact. Floats round, so a
  * square whose inputs differ too much in magnitude is convolved directly (winograd_guard.c).
  */
@@ -20,7 +22,8 @@
 #include "ir/tensor/tensor.h"
 
 /*
- * The input coordinates of a patch along one axis. Those in the padding are clamped to the image.
+ * The input coordinates of a patch along one axis. Those in the padding take the nearest pixel
+ * of the patch.
  */
 typedef struct PatchAxis {
     Dim at[MAX_PATCH_SIZE];
@@ -30,10 +33,15 @@ typedef struct PatchAxis {
 static void find_patch_axis(Kernel *k, const Winograd *w, int axis, Dim square, PatchAxis *found)
 {
     Dim extent = k->anchor->operands[0]->shape.dims[axis + 1];
+    const Window *window = k->anchor->attributes.window;
+    Dim first = square_output(k, w, axis, square, dim(0)), dilation = dim(window->dilation[axis]);
+    Dim last = dim_offset(extent, -1);
+    Dim low = dim_mod(window_source(window, axis, first, dim(0)), dilation);
+    Dim high = dim_sub(last, dim_mod(dim_sub(last, low), dilation));
     for (int i = 0; i < w->patch_size; i++) {
-        Dim at = window_source(k->anchor->attributes.window, axis, dim_scale(square, w->out_size),
-                               dim(i));
-        k_let_dim(k->b, &found->at[i], "at", dim_clamp(at, dim(0), dim_offset(extent, -1)));
+        Dim at = window_source(window, axis, first, dim(i));
+        k_let_dim(k->b, &found->at[i], "at",
+                  dim_clamp(at, dim_min(low, dim_max(last, dim(0))), high));
         found->is_inside[i] = is_inside(k->b, at, extent);
     }
 }
@@ -84,9 +92,11 @@ static Expr meets_the_image(Kernel *k, const Winograd *w, Shape square)
     Expr meets = k_integer(b, TYPE_BOOL, 1);
     for (int axis = 0; axis < 2; axis++) {
         Dim extent = k->anchor->operands[0]->shape.dims[axis + 1];
-        Dim first = dim_scale(square.dims[axis + 1], w->out_size);
-        Dim last = dim_offset(dim_min(dim_offset(first, w->out_size), window->output[axis]), -1);
-        Expr tests[] = {k_dim_less(b, dim(0), extent),
+        Dim first = square_output(k, w, axis, square.dims[axis + 1], dim(0));
+        Dim dilation = dim(window->dilation[axis]);
+        Dim others = dim_div(dim_sub(dim_offset(window->output[axis], -1), first), dilation);
+        Dim last = dim_madd(dim_min(others, dim(w->out_size - 1)), dilation, first);
+        Expr tests[] = {k_dim_less(b, dim_offset(dilation, -1), extent),
                         k_dim_less(b, dim(-1), window_source(window, axis, first, dim(2))),
                         k_dim_less(b, window_source(window, axis, last, dim(0)), extent)};
         for (int i = 0; i < COUNT_OF(tests); i++)
@@ -139,10 +149,11 @@ static void write_output(Kernel *k, Shape position, Lanes lanes, Expr elements)
         kernel_write(k, position, lanes, elements);
 }
 
-static Shape output_position(const Winograd *w, Shape square, Dim i, Dim j, Dim column)
+static Shape output_position(const Kernel *k, const Winograd *w, Shape square, Dim i, Dim j,
+                             Dim column)
 {
-    return SHAPE(square.dims[0], dim_madd(square.dims[1], dim(w->out_size), i),
-                 dim_madd(square.dims[2], dim(w->out_size), j), column);
+    return SHAPE(square.dims[0], square_output(k, w, 0, square.dims[1], i),
+                 square_output(k, w, 1, square.dims[2], j), column);
 }
 
 static Dim columns_from(const Winograd *w, Dim column)
@@ -168,7 +179,7 @@ static void transform_output(Kernel *k, const Winograd *w, Shape square, Dim fro
             transform_output_1d(b, w, &x[i * MAX_PATCH_SIZE], 1);
             for (int j = 0; j < w->out_size; j++)
                 write_output(
-                    k, output_position(w, square, dim(i), dim(j), dim_add(column, lanes.index)),
+                    k, output_position(k, w, square, dim(i), dim(j), dim_add(column, lanes.index)),
                     lanes, x[i * MAX_PATCH_SIZE + j]);
         }
     }
@@ -184,7 +195,7 @@ static void copy_output(Kernel *k, const Winograd *w, Shape square, Dim from, Di
             Dim start = dim_madd(dim_madd(i, out_size, j), w->product_pitch, from);
             K_FOR_LANES(b, lanes, columns_from(w, column), w->tile.lanes)
                 write_output(
-                    k, output_position(w, square, i, j, dim_add(column, lanes.index)), lanes,
+                    k, output_position(k, w, square, i, j, dim_add(column, lanes.index)), lanes,
                     scratch_load_words(k, dim_add(start, lanes_first(lanes)), lanes.count));
         }
     }

@@ -47,6 +47,9 @@ typedef struct FilterSurvey {
 
 const FilterSurvey *survey_filter(const Kernel *k);
 
+/* The output at offset `i` along one axis of a square. Those of a square lie a dilation apart. */
+Dim square_output(const Kernel *k, const Winograd *w, int axis, Dim square, Dim i);
+
 /* winograd_transforms.c */
 
 /* B^T x and A^T x, in place, on the vectors at x[0], x[step], x[2 * step] and so on. */

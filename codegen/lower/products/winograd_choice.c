@@ -7,6 +7,25 @@
 
 #include <math.h>
 
+/* A dilation d makes d interleaved squares of each stretch of d * out_size outputs. */
+static Dim count_squares(const Kernel *k, int axis, int out_size)
+{
+    Dim outputs = k->anchor->shape.dims[axis + 1];
+    int64_t dilation = k->anchor->attributes.window->dilation[axis];
+    if (dilation == 1)
+        return dim_ceil_div(outputs, dim(out_size));
+    Dim stretch = dim(dilation * out_size);
+    return dim_madd(dim_div(outputs, stretch), dim(dilation),
+                    dim_min(dim_mod(outputs, stretch), dim(dilation)));
+}
+
+Dim square_output(const Kernel *k, const Winograd *w, int axis, Dim square, Dim i)
+{
+    Dim dilation = dim(k->anchor->attributes.window->dilation[axis]);
+    return dim_madd(dim_madd(dim_div(square, dilation), dim(w->out_size), i), dilation,
+                    dim_mod(square, dilation));
+}
+
 Winograd plan_winograd(const Kernel *k, int out_size)
 {
     Shape shape = k->anchor->shape;
@@ -16,8 +35,7 @@ Winograd plan_winograd(const Kernel *k, int out_size)
     w.points = w.patch_size * w.patch_size;
     w.filter_size = out_size + 2;
     w.filter_points = w.filter_size * w.filter_size;
-    w.squares = SHAPE(shape.dims[0], dim_ceil_div(shape.dims[1], dim(out_size)),
-                      dim_ceil_div(shape.dims[2], dim(out_size)));
+    w.squares = SHAPE(shape.dims[0], count_squares(k, 0, out_size), count_squares(k, 1, out_size));
     Dim squares = shape_count(w.squares);
     w.tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
     /* A direct convolution's order of bytes is of no use to the filter's transform. */
@@ -165,7 +183,7 @@ static bool suits_integers(const Kernel *k)
 
 int winograd_out_size(const Kernel *k)
 {
-    const int64_t min_channels = 8;
+    const int64_t min_channels = 8, max_dilation = 64;
     const Window *window = k->anchor->attributes.window;
     Value filter = k->anchor->operands[1];
     if (k->target->skips_winograd || k->target->favours_size || window->rank != 2 ||
@@ -174,7 +192,8 @@ int winograd_out_size(const Kernel *k)
         return 0;
     for (int i = 0; i < 2; i++)
         if (!dim_is(window->size[i], 3) || window->stride[i] != window->stride[0] ||
-            window->dilation[i] != 1)
+            (window->dilation[i] != 1 &&
+             (window->stride[i] != 1 || window->dilation[i] > max_dilation)))
             return 0;
     if (is_integer_product(k->anchor))
         return window->stride[0] == 1 && suits_integers(k) ? fastest_out_size(k, 2) : 0;

@@ -108,8 +108,8 @@ void stage_patch(Kernel *k, const Winograd *w, Shape square, Dim to)
     int width = lanes_for(w->channels, kernel_lanes(k));
     K_FOR(b, i, dim(w->patch_size)) {
         K_FOR(b, j, dim(w->patch_size)) {
-            Dim y = window_source(window, 0, dim_scale(square.dims[1], w->out_size), i);
-            Dim x = window_source(window, 1, dim_scale(square.dims[2], w->out_size), j);
+            Dim y = window_source(window, 0, square_output(k, w, 0, square.dims[1], dim(0)), i);
+            Dim x = window_source(window, 1, square_output(k, w, 1, square.dims[2], dim(0)), j);
             Dim start = dim_madd(dim_madd(i, dim(w->patch_size), j), w->input_pitch, to);
             Expr is_row = is_inside(b, y, image->shape.dims[1]);
             K_IF(b, k_binary(b, K_AND, is_row, is_inside(b, x, image->shape.dims[2]))) {

@@ -171,11 +171,32 @@ static Value interpolate(Graph *g, Value x, int axis, TapTables tables)
     return sum;
 }
 
+/* If the nearest element is always that at position / f, for a whole factor f: that factor. Else 0.
+ */
+static int64_t repeat_factor(const Resampling *how, const ResizedAxis *axis, Dim input)
+{
+    const double most = 256;
+    Scalar scale;
+    if (!t_as_scalar(axis->scale, &scale) || !(scale.real >= 2 && scale.real <= most) ||
+        !t_is_number(axis->scale, (double)(int64_t)scale.real) ||
+        !dim_equal(axis->output, dim_scale(input, (int64_t)scale.real)))
+        return 0;
+    bool is_centered = how->mapping == MAP_HALF_PIXEL || how->mapping == MAP_PYTORCH_HALF_PIXEL;
+    bool floors = how->rounding == ROUND_DOWN || how->rounding == ROUND_BY_SCALE;
+    bool repeats = is_centered ? how->rounding == ROUND_HALF_DOWN || how->rounding == ROUND_HALF_UP
+                               : how->mapping == MAP_ASYMMETRIC && floors;
+    return repeats ? (int64_t)scale.real : 0;
+}
+
 static Value resample_axis(Graph *g, Value x, const Resampling *how, const ResizedAxis *axis)
 {
     Dim input = x->shape.dims[axis->axis];
     t_require_at_most(g, dim_min(axis->output, dim(1)), input, "the length of a resized axis");
     if (how->filter == FILTER_NEAREST) {
+        int64_t factor = repeat_factor(how, axis, input);
+        if (factor)
+            return t_gather(g, x, t_div(g, t_iota(g, axis->output), t_dim(g, dim(factor))),
+                            axis->axis);
         Value coordinate = coordinates(g, how->mapping, axis, input);
         Value nearest = rounded(g, how->rounding, coordinate, axis->scale);
         return t_gather(g, x, indices_of(g, nearest, input), axis->axis);
