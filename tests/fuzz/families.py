@@ -103,10 +103,12 @@ def winograd(d):
     # Other families reach the first too, and the cost model often passes over the last.
     stride, *ranges = d.choices(list(WINOGRAD_FORMS.values()), [1, 3, 2, 4])[0]
     channels, columns, height = (d.randint(*ends) for ends in ranges)
-    begin_image(d, channels, stride * height, stride * d.randint(8, 30))
+    dilation = d.choice([1, 1, 1, 2, 3]) if stride == 1 else 1
+    begin_image(d, channels, stride * dilation * height, stride * d.randint(8 * dilation, 30))
 
     def layer(d, x):
-        return layers.tail(d, layers.conv(d, x, columns, layers.geometry(d, x, 3, stride)))
+        window = layers.geometry(d, x, 3, stride, dilation)
+        return layers.tail(d, layers.conv(d, x, columns, window))
 
     grow(d, [layer] * 15 + [layers.count_neighbours])
     end_image(d)
@@ -152,6 +154,28 @@ def direct_conv(d):
     begin_image(d, d.choice([d.extent(), d.randint(66, 200)]), d.extent(24), d.extent(24))
     grow(d, [layers.pointwise, layers.dense, layers.dense, layers.padded, layers.transposed])
     end_image(d)
+
+
+@family(6)
+def planes(d):
+    """Few channels, which come and leave in ONNX's layout."""
+    extents = [*(d.extent(12) for _ in range(d.choice([0, 1, 1, 1, 2]))), d.randint(12, 150)]
+    shape = [d.choice([1, 1, 2]), d.choice([1, 1, 2, 3, 4, 8, 20]), *extents]
+    begin_large(d, shape, [0, *range(2, len(shape))])
+    grow(d, [layers.narrow] * 3 + [layers.depthwise, layers.pool], d.choice([1, 1, 2]))
+
+
+@family(8)
+def long_axes(d):
+    """Moves and reductions with whole vectors along any axis."""
+    shape = [d.extent(4), d.extent(20), d.randint(16, 70), d.choice([d.extent(), 130])]
+    shape = d.sample(shape, d.randint(2, 4))
+    need(np.prod(shape) < 100_000)
+    begin_large(d, shape, range(len(shape)), d.choice([np.float32] * 4 + moves.TYPES))
+    need(d.manner.is_ieee or d.tensors[0].dtype != np.float64)
+    steps = [moves.transpose] * 3 + [moves.cut, moves.pad, moves.repeat, moves.blocks, moves.cast]
+    steps += [moves.arithmetic, moves.reduce, moves.select, moves.cumulate, moves.softmax]
+    grow(d, steps, d.choice([1, 1, 2]))
 
 
 @family(4)

@@ -69,6 +69,13 @@ def dense(d, x):
     return tail(d, conv(d, x, group * d.extent(33 // group, 4), window, group))
 
 
+def narrow(d, x):
+    size = d.choice([1, 2, 3, 3, 5] + [7, 16, 33] * (x.rank == 3))
+    window = geometry(d, x, size, d.choice([1, 1, 2, 3, 5]), d.choice([1, 1, 1, 3]))
+    group = d.choice([g for g in (1, 1, 2, 4) if x.shape[1] % g == 0])
+    return tail(d, conv(d, x, group * d.choice([1, 1, 2, 3, 5, 16]), window, group))
+
+
 def depthwise(d, x):
     size = d.choice([1, 2, 3, 3, 3, 3, 5, 5, 7] + [17] * (x.rank == 3))
     window = geometry(d, x, size, stride(d), d.choice([1, 1, 1, 2]))
@@ -151,7 +158,7 @@ def linear(d, x, columns=None):
 
 def wide_linear(d, x):
     """Its weights may overflow the cache, or come as an input and be packed in the run."""
-    columns = d.choice([d.extent(), d.randint(66, 300)])
+    columns = d.choice([d.randint(1, 4), d.extent(), d.extent(), d.randint(66, 300)])
     if d.chance(0.7):
         return linear(d, x, columns)
     batch = x.shape[:-2] if d.chance(0.5) else ()

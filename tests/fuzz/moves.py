@@ -370,7 +370,7 @@ def attend(d, x, keys, width):
     scores = d.apply(d.choice(["Mul", "Div"]), scores, d.scalar(d.choice([0.3, 4]), x))
     if d.chance(0.3):
         scores = d.apply("Add", scores, d.operand(x.dtype, [keys]))
-    elif d.chance(0.4):
+    elif d.chance(0.4) and d.outliers is not Outliers.NOT_FINITE:  # Hidden keys are skipped.
         hidden = d.choice([-1e4, -np.inf] if d.manner.is_ieee else [-1e4])
         causal = np.triu(np.full([x.shape[-2], keys], hidden, x.dtype), 1)
         scores = d.apply("Add", scores, d.constant(causal))

@@ -14,7 +14,7 @@ class Schedules:
 
     def read(self, dump):
         for description, seed in LAUNCH.findall(dump):
-            name = TILE.sub("", description)
+            name = TILE.sub("", description).removeprefix("or ").removesuffix(" (fallback)")
             if name.startswith(CHAIN):
                 stages = name.removeprefix(CHAIN).split(", ")
                 names = ["chain", *(f"chain with {stage}" for stage in stages)]
