@@ -81,10 +81,20 @@ def test_dilated_filters(check):
     check(DILATED, {"x": noise(1, 32, 21, 35)}, {"w": noise(32, 32, 3, 3)})
 
 
-def test_a_dilated_filter_keeps_an_outlier_in_its_windows(tmp_path):
-    x, w = noise(1, 32, 21, 35), noise(32, 32, 3, 3)
-    x[0, :, 0, 0], x[0, 3, 9, 34], x[0, :, 12:, :20] = -9999, np.nan, 0
-    model = make_model(DILATED, {"x": x}, {"w": w})
+VOLUMES = """y = Conv<pads=[1,1,1,1,1,1]>(x, w)  y1 = Conv<strides=[2,1,1], pads=[4,0,1,0,2,1]>(x, w)
+    y2 = Conv<dilations=[1,2,2], pads=[0,2,2,3,2,2]>(x, w)"""
+
+
+@pytest.mark.parametrize("slices", [1, 3])
+def test_filters_of_volumes(check, slices):
+    check(VOLUMES, {"x": noise(2, 20, 4, 13, 18)}, {"w": noise(32, 20, slices, 3, 3)})
+
+
+@pytest.mark.parametrize(("text", "depth"), [(DILATED, ()), (VOLUMES, (3,))], ids=["2d", "3d"])
+def test_an_outlier_stays_in_its_windows(text, depth, tmp_path):
+    x, w = noise(1, 32, *depth, 21, 35), noise(32, 32, *depth, 3, 3)
+    x[..., 0, 0], x.flat[3 * 21 * 35 + 349], x[..., 12:, :20] = -9999, np.nan, 0
+    model = make_model(text, {"x": x}, {"w": w})
     onnx.save(model, tmp_path / "m.onnx")
     assert run_onnxcc(tmp_path / "m.onnx", "--dump=kernels").stdout.count(", winograd") == 3
     direct = onnxcc.compile(model, no_winograd=True).run(None, {"x": x})

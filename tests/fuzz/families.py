@@ -104,13 +104,16 @@ def winograd(d):
     stride, *ranges = d.choices(list(WINOGRAD_FORMS.values()), [1, 3, 2, 4])[0]
     channels, columns, height = (d.randint(*ends) for ends in ranges)
     dilation = d.choice([1, 1, 1, 2, 3]) if stride == 1 else 1
-    begin_image(d, channels, stride * dilation * height, stride * d.randint(8 * dilation, 30))
+    depth = [d.randint(1, 4)] if dilation == 1 and d.chance(0.2) else []
+    begin_image(
+        d, channels, *depth, stride * dilation * height, stride * d.randint(8 * dilation, 30)
+    )
 
     def layer(d, x):
         window = layers.geometry(d, x, 3, stride, dilation)
         return layers.tail(d, layers.conv(d, x, columns, window))
 
-    grow(d, [layer] * 15 + [layers.count_neighbours])
+    grow(d, [layer] * 15 + [layers.count_neighbours] * (not depth))
     end_image(d)
 
 

@@ -81,10 +81,20 @@ def test_what_would_leave_a_buffer_is_refused(tmp_path, node, cause):
     assert cause in refusal(tmp_path, node, inputs, {"k": [3]}, opset=24)
 
 
-@pytest.mark.full
-def test_overlapping_blocks_become_an_image(check):
-    node = "y = Col2Im<strides=[2,1], dilations=[1,2], pads=[1,0,1,2]>(x, image, block)"
-    check(node, {"x": noise(2, 18, 20)}, {"image": [7, 5], "block": [3, 2]})
+@pytest.mark.parametrize(
+    ("attributes", "image", "block", "count"),
+    [
+        ("strides=[2,1], dilations=[1,2], pads=[1,0,1,2]", [7, 5], [3, 2], 20),
+        ("pads=[1,1,1,1]", [9, 20], [3, 3], 180),
+        ("strides=[4,4]", [9, 22], [4, 4], 10),
+        ("strides=[3,5], pads=[3,0,3,1]", [12, 19], [7, 2], 16),
+        ("strides=[2,1], dilations=[2,1]", [9, 4], [2, 4], 4),
+        ("strides=[1,2,1]", [4, 6, 5], [2, 3, 2], 24),
+    ],
+)
+def test_overlapping_blocks_become_an_image(check, attributes, image, block, count):
+    x = noise(2, 3 * np.prod(block), count)
+    check(f"y = Col2Im<{attributes}>(x, image, block)", {"x": x}, {"image": image, "block": block})
 
 
 @pytest.mark.full

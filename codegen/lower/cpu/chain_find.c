@@ -52,9 +52,9 @@ static bool works_by_lines(Value anchor)
         if (!weights->is_known || !dim_is(shape_count(batch), 1))
             return false;
     }
-    /* Winograd's squares under a dilation interleave over more lines than a strip has. */
-    if (anchor->primitive == T_CONV && anchor->attributes.number == 1 && window->rank == 2 &&
-        window->dilation[0] > 1)
+    /* A strip holds whole squares of Winograd's method only if they are flat and not dilated. */
+    if (anchor->primitive == T_CONV && anchor->attributes.number == 1 &&
+        has_winograd_window(window) && (window->rank != 2 || window->dilation[0] > 1))
         return false;
     if (window)
         return dim_is_constant(window->size[0]) && dim_is_constant(window->before[0]) &&

@@ -10,7 +10,8 @@
  * Stride 2 is polyphase: along each axis, F(m,2) on the even inputs plus the middle tap on the odd
  * ones. The odd inputs are the last m of that axis's 2m + 1 points.
  *
- * With a dilation, the outputs of a square and the inputs of its patch lie that far apart.
+ * With a dilation, the outputs of a square and the inputs of its patch lie that far apart. A 3-D
+ * filter is a few 3x3 *slices*, whose channels are all summed over in K.
  *
  * Integers use F(2,3), whose transformed values fit an i16, and are exact. Floats round, so a
  * square whose inputs differ too much in magnitude is convolved directly (winograd_guard.c).
@@ -21,6 +22,34 @@
 #include "codegen/math/float.h"
 #include "ir/tensor/tensor.h"
 
+/* The window's axis for down or across. */
+static int window_axis(const Kernel *k, int axis)
+{
+    return k->anchor->attributes.window->rank - 2 + axis;
+}
+
+Dim square_output(const Kernel *k, const Winograd *w, int axis, Shape square, Dim i)
+{
+    axis = window_axis(k, axis);
+    Dim dilation = dim(k->anchor->attributes.window->dilation[axis]), at = square.dims[axis + 1];
+    return dim_madd(dim_madd(dim_div(at, dilation), dim(w->out_size), i), dilation,
+                    dim_mod(at, dilation));
+}
+
+Dim patch_input(const Kernel *k, const Winograd *w, int axis, Shape square, Dim i)
+{
+    return window_source(k->anchor->attributes.window, window_axis(k, axis),
+                         square_output(k, w, axis, square, dim(0)), i);
+}
+
+Shape patch_image(const Kernel *k, Shape square, Dim slice)
+{
+    const Window *window = k->anchor->attributes.window;
+    return window->rank == 2
+               ? SHAPE(square.dims[0])
+               : SHAPE(square.dims[0], window_source(window, 0, square.dims[1], slice));
+}
+
 /*
  * The input coordinates of a patch along one axis. Those in the padding take the nearest pixel
  * of the patch.
@@ -30,38 +59,44 @@ typedef struct PatchAxis {
     Expr is_inside[MAX_PATCH_SIZE];
 } PatchAxis;
 
-static void find_patch_axis(Kernel *k, const Winograd *w, int axis, Dim square, PatchAxis *found)
+static void find_patch_axis(Kernel *k, const Winograd *w, int axis, Shape square, PatchAxis *found)
 {
-    Dim extent = k->anchor->operands[0]->shape.dims[axis + 1];
-    const Window *window = k->anchor->attributes.window;
-    Dim first = square_output(k, w, axis, square, dim(0)), dilation = dim(window->dilation[axis]);
+    Dim extent = k->anchor->operands[0]->shape.dims[window_axis(k, axis) + 1];
+    Dim dilation = dim(k->anchor->attributes.window->dilation[window_axis(k, axis)]);
     Dim last = dim_offset(extent, -1);
-    Dim low = dim_mod(window_source(window, axis, first, dim(0)), dilation);
+    Dim low = dim_mod(patch_input(k, w, axis, square, dim(0)), dilation);
     Dim high = dim_sub(last, dim_mod(dim_sub(last, low), dilation));
     for (int i = 0; i < w->patch_size; i++) {
-        Dim at = window_source(window, axis, first, dim(i));
+        Dim at = patch_input(k, w, axis, square, dim(i));
         k_let_dim(k->b, &found->at[i], "at",
                   dim_clamp(at, dim_min(low, dim_max(last, dim(0))), high));
         found->is_inside[i] = is_inside(k->b, at, extent);
     }
 }
 
-/* Stores B^T x B of a square's patch in the scratch, at `to`. `guard` is NULL for integers. */
-static void transform_input(Kernel *k, const Winograd *w, Shape square, Dim to, Guard *guard)
+/* Stores B^T x B of one slice of a square's patch in the scratch. `to` is that of all slices. */
+static void transform_slice(Kernel *k, const Winograd *w, Shape square, Dim slice, Dim to,
+                            Guard *guard)
 {
     Builder *b = k->b;
+    Shape input = k->anchor->operands[0]->shape, image = patch_image(k, square, slice);
     PatchAxis down, across;
-    find_patch_axis(k, w, 0, square.dims[1], &down);
-    find_patch_axis(k, w, 1, square.dims[2], &across);
+    find_patch_axis(k, w, 0, square, &down);
+    find_patch_axis(k, w, 1, square, &across);
+    if (image.rank > 1) {
+        Expr is_real = is_inside(b, image.dims[1], input.dims[1]);
+        for (int i = 0; i < w->patch_size; i++)
+            down.is_inside[i] = k_binary(b, K_AND, down.is_inside[i], is_real);
+        k_let_dim(b, &image.dims[1], "at",
+                  dim_clamp(image.dims[1], dim(0), dim_offset(input.dims[1], -1)));
+    }
     Expr zero = staged_zero_point(k, w->tile.form);
-    int width = lanes_for(w->channels, kernel_lanes(k));
-    if (guard)
-        guard_begin(b, guard, width);
-    K_FOR_LANES(b, lanes, w->channels, width) {
+    Dim channels = shape_last(input);
+    K_FOR_LANES(b, lanes, channels, lanes_for(channels, kernel_lanes(k))) {
         Expr x[MAX_PATCH_SIZE * MAX_PATCH_SIZE] = {0};
         for (int j = 0; j < w->patch_size; j++) {
             for (int i = 0; i < w->patch_size; i++) {
-                Shape position = SHAPE(square.dims[0], down.at[i], across.at[j], lanes.index);
+                Shape position = shape_join(image, SHAPE(down.at[i], across.at[j], lanes.index));
                 Expr loaded;
                 k_let(b, &loaded, "pixel", read_to_stage(k, w->tile.form, position, lanes));
                 if (guard)
@@ -71,17 +106,28 @@ static void transform_input(Kernel *k, const Winograd *w, Shape square, Dim to, 
             }
             transform_input_1d(b, w, &x[j], MAX_PATCH_SIZE);
         }
+        Dim channel = dim_madd(slice, channels, lanes.index);
         if (guard)
-            guard_end_vector(k, w, guard, lanes);
+            guard_end_vector(k, w, guard, channel, lanes);
         for (ptrdiff_t i = 0; i < w->patch_size; i++) {
             transform_input_1d(b, w, &x[i * MAX_PATCH_SIZE], 1);
             for (int j = 0; j < w->patch_size; j++)
                 lanes_store(
                     b, k->scratch,
-                    dim_madd(dim(i * w->patch_size + j), w->input_pitch, dim_add(to, lanes.index)),
+                    dim_madd(dim(i * w->patch_size + j), w->input_pitch, dim_add(to, channel)),
                     lanes, x[i * MAX_PATCH_SIZE + j]);
         }
     }
+}
+
+/* Stores B^T x B of a square's patch in the scratch, at `to`. `guard` is NULL for integers. */
+static void transform_input(Kernel *k, const Winograd *w, Shape square, Dim to, Guard *guard)
+{
+    if (guard)
+        guard_begin(k->b, guard,
+                    lanes_for(shape_last(k->anchor->operands[0]->shape), kernel_lanes(k)));
+    K_FOR(k->b, slice, w->slices)
+        transform_slice(k, w, square, slice, to, guard);
 }
 
 /* Whether each output of the square has a window that holds a pixel, not padding alone. */
@@ -90,14 +136,17 @@ static Expr meets_the_image(Kernel *k, const Winograd *w, Shape square)
     Builder *b = k->b;
     const Window *window = k->anchor->attributes.window;
     Expr meets = k_integer(b, TYPE_BOOL, 1);
-    for (int axis = 0; axis < 2; axis++) {
+    for (int axis = 0; axis < window->rank; axis++) {
         Dim extent = k->anchor->operands[0]->shape.dims[axis + 1];
-        Dim first = square_output(k, w, axis, square.dims[axis + 1], dim(0));
-        Dim dilation = dim(window->dilation[axis]);
-        Dim others = dim_div(dim_sub(dim_offset(window->output[axis], -1), first), dilation);
-        Dim last = dim_madd(dim_min(others, dim(w->out_size - 1)), dilation, first);
+        Dim dilation = dim(window->dilation[axis]), first = square.dims[axis + 1], last = first;
+        if (axis >= window_axis(k, 0)) {
+            first = square_output(k, w, axis - window_axis(k, 0), square, dim(0));
+            Dim others = dim_div(dim_sub(dim_offset(window->output[axis], -1), first), dilation);
+            last = dim_madd(dim_min(others, dim(w->out_size - 1)), dilation, first);
+        }
+        Dim last_tap = dim_offset(window->size[axis], -1);
         Expr tests[] = {k_dim_less(b, dim_offset(dilation, -1), extent),
-                        k_dim_less(b, dim(-1), window_source(window, axis, first, dim(2))),
+                        k_dim_less(b, dim(-1), window_source(window, axis, first, last_tap)),
                         k_dim_less(b, window_source(window, axis, last, dim(0)), extent)};
         for (int i = 0; i < COUNT_OF(tests); i++)
             meets = k_binary(b, K_AND, meets, tests[i]);
@@ -144,16 +193,18 @@ static void write_output(Kernel *k, Shape position, Lanes lanes, Expr elements)
     if (is_integer_product(k->anchor))
         elements = with_integer(b, K_SHIFT_RIGHT, elements, 2);
     /* Squares at the bottom and the right may overhang the output. */
-    Expr has_row = k_dim_less(b, position.dims[1], k->anchor->shape.dims[1]);
-    K_IF(b, k_binary(b, K_AND, has_row, k_dim_less(b, position.dims[2], k->anchor->shape.dims[2])))
+    const Dim *at = &position.dims[position.rank - 3],
+              *end = &k->anchor->shape.dims[position.rank - 3];
+    K_IF(b, k_binary(b, K_AND, k_dim_less(b, at[0], end[0]), k_dim_less(b, at[1], end[1])))
         kernel_write(k, position, lanes, elements);
 }
 
 static Shape output_position(const Kernel *k, const Winograd *w, Shape square, Dim i, Dim j,
                              Dim column)
 {
-    return SHAPE(square.dims[0], square_output(k, w, 0, square.dims[1], i),
-                 square_output(k, w, 1, square.dims[2], j), column);
+    return shape_join(
+        shape_part(square, 0, square.rank - 2),
+        SHAPE(square_output(k, w, 0, square, i), square_output(k, w, 1, square, j), column));
 }
 
 static Dim columns_from(const Winograd *w, Dim column)

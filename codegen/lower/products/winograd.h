@@ -13,12 +13,13 @@ typedef struct Winograd {
     int stride, out_size;
     int patch_size, points;         /* Points along one axis, and in all. */
     int filter_size, filter_points; /* The same for G g G^T. Fewer at stride 2. */
-    Dim channels, columns;          /* K and N: input and output channels. */
-    Shape squares;                  /* [batch, down, across] */
-    Tile tile;                      /* The GEMM microkernel's. */
-    Dim steps;                      /* K-loop iterations per point. */
-    Blocks blocks;                  /* M blocking, counted in tiles. */
-    int64_t cycles;                 /* The cost model's estimate. */
+    Dim slices;                     /* The depth of a 3-D filter, and otherwise 1. */
+    Dim channels, columns; /* K and N: the input channels of all slices, and the output's. */
+    Shape squares;         /* [batch, down, across], or [batch, depth, down, across] */
+    Tile tile;             /* The GEMM microkernel's. */
+    Dim steps;             /* K-loop iterations per point. */
+    Blocks blocks;         /* M blocking, counted in tiles. */
+    int64_t cycles;        /* The cost model's estimate. */
     /*
      * Scratch offsets, and strides between points, of the transformed inputs [points][squares of a
      * block][channels] and of the GEMMs' results [points][squares of a block][tile.columns]. The
@@ -47,8 +48,17 @@ typedef struct FilterSurvey {
 
 const FilterSurvey *survey_filter(const Kernel *k);
 
+/* The anchor's filter as [3, 3, channels, columns]. */
+Value flat_filter(const Kernel *k);
+
+/* winograd.c. An `axis` is 0 for down and 1 for across. */
+
 /* The output at offset `i` along one axis of a square. Those of a square lie a dilation apart. */
-Dim square_output(const Kernel *k, const Winograd *w, int axis, Dim square, Dim i);
+Dim square_output(const Kernel *k, const Winograd *w, int axis, Shape square, Dim i);
+/* The input at offset `i` along one axis of its patch, which may be in the padding. */
+Dim patch_input(const Kernel *k, const Winograd *w, int axis, Shape square, Dim i);
+/* The image that a slice of the patch reads: [batch] or [batch, depth], perhaps in the padding. */
+Shape patch_image(const Kernel *k, Shape square, Dim slice);
 
 /* winograd_transforms.c */
 
@@ -86,8 +96,8 @@ typedef struct Guard {
 void guard_begin(Builder *b, Guard *guard, int lanes);
 /* Takes in one vector of channels of the patch's pixel (i, j)... */
 void guard_see(Builder *b, const Winograd *w, Guard *guard, int i, int j, Expr pixel);
-/* ...and this follows the last pixel of each such vector. */
-void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Lanes lanes);
+/* ...and this follows the last pixel of each such vector, whose lanes are at `channel` of K. */
+void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Dim channel, Lanes lanes);
 /* After the last channel: whether the square must be convolved directly. */
 Expr guard_needs_direct(Kernel *k, const Winograd *w, const Guard *guard);
 

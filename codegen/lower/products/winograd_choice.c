@@ -19,23 +19,32 @@ static Dim count_squares(const Kernel *k, int axis, int out_size)
                     dim_min(dim_mod(outputs, stretch), dim(dilation)));
 }
 
-Dim square_output(const Kernel *k, const Winograd *w, int axis, Dim square, Dim i)
+Value flat_filter(const Kernel *k)
 {
-    Dim dilation = dim(k->anchor->attributes.window->dilation[axis]);
-    return dim_madd(dim_madd(dim_div(square, dilation), dim(w->out_size), i), dilation,
-                    dim_mod(square, dilation));
+    Graph *g = k->group->graph;
+    Value filter = k->anchor->operands[1];
+    const Dim *dims = filter->shape.dims;
+    if (k->anchor->attributes.window->rank == 2)
+        return filter;
+    g->origin = filter->origin;
+    return t_reshape(g, t_move_axis(g, filter, 0, 2),
+                     SHAPE(dim(3), dim(3), dim_mul(dims[0], dims[3]), dims[4]));
 }
 
 Winograd plan_winograd(const Kernel *k, int out_size)
 {
-    Shape shape = k->anchor->shape;
-    Winograd w = {(int)k->anchor->attributes.window->stride[0], out_size,
-                  .channels = k->anchor->operands[1]->shape.dims[2], .columns = shape.dims[3]};
+    const Window *window = k->anchor->attributes.window;
+    int down = window->rank - 2;
+    Winograd w = {(int)window->stride[down], out_size, .slices = down ? window->size[0] : dim(1),
+                  .channels = flat_filter(k)->shape.dims[2],
+                  .columns = shape_last(k->anchor->shape)};
     w.patch_size = (out_size - 1) * w.stride + 3;
     w.points = w.patch_size * w.patch_size;
     w.filter_size = out_size + 2;
     w.filter_points = w.filter_size * w.filter_size;
-    w.squares = SHAPE(shape.dims[0], count_squares(k, 0, out_size), count_squares(k, 1, out_size));
+    w.squares =
+        shape_join(shape_part(k->anchor->shape, 0, down + 1),
+                   SHAPE(count_squares(k, down, out_size), count_squares(k, down + 1, out_size)));
     Dim squares = shape_count(w.squares);
     w.tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
     /* A direct convolution's order of bytes is of no use to the filter's transform. */
@@ -84,8 +93,8 @@ static int fastest_out_size(const Kernel *whole, int largest)
     least.anchor = &anchor;
 
     const int64_t max_pixels = 1 << 16;
-    const Dim *filter = k->anchor->operands[1]->shape.dims;
-    Dim pixels = shape_count(shape_part(k->anchor->shape, 0, 3));
+    const Dim *filter = flat_filter(k)->shape.dims;
+    Dim pixels = shape_count(shape_part(anchor.shape, 0, anchor.shape.rank - 1));
     if (dim_typical(pixels) > max_pixels)
         return largest;
     Tile direct = choose_tile(k, pixels, dim_scale(filter[2], 9), filter[3], MAX_INDIRECT_ROWS);
@@ -137,7 +146,7 @@ static bool note_weight(double weight, void *surveyor)
 
 const FilterSurvey *survey_filter(const Kernel *k)
 {
-    Value filter = k->anchor->operands[1];
+    Value filter = flat_filter(k);
     const void *identity = constant_identity(&k->lowering->store->constants, filter);
     FilterSurvey *survey = map_get(&k->lowering->store->filter_surveys, identity);
     if (survey)
@@ -181,22 +190,33 @@ static bool suits_integers(const Kernel *k)
            channels <= INT32_MAX / (4 * 9 * UINT8_MAX * UINT8_MAX);
 }
 
+bool has_winograd_window(const Window *window)
+{
+    const int64_t max_dilation = 64;
+    int down = window->rank - 2;
+    if (down != 0 && (down != 1 || window->dilation[0] != 1))
+        return false;
+    int64_t stride = window->stride[down];
+    for (int i = down; i < window->rank; i++)
+        if (!dim_is(window->size[i], 3) || window->stride[i] != stride ||
+            window->dilation[i] > (stride == 1 ? max_dilation : 1))
+            return false;
+    return stride <= 2;
+}
+
 int winograd_out_size(const Kernel *k)
 {
-    const int64_t min_channels = 8, max_dilation = 64;
+    const int64_t min_channels = 8;
     const Window *window = k->anchor->attributes.window;
     Value filter = k->anchor->operands[1];
-    if (k->target->skips_winograd || k->target->favours_size || window->rank != 2 ||
-        window->stride[0] > 2 || !filter->is_known || k->anchor->attributes.number != 1 ||
-        filter->shape.dims[2].constant < min_channels)
+    if (k->target->skips_winograd || k->target->favours_size || !has_winograd_window(window) ||
+        !filter->is_known || k->anchor->attributes.number != 1 ||
+        filter->shape.dims[window->rank].constant < min_channels)
         return 0;
-    for (int i = 0; i < 2; i++)
-        if (!dim_is(window->size[i], 3) || window->stride[i] != window->stride[0] ||
-            (window->dilation[i] != 1 &&
-             (window->stride[i] != 1 || window->dilation[i] > max_dilation)))
-            return 0;
     if (is_integer_product(k->anchor))
-        return window->stride[0] == 1 && suits_integers(k) ? fastest_out_size(k, 2) : 0;
+        return window->rank == 2 && window->stride[0] == 1 && suits_integers(k)
+                   ? fastest_out_size(k, 2)
+                   : 0;
     int out_size = k->target->is_exact ? 0 : fastest_out_size(k, 4);
     return out_size && tolerates_rounding(k) ? out_size : 0;
 }

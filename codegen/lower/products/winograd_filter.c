@@ -66,7 +66,8 @@ static Value transform_filter(Kernel *k, Winograd *w, Value filter)
     Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->filter_points), dim(9)), pairs);
     Packing packing = w->tile.packing;
     w->raw_filter = pack_matrices(
-        g, t_reshape(g, filter, SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)), packing);
+        g, t_reshape(g, flat_filter(k), SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)),
+        packing);
     Dim count = dim_div(packed_columns(packing, w->columns), dim(packing.width));
     Value panels =
         t_reshape(g, w->raw_filter, SHAPE(count, dim(9), dim_scale(w->channels, packing.width)));
@@ -85,8 +86,8 @@ static Value pack_filter(Kernel *k, Winograd *w, Value filter)
     Graph *g = k->group->graph;
     Dim together = dim(w->tile.form->is_integer ? WORD_BYTES : 1);
     g->origin = filter->origin;
-    Value taps =
-        t_reshape(g, filter, SHAPE(dim(9), dim_div(w->channels, together), together, w->columns));
+    Value taps = t_reshape(g, flat_filter(k),
+                           SHAPE(dim(9), dim_div(w->channels, together), together, w->columns));
     taps = t_reshape(g, t_move_axis(g, taps, 0, 1),
                      SHAPE(dim(1), dim_scale(w->channels, 9), w->columns));
     if (filter->type == TYPE_I8)

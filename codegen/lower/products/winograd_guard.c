@@ -64,10 +64,10 @@ static Value channel_weights(Kernel *k, const Winograd *w)
     return t_constant(g, TYPE_F32, SHAPE(w->channels), weights);
 }
 
-void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Lanes lanes)
+void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Dim channel, Lanes lanes)
 {
     Builder *b = k->b;
-    Expr weight = kernel_read(k, channel_weights(k, w), SHAPE(lanes.index), lanes);
+    Expr weight = kernel_read(k, channel_weights(k, w), SHAPE(channel), lanes);
     for (int i = 0; i < GUARD_REGIONS; i++) {
         /* A multiplication may set the sign of a NaN, so clear it again. */
         Expr magnitude =
@@ -100,26 +100,34 @@ Expr guard_needs_direct(Kernel *k, const Winograd *w, const Guard *guard)
     return k_binary(b, K_LESS, k_bitcast(b, limit, TYPE_I32), lanes_fold(b, K_MAX, patch));
 }
 
+/* Copies the channels of the input's `pixel` to the scratch, or zeros if it is in the padding. */
+static void stage_pixel(Kernel *k, Shape pixel, Dim to)
+{
+    Builder *b = k->b;
+    Value image = k->anchor->operands[0];
+    Dim channels = shape_last(image->shape);
+    Expr is_real = k_integer(b, TYPE_BOOL, 1);
+    for (int i = 1; i < pixel.rank; i++)
+        is_real = k_binary(b, K_AND, is_real, is_inside(b, pixel.dims[i], image->shape.dims[i]));
+    K_IF(b, is_real) {
+        K_FOR_LANES(b, lanes, channels, lanes_for(channels, kernel_lanes(k)))
+            lanes_store(b, k->scratch, dim_add(to, lanes.index), lanes,
+                        kernel_read(k, image, shape_join(pixel, SHAPE(lanes.index)), lanes));
+    }
+    K_ELSE(b)
+        scratch_fill(k, to, channels, k_number(b, TYPE_F32, 0));
+}
+
 void stage_patch(Kernel *k, const Winograd *w, Shape square, Dim to)
 {
     Builder *b = k->b;
-    const Window *window = k->anchor->attributes.window;
-    Value image = k->anchor->operands[0];
-    int width = lanes_for(w->channels, kernel_lanes(k));
     K_FOR(b, i, dim(w->patch_size)) {
         K_FOR(b, j, dim(w->patch_size)) {
-            Dim y = window_source(window, 0, square_output(k, w, 0, square.dims[1], dim(0)), i);
-            Dim x = window_source(window, 1, square_output(k, w, 1, square.dims[2], dim(0)), j);
+            Shape at = SHAPE(patch_input(k, w, 0, square, i), patch_input(k, w, 1, square, j));
             Dim start = dim_madd(dim_madd(i, dim(w->patch_size), j), w->input_pitch, to);
-            Expr is_row = is_inside(b, y, image->shape.dims[1]);
-            K_IF(b, k_binary(b, K_AND, is_row, is_inside(b, x, image->shape.dims[2]))) {
-                K_FOR_LANES(b, lanes, w->channels, width)
-                    lanes_store(
-                        b, k->scratch, dim_add(start, lanes.index), lanes,
-                        kernel_read(k, image, SHAPE(square.dims[0], y, x, lanes.index), lanes));
-            }
-            K_ELSE(b)
-                scratch_fill(k, start, w->channels, k_number(b, TYPE_F32, 0));
+            K_FOR(b, slice, w->slices)
+                stage_pixel(k, shape_join(patch_image(k, square, slice), at),
+                            dim_madd(slice, dim_div(w->channels, w->slices), start));
         }
     }
 }

@@ -1,5 +1,6 @@
 compiler_sources += files(
   'blocks.c',
+  'col2im.c',
   'constant.c',
   'index.c',
   'ngrams.c',
