@@ -90,10 +90,24 @@ def test_filters_of_volumes(check, slices):
     check(VOLUMES, {"x": noise(2, 20, 4, 13, 18)}, {"w": noise(32, 20, slices, 3, 3)})
 
 
-@pytest.mark.parametrize(("text", "depth"), [(DILATED, ()), (VOLUMES, (3,))], ids=["2d", "3d"])
-def test_an_outlier_stays_in_its_windows(text, depth, tmp_path):
-    x, w = noise(1, 32, *depth, 21, 35), noise(32, 32, *depth, 3, 3)
-    x[..., 0, 0], x.flat[3 * 21 * 35 + 349], x[..., 12:, :20] = -9999, np.nan, 0
+LINES = """y = Conv<pads=[3,3]>(x, w)  y1 = Conv<dilations=[3], pads=[40,2]>(x, w)
+    y2 = Conv<dilations=[5]>(x, w)"""
+
+
+@pytest.mark.parametrize("taps", [3, 7, 11])
+def test_filters_of_lines(check, taps):
+    check(LINES, {"x": noise(2, 24, 601)}, {"w": noise(128, 24, taps)})
+
+
+@pytest.mark.parametrize(
+    ("text", "image", "window"),
+    [(LINES, [700], [11]), (DILATED, [21, 35], [3, 3]), (VOLUMES, [3, 21, 35], [3, 3, 3])],
+    ids=["1d", "2d", "3d"],
+)
+def test_an_outlier_stays_in_its_windows(text, image, window, tmp_path):
+    x, w = noise(1, 64, *image), noise(128, 64, *window)
+    pixels = x.reshape(64, -1)
+    pixels[:, 0], pixels[3, 104], pixels[5, 201], pixels[:, -140:] = -9999, np.nan, np.inf, 0
     model = make_model(text, {"x": x}, {"w": w})
     onnx.save(model, tmp_path / "m.onnx")
     assert run_onnxcc(tmp_path / "m.onnx", "--dump=kernels").stdout.count(", winograd") == 3

@@ -117,6 +117,19 @@ def winograd(d):
     end_image(d)
 
 
+@family(2)
+def winograd_line(d):
+    need(d.manner.cpu.cache_bytes)
+    begin_image(d, d.randint(12, 36), d.randint(580, 640))
+
+    def layer(d, x):
+        window = layers.geometry(d, x, d.randint(3, 11), 1, d.choice([1, 1, 2, 5]))
+        return layers.tail(d, layers.conv(d, x, d.randint(128, 134), window))
+
+    grow(d, [layer])
+    end_image(d)
+
+
 def begin_chain(d, size, width, least_height):
     """A convolution whose result overflows the cache. With open sizes, any image chains."""
     need(d.manner.cpu.cache_bytes)

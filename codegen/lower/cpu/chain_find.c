@@ -52,10 +52,6 @@ static bool works_by_lines(Value anchor)
         if (!weights->is_known || !dim_is(shape_count(batch), 1))
             return false;
     }
-    /* A strip holds whole squares of Winograd's method only if they are flat and not dilated. */
-    if (anchor->primitive == T_CONV && anchor->attributes.number == 1 &&
-        has_winograd_window(window) && (window->rank != 2 || window->dilation[0] > 1))
-        return false;
     if (window)
         return dim_is_constant(window->size[0]) && dim_is_constant(window->before[0]) &&
                window->before[0].constant >= 0;
@@ -191,6 +187,16 @@ static int out_size_of(const Chainer *chainer, Candidate *candidate)
     return candidate->winograd_out_size;
 }
 
+/* Winograd's squares lie on consecutive lines only in a 2-D filter without a dilation. */
+static bool holds_whole_squares(const Stage *stage)
+{
+    if (!stage->winograd_out_size)
+        return true;
+    const Window *window = stage->group->anchor->attributes.window;
+    return window->rank == 2 && window->dilation[0] == 1 &&
+           stage->lines % stage->winograd_out_size == 0;
+}
+
 /*
  * Bounds inference, from the last stage back to the first, which is step `first`. The last stage's
  * strips have `lines` lines. Returns false if no bounds suit all the readers.
@@ -208,7 +214,7 @@ static bool infer_bounds(const Chainer *chainer, int first, int64_t lines, Chain
         for (int j = i + 1; j <= last; j++)
             if (!require_for_use(stage, &stages[j], find_use(&candidates[j], stage->group)))
                 return false;
-        if (stage->winograd_out_size && stage->lines % stage->winograd_out_size)
+        if (!holds_whole_squares(stage))
             return false;
         stage->slots += i < last ? stage->lookahead + 1 : 0;
         chain->warmup = larger(chain->warmup, stage->lookahead + stage->lookbehind);

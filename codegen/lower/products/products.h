@@ -18,8 +18,6 @@ void schedule_attention(Kernel *k);
 void schedule_unpacked_matmul(Kernel *k);
 
 bool suits_dots(Kernel *k);
-/* 3x3, or slices of that, with a stride and a dilation that Winograd's method takes. */
-bool has_winograd_window(const Window *window);
 /* The m of the F(m,3) that beats direct convolution, or 0. */
 int winograd_out_size(const Kernel *k);
 /* Of a matmul. It may ask for a variant. */

@@ -11,7 +11,8 @@
  * ones. The odd inputs are the last m of that axis's 2m + 1 points.
  *
  * With a dilation, the outputs of a square and the inputs of its patch lie that far apart. A 3-D
- * filter is a few 3x3 *slices*, whose channels are all summed over in K.
+ * filter is a few 3x3 *slices*, whose channels are all summed over in K. So is a 1-D filter, with
+ * slices of 3 taps, of which the last may overlap the one before. Its squares are one output high.
  *
  * Integers use F(2,3), whose transformed values fit an i16, and are exact. Floats round, so a
  * square whose inputs differ too much in magnitude is convolved directly (winograd_guard.c).
@@ -22,7 +23,7 @@
 #include "codegen/math/float.h"
 #include "ir/tensor/tensor.h"
 
-/* The window's axis for down or across. */
+/* The window's axis for down or across. A 1-D window's down is -1. */
 static int window_axis(const Kernel *k, int axis)
 {
     return k->anchor->attributes.window->rank - 2 + axis;
@@ -31,23 +32,35 @@ static int window_axis(const Kernel *k, int axis)
 Dim square_output(const Kernel *k, const Winograd *w, int axis, Shape square, Dim i)
 {
     axis = window_axis(k, axis);
+    if (axis < 0)
+        return dim(0);
     Dim dilation = dim(k->anchor->attributes.window->dilation[axis]), at = square.dims[axis + 1];
     return dim_madd(dim_madd(dim_div(at, dilation), dim(w->out_size), i), dilation,
                     dim_mod(at, dilation));
 }
 
-Dim patch_input(const Kernel *k, const Winograd *w, int axis, Shape square, Dim i)
+Dim patch_input(const Kernel *k, const Winograd *w, int axis, Shape square, Dim slice, Dim i)
 {
-    return window_source(k->anchor->attributes.window, window_axis(k, axis),
-                         square_output(k, w, axis, square, dim(0)), i);
+    const Window *window = k->anchor->attributes.window;
+    if (window_axis(k, axis) < 0)
+        return dim(0);
+    if (window->rank == 1)
+        i = dim_add(i, dim_min(dim_scale(slice, 3), dim_offset(window->size[0], -3)));
+    return window_source(window, window_axis(k, axis), square_output(k, w, axis, square, dim(0)),
+                         i);
 }
 
 Shape patch_image(const Kernel *k, Shape square, Dim slice)
 {
     const Window *window = k->anchor->attributes.window;
-    return window->rank == 2
+    return window->rank < 3
                ? SHAPE(square.dims[0])
                : SHAPE(square.dims[0], window_source(window, 0, square.dims[1], slice));
+}
+
+Shape pixel_of(const Winograd *w, Shape image, Dim y, Dim x)
+{
+    return shape_join(image, w->patch_height > 1 ? SHAPE(y, x) : SHAPE(x));
 }
 
 /*
@@ -59,15 +72,20 @@ typedef struct PatchAxis {
     Expr is_inside[MAX_PATCH_SIZE];
 } PatchAxis;
 
-static void find_patch_axis(Kernel *k, const Winograd *w, int axis, Shape square, PatchAxis *found)
+static void find_patch_axis(Kernel *k, const Winograd *w, int axis, Shape square, Dim slice,
+                            PatchAxis *found)
 {
+    if (window_axis(k, axis) < 0) {
+        *found = (PatchAxis){{dim(0)}, {k_integer(k->b, TYPE_BOOL, 1)}};
+        return;
+    }
     Dim extent = k->anchor->operands[0]->shape.dims[window_axis(k, axis) + 1];
     Dim dilation = dim(k->anchor->attributes.window->dilation[window_axis(k, axis)]);
     Dim last = dim_offset(extent, -1);
-    Dim low = dim_mod(patch_input(k, w, axis, square, dim(0)), dilation);
+    Dim low = dim_mod(patch_input(k, w, axis, square, slice, dim(0)), dilation);
     Dim high = dim_sub(last, dim_mod(dim_sub(last, low), dilation));
     for (int i = 0; i < w->patch_size; i++) {
-        Dim at = patch_input(k, w, axis, square, dim(i));
+        Dim at = patch_input(k, w, axis, square, slice, dim(i));
         k_let_dim(k->b, &found->at[i], "at",
                   dim_clamp(at, dim_min(low, dim_max(last, dim(0))), high));
         found->is_inside[i] = is_inside(k->b, at, extent);
@@ -81,8 +99,8 @@ static void transform_slice(Kernel *k, const Winograd *w, Shape square, Dim slic
     Builder *b = k->b;
     Shape input = k->anchor->operands[0]->shape, image = patch_image(k, square, slice);
     PatchAxis down, across;
-    find_patch_axis(k, w, 0, square, &down);
-    find_patch_axis(k, w, 1, square, &across);
+    find_patch_axis(k, w, 0, square, slice, &down);
+    find_patch_axis(k, w, 1, square, slice, &across);
     if (image.rank > 1) {
         Expr is_real = is_inside(b, image.dims[1], input.dims[1]);
         for (int i = 0; i < w->patch_size; i++)
@@ -95,8 +113,9 @@ static void transform_slice(Kernel *k, const Winograd *w, Shape square, Dim slic
     K_FOR_LANES(b, lanes, channels, lanes_for(channels, kernel_lanes(k))) {
         Expr x[MAX_PATCH_SIZE * MAX_PATCH_SIZE] = {0};
         for (int j = 0; j < w->patch_size; j++) {
-            for (int i = 0; i < w->patch_size; i++) {
-                Shape position = shape_join(image, SHAPE(down.at[i], across.at[j], lanes.index));
+            for (int i = 0; i < w->patch_height; i++) {
+                Shape position =
+                    shape_join(pixel_of(w, image, down.at[i], across.at[j]), SHAPE(lanes.index));
                 Expr loaded;
                 k_let(b, &loaded, "pixel", read_to_stage(k, w->tile.form, position, lanes));
                 if (guard)
@@ -104,12 +123,13 @@ static void transform_slice(Kernel *k, const Winograd *w, Shape square, Dim slic
                 Expr is_real = k_binary(b, K_AND, down.is_inside[i], across.is_inside[j]);
                 k_let(b, &x[i * MAX_PATCH_SIZE + j], "x", k_select(b, is_real, loaded, zero));
             }
-            transform_input_1d(b, w, &x[j], MAX_PATCH_SIZE);
+            if (w->patch_height > 1)
+                transform_input_1d(b, w, &x[j], MAX_PATCH_SIZE);
         }
         Dim channel = dim_madd(slice, channels, lanes.index);
         if (guard)
             guard_end_vector(k, w, guard, channel, lanes);
-        for (ptrdiff_t i = 0; i < w->patch_size; i++) {
+        for (ptrdiff_t i = 0; i < w->patch_height; i++) {
             transform_input_1d(b, w, &x[i * MAX_PATCH_SIZE], 1);
             for (int j = 0; j < w->patch_size; j++)
                 lanes_store(
@@ -124,7 +144,7 @@ static void transform_slice(Kernel *k, const Winograd *w, Shape square, Dim slic
 static void transform_input(Kernel *k, const Winograd *w, Shape square, Dim to, Guard *guard)
 {
     if (guard)
-        guard_begin(k->b, guard,
+        guard_begin(k->b, w, guard,
                     lanes_for(shape_last(k->anchor->operands[0]->shape), kernel_lanes(k)));
     K_FOR(k->b, slice, w->slices)
         transform_slice(k, w, square, slice, to, guard);
@@ -193,18 +213,21 @@ static void write_output(Kernel *k, Shape position, Lanes lanes, Expr elements)
     if (is_integer_product(k->anchor))
         elements = with_integer(b, K_SHIFT_RIGHT, elements, 2);
     /* Squares at the bottom and the right may overhang the output. */
-    const Dim *at = &position.dims[position.rank - 3],
-              *end = &k->anchor->shape.dims[position.rank - 3];
-    K_IF(b, k_binary(b, K_AND, k_dim_less(b, at[0], end[0]), k_dim_less(b, at[1], end[1])))
+    Expr is_output = k_integer(b, TYPE_BOOL, 1);
+    for (int axis = position.rank > 3 ? position.rank - 3 : 1; axis < position.rank - 1; axis++)
+        is_output = k_binary(b, K_AND, is_output,
+                             k_dim_less(b, position.dims[axis], k->anchor->shape.dims[axis]));
+    K_IF(b, is_output)
         kernel_write(k, position, lanes, elements);
 }
 
 static Shape output_position(const Kernel *k, const Winograd *w, Shape square, Dim i, Dim j,
                              Dim column)
 {
+    Shape image = shape_part(square, 0, square.rank > 2 ? square.rank - 2 : 1);
     return shape_join(
-        shape_part(square, 0, square.rank - 2),
-        SHAPE(square_output(k, w, 0, square, i), square_output(k, w, 1, square, j), column));
+        pixel_of(w, image, square_output(k, w, 0, square, i), square_output(k, w, 1, square, j)),
+        SHAPE(column));
 }
 
 static Dim columns_from(const Winograd *w, Dim column)
@@ -218,15 +241,16 @@ static void transform_output(Kernel *k, const Winograd *w, Shape square, Dim fro
     K_FOR_LANES(b, lanes, columns_from(w, column), w->tile.lanes) {
         Expr x[MAX_PATCH_SIZE * MAX_PATCH_SIZE] = {0};
         for (int j = 0; j < w->patch_size; j++) {
-            for (int i = 0; i < w->patch_size; i++) {
+            for (int i = 0; i < w->patch_height; i++) {
                 Dim index = dim_madd(dim(i * w->patch_size + j), w->product_pitch,
                                      dim_add(from, lanes_first(lanes)));
                 k_let(b, &x[i * MAX_PATCH_SIZE + j], "product",
                       scratch_load_words(k, index, lanes.count));
             }
-            transform_output_1d(b, w, &x[j], MAX_PATCH_SIZE);
+            if (w->patch_height > 1)
+                transform_output_1d(b, w, &x[j], MAX_PATCH_SIZE);
         }
-        for (ptrdiff_t i = 0; i < w->out_size; i++) {
+        for (ptrdiff_t i = 0; i < w->out_height; i++) {
             transform_output_1d(b, w, &x[i * MAX_PATCH_SIZE], 1);
             for (int j = 0; j < w->out_size; j++)
                 write_output(
@@ -241,7 +265,7 @@ static void copy_output(Kernel *k, const Winograd *w, Shape square, Dim from, Di
 {
     Builder *b = k->b;
     Dim out_size = dim(w->out_size);
-    K_FOR(b, i, out_size) {
+    K_FOR(b, i, dim(w->out_height)) {
         K_FOR(b, j, out_size) {
             Dim start = dim_madd(dim_madd(i, out_size, j), w->product_pitch, from);
             K_FOR_LANES(b, lanes, columns_from(w, column), w->tile.lanes)

@@ -13,9 +13,13 @@ typedef struct Winograd {
     int stride, out_size;
     int patch_size, points;         /* Points along one axis, and in all. */
     int filter_size, filter_points; /* The same for G g G^T. Fewer at stride 2. */
-    Dim slices;                     /* The depth of a 3-D filter, and otherwise 1. */
+    /* Down, a 1-D filter has 1 of each. Other filters have as many as across. */
+    int out_height, patch_height, filter_height;
+    int taps;          /* Of a slice: 3 or 9. */
+    int repeated_taps; /* Those that a 1-D filter's last slice shares with the one before. */
+    Dim slices;
     Dim channels, columns; /* K and N: the input channels of all slices, and the output's. */
-    Shape squares;         /* [batch, down, across], or [batch, depth, down, across] */
+    Shape squares;         /* How many lie along each axis of the output but its channels. */
     Tile tile;             /* The GEMM microkernel's. */
     Dim steps;             /* K-loop iterations per point. */
     Blocks blocks;         /* M blocking, counted in tiles. */
@@ -48,7 +52,7 @@ typedef struct FilterSurvey {
 
 const FilterSurvey *survey_filter(const Kernel *k);
 
-/* The anchor's filter as [3, 3, channels, columns]. */
+/* The anchor's filter as [taps, channels, columns]. Repeated taps are zero. */
 Value flat_filter(const Kernel *k);
 
 /* winograd.c. An `axis` is 0 for down and 1 for across. */
@@ -56,9 +60,11 @@ Value flat_filter(const Kernel *k);
 /* The output at offset `i` along one axis of a square. Those of a square lie a dilation apart. */
 Dim square_output(const Kernel *k, const Winograd *w, int axis, Shape square, Dim i);
 /* The input at offset `i` along one axis of its patch, which may be in the padding. */
-Dim patch_input(const Kernel *k, const Winograd *w, int axis, Shape square, Dim i);
+Dim patch_input(const Kernel *k, const Winograd *w, int axis, Shape square, Dim slice, Dim i);
 /* The image that a slice of the patch reads: [batch] or [batch, depth], perhaps in the padding. */
 Shape patch_image(const Kernel *k, Shape square, Dim slice);
+/* A pixel of that image. A 1-D image has no y. */
+Shape pixel_of(const Winograd *w, Shape image, Dim y, Dim x);
 
 /* winograd_transforms.c */
 
@@ -89,11 +95,12 @@ enum { GUARD_REGIONS = 5 };
  * that a NaN is the largest. Region 0 is the pixels in no core, and the others are the cores.
  */
 typedef struct Guard {
+    int regions;
     const Variable *largest[GUARD_REGIONS]; /* Weighted, over the channels so far. */
     Expr pending[GUARD_REGIONS];            /* Over this vector of channels; NULL before any. */
 } Guard;
 
-void guard_begin(Builder *b, Guard *guard, int lanes);
+void guard_begin(Builder *b, const Winograd *w, Guard *guard, int lanes);
 /* Takes in one vector of channels of the patch's pixel (i, j)... */
 void guard_see(Builder *b, const Winograd *w, Guard *guard, int i, int j, Expr pixel);
 /* ...and this follows the last pixel of each such vector, whose lanes are at `channel` of K. */

@@ -19,32 +19,67 @@ static Dim count_squares(const Kernel *k, int axis, int out_size)
                     dim_min(dim_mod(outputs, stretch), dim(dilation)));
 }
 
+static Dim count_slices(const Window *window)
+{
+    return window->rank == 1   ? dim_ceil_div(window->size[0], dim(3))
+           : window->rank == 2 ? dim(1)
+                               : window->size[0];
+}
+
+static int count_repeated_taps(const Window *window)
+{
+    return window->rank == 1 ? (int)(3 * count_slices(window).constant - window->size[0].constant)
+                             : 0;
+}
+
 Value flat_filter(const Kernel *k)
 {
     Graph *g = k->group->graph;
+    const Window *window = k->anchor->attributes.window;
     Value filter = k->anchor->operands[1];
-    const Dim *dims = filter->shape.dims;
-    if (k->anchor->attributes.window->rank == 2)
-        return filter;
+    Dim slices = count_slices(window), taps = dim(window->rank == 1 ? 3 : 9);
+    Dim channels = filter->shape.dims[window->rank], columns = shape_last(filter->shape);
+    Dim repeated = dim(count_repeated_taps(window)), whole = dim_scale(dim_offset(slices, -1), 3);
     g->origin = filter->origin;
-    return t_reshape(g, t_move_axis(g, filter, 0, 2),
-                     SHAPE(dim(3), dim(3), dim_mul(dims[0], dims[3]), dims[4]));
+    if (!dim_is(repeated, 0)) {
+        Value parts[] = {
+            t_slice_axis(g, filter, 0, dim(0), whole, 1),
+            t_broadcast(g, t_number(g, filter->type, 0), SHAPE(repeated, channels, columns)),
+            t_slice_axis(g, filter, 0, whole, dim_sub(taps, repeated), 1)};
+        filter = t_concat(g, parts, COUNT_OF(parts), 0);
+    }
+    if (!dim_is(slices, 1))
+        filter = t_move_axis(g, t_reshape(g, filter, SHAPE(slices, taps, channels, columns)), 0, 1);
+    return t_reshape(g, filter, SHAPE(taps, dim_mul(slices, channels), columns));
+}
+
+/* Sets the fields that follow from the window alone. */
+static Winograd measure_squares(const Kernel *k, int out_size)
+{
+    const Window *window = k->anchor->attributes.window;
+    int across = window->rank - 1;
+    Winograd w = {(int)window->stride[across], out_size};
+    w.patch_size = (out_size - 1) * w.stride + 3;
+    w.filter_size = out_size + 2;
+    w.out_height = across ? out_size : 1;
+    w.patch_height = across ? w.patch_size : 1;
+    w.filter_height = across ? w.filter_size : 1;
+    w.points = w.patch_height * w.patch_size;
+    w.filter_points = w.filter_height * w.filter_size;
+    w.taps = across ? 9 : 3;
+    w.repeated_taps = count_repeated_taps(window);
+    w.slices = count_slices(window);
+    w.channels = dim_mul(w.slices, k->anchor->operands[1]->shape.dims[window->rank]);
+    w.columns = shape_last(k->anchor->shape);
+    w.squares = shape_part(k->anchor->shape, 0, window->rank + 1);
+    for (int axis = across ? across - 1 : 0; axis <= across; axis++)
+        w.squares.dims[axis + 1] = count_squares(k, axis, out_size);
+    return w;
 }
 
 Winograd plan_winograd(const Kernel *k, int out_size)
 {
-    const Window *window = k->anchor->attributes.window;
-    int down = window->rank - 2;
-    Winograd w = {(int)window->stride[down], out_size, .slices = down ? window->size[0] : dim(1),
-                  .channels = flat_filter(k)->shape.dims[2],
-                  .columns = shape_last(k->anchor->shape)};
-    w.patch_size = (out_size - 1) * w.stride + 3;
-    w.points = w.patch_size * w.patch_size;
-    w.filter_size = out_size + 2;
-    w.filter_points = w.filter_size * w.filter_size;
-    w.squares =
-        shape_join(shape_part(k->anchor->shape, 0, down + 1),
-                   SHAPE(count_squares(k, down, out_size), count_squares(k, down + 1, out_size)));
+    Winograd w = measure_squares(k, out_size);
     Dim squares = shape_count(w.squares);
     w.tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
     /* A direct convolution's order of bytes is of no use to the filter's transform. */
@@ -70,9 +105,9 @@ Winograd plan_winograd(const Kernel *k, int out_size)
         int64_t filters = w.channels.constant * w.columns.constant;
         bool is_integer = w.tile.form->is_integer;
         int64_t instructions_per_row = is_integer ? 8 : k->target->has_f16_loads ? 40 : 64;
-        w.cycles += dim_typical(w.blocks.count) * filters / w.tile.lanes * w.filter_size *
+        w.cycles += dim_typical(w.blocks.count) * filters / w.tile.lanes * w.filter_height *
                     instructions_per_row;
-        weight_bytes = 9 * filters * (is_integer ? 1 : 2);
+        weight_bytes = w.taps * filters * (is_integer ? 1 : 2);
     }
     /* At stride 2 most weights serve few points, so arithmetic hides less of their load time. */
     int64_t waiting = weight_bytes / k->target->costs.memory_bytes_per_cycle;
@@ -93,11 +128,16 @@ static int fastest_out_size(const Kernel *whole, int largest)
     least.anchor = &anchor;
 
     const int64_t max_pixels = 1 << 16;
-    const Dim *filter = flat_filter(k)->shape.dims;
-    Dim pixels = shape_count(shape_part(anchor.shape, 0, anchor.shape.rank - 1));
-    if (dim_typical(pixels) > max_pixels)
+    int rank = anchor.attributes.window->rank;
+    /* Along one axis the method saves too little to be taken on trust. */
+    if (rank == 1 && dim_typical(anchor.shape.dims[1]) > max_pixels)
+        anchor.shape.dims[1] = dim(max_pixels);
+    Dim pixels = shape_count(shape_part(anchor.shape, 0, rank + 1));
+    if (rank > 1 && dim_typical(pixels) > max_pixels)
         return largest;
-    Tile direct = choose_tile(k, pixels, dim_scale(filter[2], 9), filter[3], MAX_INDIRECT_ROWS);
+    Shape filter = anchor.operands[1]->shape;
+    Tile direct = choose_tile(k, pixels, shape_count(shape_part(filter, 0, rank + 1)),
+                              shape_last(filter), MAX_INDIRECT_ROWS);
     int64_t small = plan_winograd(k, 2).cycles, large = plan_winograd(k, largest).cycles;
     if (direct.cycles <= small && direct.cycles <= large)
         return 0;
@@ -107,7 +147,7 @@ static int fastest_out_size(const Kernel *whole, int largest)
 /* Streams over a filter as [columns][channels][taps], so that it is never in memory whole. */
 typedef struct Surveyor {
     FilterSurvey *survey;
-    int64_t channels, weights, connected; /* `connected` counts the nonzero 3x3 kernels. */
+    int64_t taps, channels, weights, connected; /* `connected` counts the nonzero kernels. */
     float kernel_largest;
     bool has_fractions;
     /* Distinct magnitudes. At most nine and zero suggest a box, Sobel or Gauss filter. */
@@ -134,9 +174,9 @@ static bool note_weight(double weight, void *surveyor)
     note_magnitude(s, size);
     s->has_fractions = s->has_fractions || size != truncf(size);
     s->kernel_largest = size > s->kernel_largest ? size : s->kernel_largest;
-    if (++s->weights % 9)
+    if (++s->weights % s->taps)
         return true;
-    float *of_channel = &s->survey->channel_largest[(s->weights / 9 - 1) % s->channels];
+    float *of_channel = &s->survey->channel_largest[(s->weights / s->taps - 1) % s->channels];
     *of_channel = fmaxf(*of_channel, s->kernel_largest);
     s->survey->largest = fmaxf(s->survey->largest, s->kernel_largest);
     s->connected += s->kernel_largest > 0;
@@ -153,11 +193,11 @@ const FilterSurvey *survey_filter(const Kernel *k)
         return survey;
     Graph *g = k->group->graph;
     survey = ARENA_NEW(g->arena, FilterSurvey);
-    Surveyor s = {survey, .channels = filter->shape.dims[2].constant};
+    Surveyor s = {survey, filter->shape.dims[0].constant, filter->shape.dims[1].constant};
     survey->channel_largest = ARENA_ARRAY(g->arena, float, s.channels);
-    evaluate_all(g, t_transpose(g, filter, PERMUTATION(3, 2, 0, 1)), note_weight, &s);
+    evaluate_all(g, t_transpose(g, filter, PERMUTATION(2, 1, 0)), note_weight, &s);
     survey->is_handcrafted = s.magnitude_count <= COUNT_OF(s.magnitudes) || !s.has_fractions ||
-                             8 * s.connected <= s.weights / 9;
+                             8 * s.connected <= s.weights / s.taps;
     map_put(&k->lowering->store->filter_surveys, identity, survey);
     return survey;
 }
@@ -190,9 +230,24 @@ static bool suits_integers(const Kernel *k)
            channels <= INT32_MAX / (4 * 9 * UINT8_MAX * UINT8_MAX);
 }
 
-bool has_winograd_window(const Window *window)
+/*
+ * Along one axis the method at best halves the products. That pays for transforming each slice of
+ * the input only with enough columns, and for a filter twice as large only on a long line.
+ */
+static bool suits_line(const Kernel *k)
 {
-    const int64_t max_dilation = 64;
+    const int64_t least_vectors = 8, least_outputs_per_column = 4;
+    int64_t columns = k->anchor->shape.dims[2].constant;
+    return columns >= least_vectors * k->target->lanes &&
+           dim_typical(k->anchor->shape.dims[1]) >= least_outputs_per_column * columns;
+}
+
+static bool has_winograd_window(const Window *window)
+{
+    const int64_t max_dilation = 64, max_line_taps = 32;
+    if (window->rank == 1)
+        return window->size[0].constant >= 3 && window->size[0].constant <= max_line_taps &&
+               window->stride[0] == 1 && window->dilation[0] <= max_dilation;
     int down = window->rank - 2;
     if (down != 0 && (down != 1 || window->dilation[0] != 1))
         return false;
@@ -209,9 +264,11 @@ int winograd_out_size(const Kernel *k)
     const int64_t min_channels = 8;
     const Window *window = k->anchor->attributes.window;
     Value filter = k->anchor->operands[1];
-    if (k->target->skips_winograd || k->target->favours_size || !has_winograd_window(window) ||
-        !filter->is_known || k->anchor->attributes.number != 1 ||
+    if (k->target->skips_winograd || k->target->favours_size || !filter->is_known ||
+        !has_winograd_window(window) || k->anchor->attributes.number != 1 ||
         filter->shape.dims[window->rank].constant < min_channels)
+        return 0;
+    if (window->rank == 1 && !suits_line(k))
         return 0;
     if (is_integer_product(k->anchor))
         return window->rank == 2 && window->stride[0] == 1 && suits_integers(k)

@@ -44,6 +44,11 @@ static const double *filter_row(const Winograd *w, int row)
     return w->out_size == 2 ? small[row] : large[row];
 }
 
+static double factor_down(const Winograd *w, int row, int tap)
+{
+    return w->filter_height > 1 ? filter_row(w, row)[tap] : 1;
+}
+
 /*
  * G g G^T is stored as [panels][points][channels][width]. Where a tile spans several panels, the
  * points come first instead, so that what it reads for one point is still contiguous.
@@ -57,20 +62,20 @@ static bool has_points_first(const Kernel *k, const Winograd *w)
 static Value transform_filter(Kernel *k, Winograd *w, Value filter)
 {
     Graph *g = k->group->graph;
-    float *pairs = ARENA_ARRAY(g->arena, float, w->filter_points * 9);
+    float *pairs = ARENA_ARRAY(g->arena, float, w->filter_points * w->taps);
     for (int point = 0; point < w->filter_points; point++)
-        for (int tap = 0; tap < 9; tap++)
-            pairs[point * 9 + tap] = (float)(filter_row(w, point / w->filter_size)[tap / 3] *
-                                             filter_row(w, point % w->filter_size)[tap % 3]);
+        for (int tap = 0; tap < w->taps; tap++)
+            pairs[point * w->taps + tap] = (float)(factor_down(w, point / w->filter_size, tap / 3) *
+                                                   filter_row(w, point % w->filter_size)[tap % 3]);
     g->origin = filter->origin;
-    Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->filter_points), dim(9)), pairs);
+    Value transform = t_constant(g, TYPE_F32, SHAPE(dim(w->filter_points), dim(w->taps)), pairs);
     Packing packing = w->tile.packing;
     w->raw_filter = pack_matrices(
-        g, t_reshape(g, flat_filter(k), SHAPE(dim(1), dim_scale(w->channels, 9), w->columns)),
+        g, t_reshape(g, flat_filter(k), SHAPE(dim(1), dim_scale(w->channels, w->taps), w->columns)),
         packing);
     Dim count = dim_div(packed_columns(packing, w->columns), dim(packing.width));
-    Value panels =
-        t_reshape(g, w->raw_filter, SHAPE(count, dim(9), dim_scale(w->channels, packing.width)));
+    Value panels = t_reshape(g, w->raw_filter,
+                             SHAPE(count, dim(w->taps), dim_scale(w->channels, packing.width)));
     weights_inherit(k->lowering, w->raw_filter, filter);
     weights_inherit(k->lowering, panels, filter);
     Value points = t_matmul(g, transform, panels);
@@ -86,10 +91,11 @@ static Value pack_filter(Kernel *k, Winograd *w, Value filter)
     Graph *g = k->group->graph;
     Dim together = dim(w->tile.form->is_integer ? WORD_BYTES : 1);
     g->origin = filter->origin;
-    Value taps = t_reshape(g, flat_filter(k),
-                           SHAPE(dim(9), dim_div(w->channels, together), together, w->columns));
+    Value taps =
+        t_reshape(g, flat_filter(k),
+                  SHAPE(dim(w->taps), dim_div(w->channels, together), together, w->columns));
     taps = t_reshape(g, t_move_axis(g, taps, 0, 1),
-                     SHAPE(dim(1), dim_scale(w->channels, 9), w->columns));
+                     SHAPE(dim(1), dim_scale(w->channels, w->taps), w->columns));
     if (filter->type == TYPE_I8)
         taps = t_bitcast(g, t_binary(g, OP_XOR, taps, t_number(g, TYPE_I8, INT8_MIN)), TYPE_U8);
     w->raw_filter = pack_matrices(g, taps, w->tile.packing);
@@ -109,7 +115,7 @@ void plan_filter(Kernel *k, Winograd *w)
 
 static Panel raw_panel(const Winograd *w, Dim number)
 {
-    return packed_panel(w->raw_filter, w->tile, dim_scale(w->steps, 9),
+    return packed_panel(w->raw_filter, w->tile, dim_scale(w->steps, w->taps),
                         dim_scale(number, w->tile.columns));
 }
 
@@ -132,7 +138,7 @@ static Panel transformed_panel(const Kernel *k, const Winograd *w, Dim number, D
 Expr read_tap(Kernel *k, const Winograd *w, Dim panel_number, Dim tap, Dim channel, int vector)
 {
     Panel taps = raw_panel(w, panel_number);
-    Dim step = transforms_in_tasks(k) ? dim_madd(channel, dim(9), tap)
+    Dim step = transforms_in_tasks(k) ? dim_madd(channel, dim(w->taps), tap)
                                       : dim_madd(tap, w->channels, channel);
     return panel_vector(k, &taps, w->tile, vector, step);
 }
@@ -173,20 +179,20 @@ static void stage_filter(Kernel *k, const Winograd *w, const Panel *taps, Dim ro
 {
     Builder *b = k->b;
     Tile tile = w->tile;
-    Expr factors[3];
-    for (int i = 0; i < 3; i++) {
-        Expr chosen = k_number(b, TYPE_F32, filter_row(w, 0)[i]);
-        for (int later = 1; later < w->filter_size; later++)
+    Expr factors[3] = {0};
+    for (int i = 0; i < w->taps / 3; i++) {
+        Expr chosen = k_number(b, TYPE_F32, factor_down(w, 0, i));
+        for (int later = 1; later < w->filter_height; later++)
             chosen = k_select(b, k_dim_less(b, row, dim(later)), chosen,
-                              k_number(b, TYPE_F32, filter_row(w, later)[i]));
+                              k_number(b, TYPE_F32, factor_down(w, later, i)));
         k_let(b, &factors[i], "factor", k_splat(b, chosen, tile.lanes));
     }
     K_FOR(b, channel, w->channels) {
         for (int vector = 0; vector < tile.vectors; vector++) {
             Expr x[MAX_PATCH_SIZE] = {0};
-            for (int tap = 0; tap < 9; tap++) {
+            for (int tap = 0; tap < w->taps; tap++) {
                 Expr weight =
-                    panel_vector(k, taps, tile, vector, dim_madd(channel, dim(9), dim(tap)));
+                    panel_vector(k, taps, tile, vector, dim_madd(channel, dim(w->taps), dim(tap)));
                 Expr factor = factors[tap / 3], *sum = &x[tap % 3];
                 k_let(b, sum, "w",
                       *sum ? k_madd(b, factor, weight, *sum) : k_mul(b, factor, weight));
@@ -290,7 +296,7 @@ Prefetch prefetch_filter(const Kernel *k, const Winograd *w, const Panel *panel,
         return prefetch_share(&next, w->tile, w->steps, tile, tiles);
     }
     /* The prefetch of the next task's raw filter is spread over all of this task's K steps. */
-    int64_t taps_per_step = (int64_t)9 * w->tile.columns * w->tile.form->kr;
+    int64_t taps_per_step = (int64_t)w->taps * w->tile.columns * w->tile.form->kr;
     Dim stride = dim(ceil_div(taps_per_step, w->filter_points * tiles));
     Dim next = dim_scale(dim_offset(panel_number, 1), taps_per_step);
     return (Prefetch){w->packed,

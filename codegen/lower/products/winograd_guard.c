@@ -4,10 +4,10 @@
  * value would drown its neighbours in rounding error, and a window of zeros would not sum to zero.
  *
  * So the input transform also compares the patch's largest magnitude with the largest in each of
- * four *cores*. A core lies within all the windows of one quarter of the square's outputs, and no
- * two overlap, so a lone outlier is missing from at least three. If the patch's magnitude is far
- * larger than a core's, or not finite, the square is convolved directly. Each channel is scaled by
- * its largest weight, since two channels' units may differ by any factor.
+ * four *cores*, or two in 1-D. A core lies within all the windows of one quarter of the square's
+ * outputs, and no two overlap, so a lone outlier is missing from at least three. If the patch's
+ * magnitude is far larger than a core's, or not finite, the square is convolved directly. Each
+ * channel is scaled by its largest weight, since two channels' units may differ by any factor.
  */
 #include "codegen/lower/access/window.h"
 #include "codegen/lower/products/winograd.h"
@@ -34,10 +34,10 @@ static int core_at(const Winograd *w, int position)
     return -1;
 }
 
-void guard_begin(Builder *b, Guard *guard, int lanes)
+void guard_begin(Builder *b, const Winograd *w, Guard *guard, int lanes)
 {
-    *guard = (Guard){0};
-    for (int i = 0; i < GUARD_REGIONS; i++)
+    *guard = (Guard){w->patch_height > 1 ? GUARD_REGIONS : 3};
+    for (int i = 0; i < guard->regions; i++)
         k_declare(b, &guard->largest[i], "largest", k_splat(b, k_integer(b, TYPE_I32, 0), lanes));
 }
 
@@ -48,7 +48,7 @@ static Expr magnitude_bits(Builder *b, Expr x)
 
 void guard_see(Builder *b, const Winograd *w, Guard *guard, int i, int j, Expr pixel)
 {
-    int down = core_at(w, i), across = core_at(w, j);
+    int down = w->patch_height > 1 ? core_at(w, i) : 0, across = core_at(w, j);
     Expr *pending = &guard->pending[down < 0 || across < 0 ? 0 : 1 + 2 * down + across];
     Expr bits = magnitude_bits(b, pixel);
     k_let(b, pending, "size", *pending ? k_binary(b, K_MAX, *pending, bits) : bits);
@@ -68,7 +68,7 @@ void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Dim channel, L
 {
     Builder *b = k->b;
     Expr weight = kernel_read(k, channel_weights(k, w), SHAPE(channel), lanes);
-    for (int i = 0; i < GUARD_REGIONS; i++) {
+    for (int i = 0; i < guard->regions; i++) {
         /* A multiplication may set the sign of a NaN, so clear it again. */
         Expr magnitude =
             magnitude_bits(b, k_mul(b, k_bitcast(b, guard->pending[i], TYPE_F32), weight));
@@ -90,7 +90,7 @@ Expr guard_needs_direct(Kernel *k, const Winograd *w, const Guard *guard)
 {
     Builder *b = k->b;
     Expr patch = k_get(b, guard->largest[0]), least = NULL;
-    for (int i = 1; i < GUARD_REGIONS; i++) {
+    for (int i = 1; i < guard->regions; i++) {
         Expr core = k_get(b, guard->largest[i]), magnitude = lanes_fold(b, K_MAX, core);
         patch = k_binary(b, K_MAX, patch, core);
         least = least ? k_binary(b, K_MIN, least, magnitude) : magnitude;
@@ -121,12 +121,14 @@ static void stage_pixel(Kernel *k, Shape pixel, Dim to)
 void stage_patch(Kernel *k, const Winograd *w, Shape square, Dim to)
 {
     Builder *b = k->b;
-    K_FOR(b, i, dim(w->patch_size)) {
+    K_FOR(b, i, dim(w->patch_height)) {
         K_FOR(b, j, dim(w->patch_size)) {
-            Shape at = SHAPE(patch_input(k, w, 0, square, i), patch_input(k, w, 1, square, j));
             Dim start = dim_madd(dim_madd(i, dim(w->patch_size), j), w->input_pitch, to);
             K_FOR(b, slice, w->slices)
-                stage_pixel(k, shape_join(patch_image(k, square, slice), at),
+                stage_pixel(k,
+                            pixel_of(w, patch_image(k, square, slice),
+                                     patch_input(k, w, 0, square, slice, i),
+                                     patch_input(k, w, 1, square, slice, j)),
                             dim_madd(slice, dim_div(w->channels, w->slices), start));
         }
     }
@@ -137,7 +139,9 @@ static void multiply_tap(Kernel *k, const Winograd *w, const Accumulators *acc, 
                          Dim tap, Dim pixel)
 {
     Builder *b = k->b;
-    K_FOR(b, channel, w->channels) {
+    /* A repeated tap is left out, since its weight of 0 would turn an infinity into NaN. */
+    Dim is_repeated = dim_clamp(dim_sub(dim(w->repeated_taps), tap), dim(0), dim(1));
+    K_FOR(b, channel, dim_sub(w->channels, dim_mul(is_repeated, dim_div(w->channels, w->slices)))) {
         Expr x, weights[MAX_TILE_VECTORS];
         for (int j = 0; j < acc->tile.vectors; j++)
             k_let(b, &weights[j], "w", read_tap(k, w, panel_number, tap, channel, j));
@@ -158,12 +162,12 @@ void convolve_patch(Kernel *k, const Winograd *w, Dim panel_number, Dim from, Di
     for (tile.rows = w->out_size; tile.rows > w->tile.rows;)
         tile.rows /= 2;
     Dim out_size = dim(w->out_size), stride = dim(w->stride);
-    K_FOR(b, i, out_size) {
+    K_FOR(b, i, dim(w->out_height)) {
         K_FOR(b, run, dim(w->out_size / tile.rows)) {
             Dim j = dim_scale(run, tile.rows);
             Accumulators acc;
             acc_init(b, &acc, tile, NULL);
-            K_FOR(b, tap, dim(9)) {
+            K_FOR(b, tap, dim(w->taps)) {
                 Dim y = dim_madd(i, stride, dim_div(tap, dim(3)));
                 Dim x = dim_madd(j, stride, dim_mod(tap, dim(3)));
                 multiply_tap(k, w, &acc, panel_number, tap,
