@@ -21,6 +21,7 @@ import onnxruntime
 import onnxcc
 from bench.cliffs.builders import Array, f16, f64
 from bench.cliffs.cases import CASES
+from bench.cliffs.unseen import UNSEEN
 
 ROUNDS = 7
 MOST_SECONDS, MOST_BYTES = 90, 5 << 30
@@ -53,7 +54,7 @@ def measure(name: str, seconds: float) -> Result:
     """Runs in a process of its own, which the limits end."""
     resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
     signal.alarm(MOST_SECONDS)
-    case = CASES[name]()
+    case = (CASES | UNSEEN)[name]()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
@@ -71,13 +72,15 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench cliffs", description=__doc__)
     add = parser.add_argument
     add("patterns", nargs="*", default=[""], metavar="REGEX", help="of the cases' names")
+    add("--unseen", action="store_true", help="the cases that had no part in the tuning")
     add("--seconds", type=float, default=0.3, help="time to spend on each case (default: 0.3)")
     return parser.parse_args()
 
 
 def main() -> int:
     arguments, ratios = parse_arguments(), {}
-    names = [name for name in CASES if re.search("|".join(arguments.patterns), name)]
+    cases = UNSEEN if arguments.unseen else CASES
+    names = [name for name in cases if re.search("|".join(arguments.patterns), name)]
     print("| Case | onnxcc (ms) | ONNX Runtime (ms) | Ratio |\n| --- | ---: | ---: | ---: |")
     for name in names:
         try:

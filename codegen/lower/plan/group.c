@@ -212,7 +212,8 @@ static bool loads_vectors(const Target *target, Value anchor, Value operand)
     for (int i = 0; window && i < window->rank; i++)
         has_taps |= !dim_is(window->size[i], 1);
     bool is_staged = has_taps && operand == anchor->operands[0];
-    return (is_staged || anchor->primitive == T_SCATTER) && target->lanes > 1 && !target->is_gpu &&
+    bool takes_rows = anchor->primitive == T_SCATTER || anchor->primitive == T_SORT;
+    return (is_staged || takes_rows) && target->lanes > 1 && !target->is_gpu &&
            operand->shape.rank && dim_typical(shape_last(operand->shape)) >= many;
 }
 
