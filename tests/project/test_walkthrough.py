@@ -9,7 +9,7 @@ import onnx
 from tests.harness import ROOT, make_model, noise, run_onnxcc
 
 PAGE = ROOT / "docs/architecture.md"
-MODEL = "(float[1,4,8,8] x) => (float[1,16,6,6] y) { c = Conv(x, w, b)  y = Relu(c) }"
+MODEL = "(float[1,4,8,6] x) => (float[1,16,6,4] y) { c = Conv(x, w, b)  y = Relu(c) }"
 BLOCK = re.compile(r"^```console\n\$ onnxcc (conv\.onnx .* --dump (\S+))\n(?s:.*?)^```", re.M)
 WHOLE = [("", None)]
 # The passages that the page shows of each stage: a pattern for the first line, and how many lines.
