@@ -14,6 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from statistics import geometric_mean, median
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -60,7 +61,10 @@ def measure(name: str, seconds: float) -> Result:
     options.log_severity_level = 4
     theirs = onnxruntime.InferenceSession(case.model.SerializeToString(), options)
     ours = onnxcc.compile(case.model, threads=1)
-    runs = [lambda: ours.run(None, case.feeds), lambda: theirs.run(None, case.feeds)]
+    runs: list[Callable[[], Any]] = [
+        lambda: ours.run(None, case.feeds),
+        lambda: theirs.run(None, case.feeds),
+    ]
     difference = max(map(difference_of, runs[0](), runs[1]()))
     counts = [max(1, int(seconds / (2 * ROUNDS) / max(cpu_time(run, 1), 1e-6))) for run in runs]
     rounds = [list(map(cpu_time, runs, counts)) for _ in range(ROUNDS)]

@@ -74,14 +74,16 @@ def test_heavy_weights_are_read_once_and_ahead_of_time(tmp_path):
 
 
 DILATED = """y = Conv<dilations=[2,2], pads=[2,2,2,2]>(x, w)
-    y1 = Conv<dilations=[5,3], pads=[7,0,1,3]>(x, w)  y2 = Conv<dilations=[1,12], pads=[1,12,1,12]>(x, w)"""
+    y1 = Conv<dilations=[5,3], pads=[7,0,1,3]>(x, w)
+    y2 = Conv<dilations=[1,12], pads=[1,12,1,12]>(x, w)"""
 
 
 def test_dilated_filters(check):
     check(DILATED, {"x": noise(1, 32, 21, 35)}, {"w": noise(32, 32, 3, 3)})
 
 
-VOLUMES = """y = Conv<pads=[1,1,1,1,1,1]>(x, w)  y1 = Conv<strides=[2,1,1], pads=[4,0,1,0,2,1]>(x, w)
+VOLUMES = """y = Conv<pads=[1,1,1,1,1,1]>(x, w)
+    y1 = Conv<strides=[2,1,1], pads=[4,0,1,0,2,1]>(x, w)
     y2 = Conv<dilations=[1,2,2], pads=[0,2,2,3,2,2]>(x, w)"""
 
 

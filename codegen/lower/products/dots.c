@@ -46,7 +46,7 @@ static Shape in_lhs(const Dots *d, Shape position, Shape tap, Lanes lanes)
 static void accumulate(Kernel *k, const Dots *d, Shape tap, int partial, Lanes lanes)
 {
     Builder *b = k->b;
-    int width = d->acc[0][0]->type.lanes;
+    int width = kernel_lanes(k);
     Expr zero = k_number(b, TYPE_F32, 0);
     Lanes all = lanes;
     all.count = width;

@@ -81,10 +81,11 @@ Winograd plan_winograd(const Kernel *k, int out_size)
 {
     Winograd w = measure_squares(k, out_size);
     Dim squares = shape_count(w.squares);
-    w.tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
+    Tile tile = choose_tile(k, squares, w.channels, w.columns, MAX_TILE_ROWS);
     /* A direct convolution's order of bytes is of no use to the filter's transform. */
-    w.tile.packing.kr = w.tile.form->kr;
-    w.tile.packing.steps_per_word = w.tile.form->steps_per_word;
+    tile.packing.kr = tile.form->kr;
+    tile.packing.steps_per_word = tile.form->steps_per_word;
+    w.tile = tile;
     w.steps = gemm_steps(w.tile.form, w.channels);
 
     /*
