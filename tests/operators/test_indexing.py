@@ -75,3 +75,10 @@ def test_an_index_out_of_range_fails_the_run(nodes, index, tmp_path):
 def test_a_region_cannot_count_images_from_the_back(tmp_path):
     inputs = {"x": noise(2, 1, 3, 3), "regions": noise(1, 4), "images": np.array([-1])}
     assert "out of range" in refusal(tmp_path, "y = RoiAlign(x, regions, images)", inputs)
+
+
+def test_only_the_indices_of_a_range_are_checked(check):
+    """The lanes of a vector past its end would be out of range."""
+    nodes = "n = Size(t) i = Range(zero, n, one) y = Gather(x, i)"
+    inputs = {"x": noise(20), "t": noise(19)}
+    check(nodes, inputs, {"zero": np.int64(0), "one": np.int64(1)}, tolerance=EXACT)

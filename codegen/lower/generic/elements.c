@@ -19,6 +19,7 @@ static void check_index(Kernel *k, Shape position, Lanes lanes, Expr *index)
 
     Expr given = k_convert(b, kernel_read(k, k->anchor->operands[0], position, lanes), TYPE_I64);
     Expr limit = k_convert(b, k_dim(b, extent), TYPE_I64), zero = k_like(b, given, 0);
+    given = lanes_mask(b, lanes, given, k_integer(b, TYPE_I64, 0));
     Expr is_negative = k_binary(b, K_LESS, given, zero);
     k_let(b, index, "index", k_select(b, is_negative, k_add(b, given, limit), given));
     Expr is_below = k_binary(b, K_LESS, *index, zero);
