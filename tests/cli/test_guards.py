@@ -55,7 +55,8 @@ BUFFERS = ["input", "output", "workspace", "scratch", "second scratch"]
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guards")
-    model = make_model("y = Conv(x, w)", {"x": X}, {"w": noise(7, 5, 3, 3)})
+    weights = {"v": noise(5, 5, 1, 1), "w": noise(7, 5, 3, 3)}
+    model = make_model("t = Conv(x, v)  y = Conv(t, w)", {"x": X}, weights)
     archive = compile_model(model, folder / "m.a")
     sources = [ROOT / "runtime/guard.c", archive]
     build(folder, STRAYING_LIBRARY, *sources, "-shared", "-fPIC").rename(folder / "straying.so")

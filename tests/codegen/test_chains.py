@@ -182,7 +182,7 @@ def test_scratch_that_would_overflow_webassembly_is_refused(tmp_path):
     """The tensors are small, but each of the filter's 256 lines is staged at the full width."""
     nodes = "y = Conv<pads=[255, 0, 0, 0]>(x, w)"
     model = make_model(nodes, {"x": noise(1, 1, 1, 9)}, {"w": noise(4, 1, 256, 1)})
-    path = save(model, [1, 1, 1, "width"], tmp_path / "m.onnx")
+    path = save(model, [1, 1, "height", "width"], tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", np.zeros((1, 1, 1, 1 << 22), np.float32))
     options = ["--on", "wasm", "--dynamic", "--input", f"x={tmp_path / 'x.npy'}"]
     with pytest.raises(RefusedError, match="1 GiB of scratch"):

@@ -119,6 +119,14 @@ def test_an_outlier_stays_in_its_windows(text, image, window, tmp_path):
         np.testing.assert_array_equal(got[want == 0], 0)
 
 
+def test_an_outlier_under_a_weight_of_zero_leaves_a_line_alone():
+    x, w = noise(1, 24, 600), noise(128, 24, 11)
+    x[0, :, 100::101], w[..., 1] = -1e6, 0
+    model = make_model("y = Conv(x, w)", {"x": x}, {"w": w})
+    got, want = (onnxcc.compile(model, no_winograd=no).run(None, {"x": x}) for no in (False, True))
+    np.testing.assert_allclose(got[0][..., 99::101], want[0][..., 99::101], atol=2e-3)
+
+
 def convolve_in_doubles(x, w, stride):
     windows = np.lib.stride_tricks.sliding_window_view(np.float64(x), (3, 3), (2, 3))
     windows = windows[:, :, ::stride, ::stride]

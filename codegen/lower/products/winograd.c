@@ -128,7 +128,7 @@ static void transform_slice(Kernel *k, const Winograd *w, Shape square, Dim slic
         }
         Dim channel = dim_madd(slice, channels, lanes.index);
         if (guard)
-            guard_end_vector(k, w, guard, channel, lanes);
+            guard_end_vector(k, w, guard, slice, lanes);
         for (ptrdiff_t i = 0; i < w->patch_height; i++) {
             transform_input_1d(b, w, &x[i * MAX_PATCH_SIZE], 1);
             for (int j = 0; j < w->patch_size; j++)

@@ -103,8 +103,8 @@ typedef struct Guard {
 void guard_begin(Builder *b, const Winograd *w, Guard *guard, int lanes);
 /* Takes in one vector of channels of the patch's pixel (i, j)... */
 void guard_see(Builder *b, const Winograd *w, Guard *guard, int i, int j, Expr pixel);
-/* ...and this follows the last pixel of each such vector, whose lanes are at `channel` of K. */
-void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Dim channel, Lanes lanes);
+/* ...and this follows the last pixel of each such vector. */
+void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Dim slice, Lanes lanes);
 /* After the last channel: whether the square must be convolved directly. */
 Expr guard_needs_direct(Kernel *k, const Winograd *w, const Guard *guard);
 

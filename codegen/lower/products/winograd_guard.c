@@ -64,15 +64,24 @@ static Value channel_weights(Kernel *k, const Winograd *w)
     return t_constant(g, TYPE_F32, SHAPE(w->channels), weights);
 }
 
-void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Dim channel, Lanes lanes)
+void guard_end_vector(Kernel *k, const Winograd *w, Guard *guard, Dim slice, Lanes lanes)
 {
     Builder *b = k->b;
+    Dim channel = dim_madd(slice, dim_div(w->channels, w->slices), lanes.index);
     Expr weight = kernel_read(k, channel_weights(k, w), SHAPE(channel), lanes);
+    Expr none = k_integer(b, TYPE_I32, 0);
+    /* The slices of a 1-D patch overlap, so only the middle one has cores. */
+    bool overlaps = w->patch_height == 1 && !dim_is(w->slices, 1);
+    Expr has_cores = k_binary(b, K_EQUAL, k_dim(b, slice), k_dim(b, dim_div(w->slices, dim(2))));
     for (int i = 0; i < guard->regions; i++) {
         /* A multiplication may set the sign of a NaN, so clear it again. */
         Expr magnitude =
             magnitude_bits(b, k_mul(b, k_bitcast(b, guard->pending[i], TYPE_F32), weight));
-        magnitude = lanes_mask(b, lanes, magnitude, k_integer(b, TYPE_I32, 0));
+        magnitude = lanes_mask(b, lanes, magnitude, none);
+        if (i && overlaps) {
+            k_set(b, guard->largest[0], k_binary(b, K_MAX, k_get(b, guard->largest[0]), magnitude));
+            magnitude = k_select(b, has_cores, magnitude, none);
+        }
         k_set(b, guard->largest[i], k_binary(b, K_MAX, k_get(b, guard->largest[i]), magnitude));
         guard->pending[i] = NULL;
     }
