@@ -178,6 +178,7 @@ static const Target *begin_lowering(Lowering *lowering, Graph *g, const Target *
                            .weights = {.arena = g->arena},
                            .halvable = {.arena = g->arena},
                            .threshold_inputs = {.arena = g->arena},
+                           .small_weights = {.arena = g->arena},
                            .tied_tables = {.arena = g->arena},
                            .tied_weights = {.arena = g->arena}};
     return set_targets(lowering->program, target, arena);

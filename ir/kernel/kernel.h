@@ -63,8 +63,8 @@ typedef struct KType {
     X(DOT_I16, "dot_i16")                                                                          \
     X(DOT_I8, "dot_i8")                                                                            \
     X(DOT_U8, "dot_u8")                                                                            \
-    /* Here a's bytes are below 16, and c is two i16, each of which gains the two products in      \
-       its half. Needs that neither overflows */                                                   \
+    /* Here a's bytes are unsigned, and c is two i16, each of which gains the two products in      \
+       its half. Needs that neither overflows, as when a's bytes have 4 bits */                    \
     X(DOT_U4, "dot_u4")                                                                            \
     X(EVEN_BYTES, "even_bytes") /* The signed bytes 0 and 2, as two i16; with DOT_I16 */           \
     X(ODD_BYTES, "odd_bytes")   /* The same of 1 and 3 */                                          \

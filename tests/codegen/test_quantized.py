@@ -128,6 +128,35 @@ def extremes(many, count):
             )
 
 
+def small_weights(many, count):
+    """Within 64 of their zero point, pairs of products fit 16 bits. At 65 they would saturate."""
+    for i, (x_type, w_type) in enumerate(TYPE_PAIRS[:count]):
+        x, x_zero = many.integers(x_type, 7, 70), many.integers(x_type)
+        x[0], w_zero = np.iinfo(x_type).max, many.weight_zero(0, w_type, 1)
+        for most in [64, 65]:
+            w = many.random.randint(-most, most + 1, (70, 19))
+            w[:, 0], w[:, 1] = most, -most
+            many.expect(
+                "y# = MatMulInteger(x#, w#, xz#, wz#)",
+                {"x": x[:, i:], "w": (w[i:] + w_zero).astype(w_type), "xz": x_zero, "wz": w_zero},
+                ["x"],
+                (centered(x, x_zero)[:, i:] @ w[i:]).astype(np.int32),
+            )
+
+
+def two_inputs(many, count):
+    """Bytes that are packed as the model runs, at each remainder of the depth."""
+    for i, (x_type, w_type) in enumerate(TYPE_PAIRS[:count]):
+        x, w = many.integers(x_type, 2, 9, 21 + i), many.integers(w_type, 2, 21 + i, 35)
+        x_zero, w_zero = many.integers(x_type), many.weight_zero(0, w_type, 1)
+        many.expect(
+            "y# = MatMulInteger(x#, w#, xz#, wz#)",
+            {"x": x, "w": w, "xz": x_zero, "wz": w_zero},
+            ["x", "w"],
+            (centered(x, x_zero) @ centered(w, w_zero)).astype(np.int32),
+        )
+
+
 def long_depthwise(many, count):
     """The largest sums on each side of 2^22, up to which vectors hold them in floats."""
     cases = itertools.product([(13, 5), (8, 8)], [(-128, 127), (127, -128)])
@@ -191,6 +220,8 @@ KERNELS = {
     convolutions: 5,
     depthwise: 4,
     extremes: 2,
+    small_weights: 4,
+    two_inputs: 4,
     long_depthwise: 4,
     three_by_three: 2,
     between_kernels: 2,
@@ -213,6 +244,14 @@ def test_winograd_is_exact_where_pairs_are_the_most_that_multiply(tmp_path):
     assert listing.count("integer winograd F(2,3)") == 3
     assert_runs(case, tmp_path / "wasm", "--on", "wasm")
     assert_runs(case, tmp_path / "native", "--cpu", "generic")
+
+
+def test_only_small_weights_take_the_instruction_that_saturates(tmp_path):
+    for most in [64, 65]:
+        constants, inputs = {"w": np.full((64, 32), most, np.int8)}, {"x": np.zeros((8, 64), "u1")}
+        onnx.save(make_model("y = MatMulInteger(x, w)", inputs, constants), tmp_path / "m.onnx")
+        flags = ["--target", X86.triple, "--cpu=haswell", "--dump=asm"]
+        assert ("pmaddubsw" in run_onnxcc(tmp_path / "m.onnx", *flags).stdout) == (most == 64)
 
 
 # The same bits everywhere

@@ -136,6 +136,15 @@ def test_depthwise_and_pooling(check):
     sliding_windows(3, 10).check(check)
 
 
+def test_groups_narrower_than_a_vector(check):
+    random, many = np.random.RandomState(4), Many()
+    for rank, width in [(2, 2), (2, 4), (1, 4), (2, 8), (3, 2)]:
+        text, kernel, size = window_attributes(random, rank, 4)
+        nodes = f"c# = Conv<{text}, group={32 // width}>(x#, w#)  y# = Relu(c#)"
+        many.add(nodes, {"x": noise(2, 32, *size)}, {"w": noise(32, width, *kernel)})
+    many.check(check)
+
+
 def test_rows(check):
     rows().check(check)
 

@@ -309,6 +309,21 @@ Expr kernel_read_words(Kernel *k, Value stored, Dim index, int lanes)
     return k_load_words(k->b, buffer_of(k, place.storage), dim_add(place.start, index), lanes);
 }
 
+Expr kernel_read_bytes(Kernel *k, Value v, Shape position, Lanes bytes)
+{
+    const Place *place = grouping_place(&k->lowering->grouping, v);
+    if (!place)
+        return v->is_known || primitive_class(v->primitive) != VIEW
+                   ? NULL
+                   : kernel_read_bytes(k, v->operands[0], t_position_in_operand(v, position),
+                                       bytes);
+    Dim index = index_at(k, place, position, k->strip && k->strip->reads_own_lines);
+    if (!is_contiguous(index, bytes))
+        return NULL;
+    return k_load_words(k->b, buffer_at(k, place), dim_sub(index, bytes.lane),
+                        bytes.count / (int)sizeof(int32_t));
+}
+
 void kernel_prefetch(Kernel *k, Value stored, Dim index)
 {
     Place place = lowering_place(k->lowering, k->group->graph, stored);

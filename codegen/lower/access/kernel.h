@@ -132,6 +132,8 @@ bool kernel_reads_scattered(Kernel *k, Value v, Shape position, Lanes lanes);
 Expr kernel_read_centered(Kernel *k, int number, Shape position, Lanes lanes);
 /* Loads 32-bit words from a flat constant of bytes, starting at byte `index`. */
 Expr kernel_read_words(Kernel *k, Value stored, Dim index, int lanes);
+/* Four of v's bytes in each lane. NULL unless they are stored next to each other. */
+Expr kernel_read_bytes(Kernel *k, Value v, Shape position, Lanes bytes);
 void kernel_prefetch(Kernel *k, Value stored, Dim index);
 /* The same for an element behind any views. The position may lie outside v. */
 void kernel_prefetch_at(Kernel *k, Value v, Shape position);

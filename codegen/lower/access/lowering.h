@@ -28,6 +28,7 @@ typedef struct Lowering {
     Table weights;                   /* From a known Value's elements_identity to its Storage. */
     Table halvable;                  /* The known Values that --weights f16 applies to. */
     Table threshold_inputs;          /* The Values that thresholds.h finds. */
+    Table small_weights;             /* From a Value of bytes to whether they fit 7 bits. */
     Table tied_tables, tied_weights; /* From such a Value to its Tie (ties.h). */
     LIST(Group) derivations;         /* Products of weights that are computed at load. */
     bool has_large_filters; /* The filters are too large to store in Winograd's expanded form. */

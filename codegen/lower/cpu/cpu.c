@@ -23,7 +23,7 @@ static void schedule_window(Kernel *k)
 static void schedule_conv(Kernel *k)
 {
     int out_size = k->strip ? k->strip->winograd_out_size : winograd_out_size(k);
-    if (conv_is_depthwise(k->anchor))
+    if (conv_is_depthwise(k->anchor) || has_narrow_groups(k))
         schedule_window(k);
     else if (suits_dots(k))
         schedule_dots(k);

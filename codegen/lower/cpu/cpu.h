@@ -24,6 +24,8 @@ void schedule_sort(Kernel *k);
 /* Also takes f64. */
 void schedule_forest(Kernel *k);
 
+/* Whether the sliding schedule suits a convolution that is not depthwise. */
+bool has_narrow_groups(const Kernel *k);
 bool reduces_long_columns(const Kernel *k);
 
 /* Before planning memory, replaces the steps of each chain that pays by one step. */

@@ -2,10 +2,17 @@
  * Depthwise convolution and pooling, read in place and vectorized over the channels of NHWC. A task
  * is one line of the output. The register tile is a run of neighbouring outputs along that line, so
  * each input is loaded once for all the windows that hold it. Padding is skipped, not stored.
+ *
+ * A convolution whose groups are narrower than a vector is a sum of such convolutions, one for each
+ * input channel of a group. A vector then spans several groups, and a shuffle spreads the channel.
  */
+#include "codegen/lower/access/gemm_shape.h"
 #include "codegen/lower/access/window.h"
 #include "codegen/lower/cpu/cpu.h"
+#include "ir/evaluate/evaluate.h"
 #include "ir/tensor/tensor.h"
+
+#include <math.h>
 
 enum { MAX_RUN = 14, PIECE_TAPS = 8 };
 
@@ -18,12 +25,34 @@ typedef struct Slide {
     Dim first;        /* The run's first output. */
     bool is_interior; /* The run is full, and reads no padding. */
     Lanes lanes;
+    int64_t channel; /* Of the input, within its group. */
     const Variable *acc[MAX_RUN];
 } Slide;
 
 static bool is_conv(const Kernel *k)
 {
     return k->anchor->primitive == T_CONV;
+}
+
+/* The input channels of one group. */
+static Dim group_inputs(const Kernel *k)
+{
+    return is_conv(k) ? gemm_shape_of(k->anchor).channels : dim(1);
+}
+
+/* Each sum then takes a row of the filter channel by channel, which is not an exact target's order.
+ */
+bool has_narrow_groups(const Kernel *k)
+{
+    const int64_t most_inputs = 8;
+    GemmShape m = gemm_shape_of(k->anchor);
+    int lanes = kernel_lanes(k);
+    return k->anchor->type == TYPE_F32 && !k->target->is_exact && has_short_lines(m.window) &&
+           dim_equal(m.channels, m.columns) && dim_is_constant(m.columns) &&
+           m.columns.constant <= most_inputs && m.columns.constant < lanes &&
+           lanes % m.columns.constant == 0 &&
+           dim_is(dim_mod(shape_last(k->anchor->shape), dim(lanes)), 0) && m.rhs->is_known &&
+           isfinite(evaluate_largest(k->group->graph, m.rhs));
 }
 
 /*
@@ -120,13 +149,14 @@ static void slide_piece(Kernel *k, const Slide *whole, Shape source, Shape tap, 
     window.size[piece.axis] = dim(taps);
     piece.window = &window;
     Dim column = slide->lanes.index; /* The output channel. */
-    Dim multiplier = dim_div(shape_last(k->anchor->shape), shape_last(input->shape));
-    Dim channel = is_conv(k) ? dim_div(column, multiplier) : column;
+    Dim group = is_conv(k) ? dim_div(column, gemm_shape_of(k->anchor).columns) : column;
+    Dim channel = dim_madd(group, group_inputs(k), dim(slide->channel));
     Expr x, *weights = ARENA_ARRAY(k_arena(b), Expr, taps);
     for (int t = 0; is_conv(k) && t < taps; t++)
         k_let(b, &weights[t], "w",
-              read_centered(k, slide, 1,
-                            shape_join(tap, SHAPE(dim_offset(first, t), dim(0), column))));
+              read_centered(
+                  k, slide, 1,
+                  shape_join(tap, SHAPE(dim_offset(first, t), dim(slide->channel), column))));
 
     Dim start = window_source(slide->window, slide->axis, slide->first, first);
     Dim extent = input->shape.dims[slide->axis + 1];
@@ -145,10 +175,12 @@ static void slide_lines(Kernel *k, const Slide *slide, Shape source, Shape tap)
     int axis = tap.rank;
     if (axis == slide->axis) {
         int64_t taps = slide->window->size[axis].constant, each = piece_taps(slide->window);
-        K_FOR(k->b, piece, dim(taps / each))
-            slide_piece(k, slide, source, tap, dim_scale(piece, each), each);
-        if (taps % each)
-            slide_piece(k, slide, source, tap, dim(taps - taps % each), taps % each);
+        for (Slide own = *slide; own.channel < group_inputs(k).constant; own.channel++) {
+            K_FOR(k->b, piece, dim(taps / each))
+                slide_piece(k, &own, source, tap, dim_scale(piece, each), each);
+            if (taps % each)
+                slide_piece(k, &own, source, tap, dim(taps - taps % each), taps % each);
+        }
         return;
     }
     K_FOR(k->b, t, slide->window->size[axis]) {
@@ -185,10 +217,14 @@ void schedule_sliding(Kernel *k)
                    .run = choose_run(k, window),
                    .acc_type = choose_acc_type(k, window)};
     int axis = slide.axis;
-    Dim terms = dim_mul(shape_count(k->anchor->shape), shape_count(window_size(window)));
+    Dim terms = dim_mul(dim_mul(shape_count(k->anchor->shape), group_inputs(k)),
+                        shape_count(window_size(window)));
+    const char *kind = !is_conv(k)                  ? "pool"
+                       : dim_is(group_inputs(k), 1) ? "depthwise"
+                                                    : "narrow groups";
     k->description =
         arena_format(k_arena(k->b), "%s%s 1x%d", type_is_float(k->anchor->type) ? "" : "integer ",
-                     is_conv(k) ? "depthwise" : "pool", slide.run);
+                     kind, slide.run);
     k->multiply_adds = is_conv(k) ? terms : dim(0);
     k->cycles = dim_div(dim_scale(terms, 2), dim(kernel_lanes(k)));
 

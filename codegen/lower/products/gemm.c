@@ -117,8 +117,21 @@ static void multiply_image(Kernel *k, const GemmPlan *p, const GemmTask *work,
 typedef struct TaskPanel {
     Panel packed, ready;            /* As it is stored, and as the tiles read it */
     TilePlace place;                /* Its columns */
-    Expr initial[MAX_TILE_VECTORS]; /* With column_sums: -zero_point * sum(weights) */
+    Expr initial[MAX_TILE_VECTORS]; /* -zero_point * sum(weights), of the lhs as staged */
 } TaskPanel;
+
+/* The sums of one vector of columns, in a panel of bytes that the task has packed. */
+static void sum_columns(Kernel *k, const GemmPlan *p, const Panel *panel, int vector, Expr *sums)
+{
+    Builder *b = k->b;
+    const Variable *total;
+    k_declare(b, &total, "total", k_splat(b, k_number(b, TYPE_I32, 0), p->tile.lanes));
+    K_FOR(b, step, p->steps)
+        k_set(b, total,
+              p->form->step(b, k_integer(b, TYPE_I32, 0x01010101),
+                            panel_vector(k, panel, p->tile, vector, step), k_get(b, total)));
+    *sums = k_get(b, total);
+}
 
 static void prepare_panel(Kernel *k, const GemmPlan *p, const GemmTask *work, TaskPanel *panel)
 {
@@ -139,10 +152,17 @@ static void prepare_panel(Kernel *k, const GemmPlan *p, const GemmTask *work, Ta
     } else {
         pack_rhs(k, p, work, &panel->place);
     }
-    for (int j = 0; p->column_sums && j < tile.vectors; j++)
+    Expr zero = staged_zero_point(k, p->form);
+    bool is_centered = zero->op == K_CONSTANT && !zero->constant.integer;
+    for (int j = 0; j < tile.vectors; j++) {
+        Expr sums = zero;
+        if (p->column_sums)
+            sums = read_column_vector(k, p, work, p->column_sums, j);
+        else if (!is_centered)
+            sum_columns(k, p, &panel->ready, j, &sums);
         k_let(b, &panel->initial[j], "start",
-              k_mul(b, read_column_vector(k, p, work, p->column_sums, j),
-                    k_unary(b, K_NEG, staged_zero_point(k, p->form))));
+              is_centered ? zero : k_mul(b, sums, k_unary(b, K_NEG, zero)));
+    }
 }
 
 /* The block's tile with this number, by each of the task's panels. */
@@ -162,7 +182,7 @@ static void multiply_tile(Kernel *k, const GemmPlan *p, const GemmTask *work, Ta
         panels[i].place.first_row = first_row;
         panels[i].place.row_count = rows;
         ready[i] = panels[i].ready;
-        acc_init(b, &accs[i], p->tile, p->column_sums ? panels[i].initial : NULL);
+        acc_init(b, &accs[i], p->tile, panels[i].initial);
     }
     if (p->packed && p->abreast == 1 && !weights_fit_l2(k, p)) {
         Dim tiles = dim_ceil_div(dim_mul(p->blocks.longest, p->block_unit), height);

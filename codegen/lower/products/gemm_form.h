@@ -22,8 +22,11 @@ typedef struct GemmForm {
     bool keeps_zero_point;
     bool suits_winograd; /* Its lhs holds Winograd's points, and no direct form is faster. */
 
-    /* Whether it can compute this matmul or convolution, given the instruction. NULL for always. */
-    bool (*accepts)(Value gemm);
+    unsigned dots; /* The bits of Target.dot_types that it needs */
+    /* Whether it can compute the kernel's anchor, given the instructions. NULL for always. */
+    bool (*accepts)(const Kernel *k);
+    /* acc + lhs * rhs, for one step. */
+    Expr (*step)(Builder *b, Expr lhs, Expr rhs, Expr acc);
     /*
      * One vector of the rhs, for the step number `step` of those in the packed `words`. `offset`
      * is NULL, or what to add to each weight to take its zero point off.
@@ -44,11 +47,12 @@ bool gemm_uses_dot(const GemmForm *form);
 /* How many steps so many consecutive elements of K take, and how many they fill in a panel. */
 Dim gemm_steps(const GemmForm *form, Dim depth);
 Dim gemm_padded_steps(const GemmForm *form, Dim depth);
-/* acc + lhs * rhs, for one step. */
-Expr gemm_step(Builder *b, const GemmForm *form, Expr lhs, Expr rhs, Expr acc);
 
-/* Elements of the anchor's lhs as the form holds them, and the element that stands for padding. */
+/* Elements of the anchor's lhs as the form holds them. */
 Expr read_to_stage(Kernel *k, const GemmForm *form, Shape position, Lanes lanes);
+/* The same, four in each lane. NULL unless the form holds bytes, and they lie side by side. */
+Expr read_words_to_stage(Kernel *k, const GemmForm *form, Shape position, Lanes bytes);
+/* The element that stands for padding. */
 Expr staged_zero_point(Kernel *k, const GemmForm *form);
 
 /* Whether the rhs can be packed at compile time. */

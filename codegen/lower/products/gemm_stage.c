@@ -2,15 +2,47 @@
 #include "codegen/lower/access/window.h"
 #include "codegen/lower/products/gemm.h"
 
+static Expr read_words(Kernel *k, const GemmPlan *p, Shape source, Dim first, int count)
+{
+    Lanes bytes = lanes_at(k->b, first, count, dim(count));
+    return read_words_to_stage(k, p->form, shape_insert(source, source.rank, bytes.index), bytes);
+}
+
+/* Copies whole words of bytes, in the widest vectors that fit. Returns how many channels it took.
+ */
+static int64_t stage_words(Kernel *k, const GemmPlan *p, Shape source, Dim first, Dim to)
+{
+    int64_t done = 0;
+    int64_t words = dim_is_constant(p->m.channels) ? p->m.channels.constant / WORD_BYTES : 0;
+    Dim probe = dim_index(k_symbols(k->b), "probe", dim(words * WORD_BYTES - WORD_BYTES + 1));
+    if (!words || !read_words(k, p, source, dim_add(first, probe), WORD_BYTES))
+        return 0;
+    for (int width = k->target->lanes; width; words %= width, width /= 2) {
+        K_FOR(k->b, vector, dim(words / width)) {
+            Dim channel = dim_offset(dim_scale(vector, (int64_t)width * WORD_BYTES), done);
+            k_store_words(k->b, k->scratch, dim_add(to, channel),
+                          read_words(k, p, source, dim_add(first, channel), width * WORD_BYTES));
+        }
+        done += words / width * width * WORD_BYTES;
+    }
+    return done;
+}
+
 /* Copies the channels from `first` on, of the pixel or the row at `source`. */
 static void stage_channels(Kernel *k, const GemmPlan *p, Shape source, Dim first, Dim to)
 {
-    int width = lanes_for(p->m.channels, kernel_lanes(k));
+    int64_t done = stage_words(k, p, source, first, to);
+    Dim count = dim_offset(p->m.channels, -done);
+    int width = lanes_for(count, kernel_lanes(k));
     /* Without vectors, the loop would be half of the work. */
-    int unroll = width == 1 && dim_is(dim_mod(p->m.channels, dim(4)), 0) ? 4 : 1;
-    K_FOR_LANES(k->b, lanes, dim_div(p->m.channels, dim(unroll)), width) {
+    int unroll = width == 1 && dim_is(dim_mod(count, dim(4)), 0) ? 4 : 1;
+    if (k->target->favours_size && dim_is(count, 3)) {
+        width = 1;
+        unroll = 3;
+    }
+    K_FOR_LANES(k->b, lanes, dim_div(count, dim(unroll)), width) {
         for (int i = 0; i < unroll; i++) {
-            Dim channel = dim_madd(lanes.index, dim(unroll), dim(i));
+            Dim channel = dim_madd(lanes.index, dim(unroll), dim(done + i));
             Shape position = shape_insert(source, source.rank, dim_add(first, channel));
             lanes_store(k->b, k->scratch, dim_add(to, channel), lanes,
                         read_to_stage(k, p->form, position, lanes));

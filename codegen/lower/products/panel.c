@@ -208,13 +208,16 @@ void pack_panel_to_scratch(Kernel *k, const PanelSource *source, Tile tile, Dim 
 
 /* The word of one step: `count` elements of K from `first` on, and zeros in place of the others. */
 static Expr read_step(Kernel *k, const PanelSource *source, const GemmForm *form, Dim first,
-                      int count, Lanes lanes)
+                      Dim count, Lanes lanes)
 {
-    Expr elements[WORD_BYTES];
-    for (int i = 0; i < count; i++)
-        elements[i] =
-            kernel_read_centered(k, 1, source_position(source, dim_offset(first, i), lanes), lanes);
-    return form->pack(k->b, elements, count);
+    Expr elements[WORD_BYTES], zero = k_number(k->b, TYPE_I32, 0);
+    int most = (int)smaller(dim_range(count).max, form->kr);
+    for (int i = 0; i < most; i++) {
+        Dim at = dim_add(first, i ? dim_min(dim(i), dim_offset(count, -1)) : dim(0));
+        Expr element = kernel_read_centered(k, 1, source_position(source, at, lanes), lanes);
+        elements[i] = i ? k_select(k->b, k_dim_less(k->b, dim(i), count), element, zero) : element;
+    }
+    return form->pack(k->b, elements, most);
 }
 
 /* The columns past the last keep what they held. Unlike subnormal floats, that costs no time. */
@@ -223,8 +226,7 @@ void pack_integer_panel_to_scratch(Kernel *k, const PanelSource *source, Tile ti
 {
     Builder *b = k->b;
     const GemmForm *form = tile.form;
-    ASSERT(form->kr <= 2);
-    /* The full steps of a run, and then one for the element that may be left over. */
+    /* The full steps of a run, and then one for the elements that may be left over. */
     Dim bounds[] = {dim(0), dim_div(depth_run, dim(form->kr)), gemm_steps(form, depth_run)};
     K_FOR_LANES(b, lanes, source->count, tile.lanes) {
         K_FOR(b, number, dim_div(shape_count(source->depth), depth_run)) {
@@ -232,8 +234,8 @@ void pack_integer_panel_to_scratch(Kernel *k, const PanelSource *source, Tile ti
                 K_FOR_RANGE(b, step, bounds[is_left_over], bounds[is_left_over + 1]) {
                     Dim first = dim_madd(number, depth_run, dim_scale(step, form->kr));
                     Dim row = dim_madd(number, gemm_padded_steps(form, depth_run), step);
-                    Expr words =
-                        read_step(k, source, form, first, is_left_over ? 1 : form->kr, lanes);
+                    Dim count = is_left_over ? dim_mod(depth_run, dim(form->kr)) : dim(form->kr);
+                    Expr words = read_step(k, source, form, first, count, lanes);
                     scratch_store_words(
                         k, dim_madd(row, dim(tile.columns), dim_add(start, lanes_first(lanes))),
                         k_splat(b, words, lanes.count));

@@ -20,5 +20,7 @@ void schedule_unpacked_matmul(Kernel *k);
 bool suits_dots(Kernel *k);
 /* The m of the F(m,3) that beats direct convolution, or 0. */
 int winograd_out_size(const Kernel *k);
+/* Whether Winograd's method could take the kernel's integer product, given a form that suits. */
+bool has_integer_winograd(const Kernel *k);
 /* Of a matmul. It may ask for a variant. */
 bool suits_gemv(Kernel *k);

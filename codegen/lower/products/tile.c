@@ -197,7 +197,7 @@ static void multiply_step(Kernel *k, const Accumulators *acc, const LhsRows *lhs
     for (int i = 0; i < tile.rows; i++) {
         k_let(b, &x, "x", k_splat(b, lhs_word(k, lhs, tile.form, i, step), tile.lanes));
         for (int j = 0; j < tile.vectors; j++)
-            k_set(b, acc->at[i][j], gemm_step(b, tile.form, x, w[j], k_get(b, acc->at[i][j])));
+            k_set(b, acc->at[i][j], tile.form->step(b, x, w[j], k_get(b, acc->at[i][j])));
     }
 }
 

@@ -218,20 +218,6 @@ static bool tolerates_rounding(const Kernel *k)
 }
 
 /*
- * The transforms compute four times each sum, which must fit an i32. A GEMM form with a four-way
- * byte dot product is faster without Winograd.
- */
-static bool suits_integers(const Kernel *k)
-{
-    Value filter = k->anchor->operands[1];
-    int64_t channels = filter->shape.dims[2].constant;
-    Scalar zero;
-    return choose_gemm_form(k)->suits_winograd && has_packable_weights(k->anchor) &&
-           t_as_scalar(k->anchor->operands[3], &zero) && channels % WORD_BYTES == 0 &&
-           channels <= INT32_MAX / (4 * 9 * UINT8_MAX * UINT8_MAX);
-}
-
-/*
  * Along one axis the method at best halves the products. That pays for transforming each slice of
  * the input only with enough columns, and for a filter twice as large only on a long line.
  */
@@ -260,21 +246,36 @@ static bool has_winograd_window(const Window *window)
     return stride <= 2;
 }
 
-int winograd_out_size(const Kernel *k)
+static bool suits_filter(const Kernel *k)
 {
     const int64_t min_channels = 8;
     const Window *window = k->anchor->attributes.window;
     Value filter = k->anchor->operands[1];
-    if (k->target->skips_winograd || k->target->favours_size || !filter->is_known ||
-        !has_winograd_window(window) || k->anchor->attributes.number != 1 ||
-        filter->shape.dims[window->rank].constant < min_channels)
-        return 0;
-    if (window->rank == 1 && !suits_line(k))
-        return 0;
+    return !k->target->skips_winograd && !k->target->favours_size && window && filter->is_known &&
+           has_winograd_window(window) && k->anchor->attributes.number == 1 &&
+           filter->shape.dims[window->rank].constant >= min_channels;
+}
+
+/* The transforms compute four times each sum, which must fit an i32. */
+bool has_integer_winograd(const Kernel *k)
+{
+    const Window *window = k->anchor->attributes.window;
+    if (!suits_filter(k) || window->rank != 2 || window->stride[0] != 1)
+        return false;
+    int64_t channels = k->anchor->operands[1]->shape.dims[2].constant;
+    Scalar zero;
+    return has_packable_weights(k->anchor) && t_as_scalar(k->anchor->operands[3], &zero) &&
+           channels % WORD_BYTES == 0 && channels <= INT32_MAX / (4 * 9 * UINT8_MAX * UINT8_MAX);
+}
+
+int winograd_out_size(const Kernel *k)
+{
     if (is_integer_product(k->anchor))
-        return window->rank == 2 && window->stride[0] == 1 && suits_integers(k)
+        return has_integer_winograd(k) && choose_gemm_form(k)->suits_winograd
                    ? fastest_out_size(k, 2)
                    : 0;
+    if (!suits_filter(k) || (k->anchor->attributes.window->rank == 1 && !suits_line(k)))
+        return 0;
     int out_size = k->target->is_exact ? 0 : fastest_out_size(k, 4);
     return out_size && tolerates_rounding(k) ? out_size : 0;
 }
