@@ -6,13 +6,22 @@
 #include <string.h>
 
 /* Without an FPU each float operation is a call, so a large tile only costs code and stack. */
-#define WITHOUT_FPU .float_registers = 8
-#define WITH_FPU_AND_DSP .float_registers = 30, .has_fma = true, .has_dsp = true
+#define WITHOUT_FPU(integers) \
+    .float_registers = 8, .lacks_fpu = true, .integer_registers = (integers)
+#define WITH_FPU_AND_DSP \
+    .float_registers = 30, .integer_registers = THUMB_2, .has_fma = true, .has_dsp = true
+#define WITH_HELIUM WITH_FPU_AND_DSP, .has_helium = true
+#define XTENSA_WITH_FPU .float_registers = 16, .integer_registers = XTENSA
+#define RISC_V_WITH_FPU .float_registers = 30, .integer_registers = RISC_V, .has_fma = true
+
+/* The integer registers that an inner loop has left. Most of Thumb-1 reaches only eight in all. */
+enum { THUMB_1 = 6, THUMB_2 = 11, XTENSA = 11, RISC_V = 22 };
 
 /* The first row of an instruction set is its baseline. */
 const Cpu cpu_table[] = {
     /* name, instruction set, core, L1 and L2 in KiB, x86 level */
-    {"generic", ISA_NONE, CORE_GENERIC, 32, 256, .float_registers = 24},
+    {"generic", ISA_NONE, CORE_GENERIC, 32, 256, .float_registers = 24,
+     .integer_registers = THUMB_2},
 
     {"x86-64", ISA_X86_64, CORE_INTEL, 32, 256, 1},
     {"x86-64-v2", ISA_X86_64, CORE_INTEL, 32, 256, 2},
@@ -71,15 +80,24 @@ const Cpu cpu_table[] = {
     {"apple-m2", ISA_AARCH64, CORE_ARM, 128, 4096, .has_byte_dot = true},
     {"apple-m3", ISA_AARCH64, CORE_ARM, 128, 4096, .has_byte_dot = true},
 
-    {"cortex-m0", ISA_THUMBV6M, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU},
-    {"cortex-m0plus", ISA_THUMBV6M, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU},
-    {"cortex-m3", ISA_THUMBV7M, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU},
-    {"cortex-m23", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU},
+    {"cortex-m0", ISA_THUMBV6M, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(THUMB_1)},
+    {"cortex-m0plus", ISA_THUMBV6M, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(THUMB_1)},
+    {"cortex-m3", ISA_THUMBV7M, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(THUMB_2)},
+    {"cortex-m23", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(THUMB_1)},
     {"cortex-m4", ISA_THUMBV7EM, CORE_MICROCONTROLLER, 32, 256, WITH_FPU_AND_DSP},
     {"cortex-m7", ISA_THUMBV7EM, CORE_MICROCONTROLLER, 16, 256, WITH_FPU_AND_DSP},
     {"cortex-m33", ISA_THUMBV8M, CORE_MICROCONTROLLER, 32, 256, WITH_FPU_AND_DSP},
-    {"cortex-m55", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITH_FPU_AND_DSP},
-    {"cortex-m85", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITH_FPU_AND_DSP},
+    {"cortex-m55", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITH_HELIUM},
+    {"cortex-m85", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITH_HELIUM},
+    {"esp32", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, XTENSA_WITH_FPU},
+    {"esp32-s2", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(XTENSA)},
+    {"esp32-s3", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, XTENSA_WITH_FPU},
+    {"esp32-c3", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(RISC_V)},
+    {"esp32-c6", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(RISC_V)},
+    {"esp32-p4", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, RISC_V_WITH_FPU},
+    {"rv32imc", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(RISC_V)},
+    {"rv32imac", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, WITHOUT_FPU(RISC_V)},
+    {"rv32imafc", ISA_NONE, CORE_MICROCONTROLLER, 32, 256, RISC_V_WITH_FPU},
 
     {"pentium4", ISA_I686, CORE_GENERIC, 32, 256},
     {"generic", ISA_ARMV7, CORE_GENERIC, 32, 256},

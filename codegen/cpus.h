@@ -44,8 +44,11 @@ typedef struct Cpu {
 
     /* For scalar C. A CPU without a register count is treated there as the generic one. */
     int float_registers;
-    bool has_fma; /* Of f32 */
-    bool has_dsp; /* Arm's instructions on pairs of 16-bit integers */
+    int integer_registers; /* That an inner loop has left, after its addresses and its limit */
+    bool lacks_fpu;
+    bool has_fma;    /* Of f32 */
+    bool has_dsp;    /* Arm's instructions on pairs of 16-bit integers */
+    bool has_helium; /* Arm's M-profile vectors (MVE) */
 } Cpu;
 
 /* The first row is the generic CPU, and a NULL name ends the table. */

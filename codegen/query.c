@@ -29,3 +29,10 @@ int query_kernel_number(const Program *program, const Function *kernel)
         number++;
     return number;
 }
+
+bool query_may_flush(Expr x)
+{
+    bool computes = x->op == K_ADD || x->op == K_SUB || x->op == K_MUL || x->op == K_FMA;
+    bool compares = x->op == K_MIN || x->op == K_MAX || (x->op >= K_EQUAL && x->op <= K_LESS_EQUAL);
+    return (computes || compares) && x->type.lanes > 1 && x->operands[0]->type.element == TYPE_F32;
+}

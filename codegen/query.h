@@ -11,3 +11,6 @@ bool query_any_statement(const Block *block, StatementTest test, const void *con
 bool query_may_fail(const Function *kernel);
 /* Its place in program->kernels. */
 int query_kernel_number(const Program *program, const Function *kernel);
+
+/* Whether x takes subnormals as zeros, on a target that flushes_vectors. */
+bool query_may_flush(Expr x);

@@ -48,7 +48,10 @@ typedef LIST(Snapshot) Snapshots;
 
 /* Runs the passes that all back ends share. The list is empty if it did not reach the end. */
 Snapshots driver_optimize(const Driver *driver, const Graph *g);
-/* The pass that follows those for a back end with a GPU. */
-Snapshot driver_optimize_for_gpu(const Graph *g);
+/* The name of the pass that follows those for this target, which is "gpu" or "firmware"; or NULL.
+ */
+const char *driver_last_pass(const Target *target);
+/* Runs that pass. Without one it gives `g`. */
+Graph *driver_optimize_for(const Target *target, Graph *g);
 /* Takes a graph that has been through all of its back end's passes. `probes` may be NULL. */
 const Artifact *driver_compile_graph(const Driver *driver, Graph *g, Probes *probes);

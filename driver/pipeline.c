@@ -1,5 +1,6 @@
 /* The stages from an imported model to an artifact. run_stages, near the end, lists them. */
 #include "codegen/lower/lower.h"
+#include "codegen/math/math.h"
 #include "driver/budget.h"
 #include "driver/console.h"
 #include "driver/dump.h"
@@ -21,7 +22,8 @@ const Hardware *driver_describe_hardware(const Driver *driver)
         return NULL;
     for (int i = 0; i < hardware->targets.count; i++) {
         Target *target = &hardware->targets.items[i];
-        target->is_exact = driver->options->is_exact;
+        if (driver->options->is_exact)
+            target_make_exact(target);
         target->skips_winograd = driver->options->skips_winograd;
         target->halves_weights = driver->options->halves_weights;
     }
@@ -49,24 +51,27 @@ Snapshots driver_optimize(const Driver *driver, const Graph *g)
     return snapshots;
 }
 
-Snapshot driver_optimize_for_gpu(const Graph *g)
+const char *driver_last_pass(const Target *target)
 {
-    Graph *prepared = prepare_for_gpu(g);
-    if (prepared)
-        graph_verify(prepared);
-    return (Snapshot){"gpu", prepared};
+    return target->device ? "gpu" : target->favours_size ? "firmware" : NULL;
 }
 
-/* The model after the passes. A web bundle needs both graphs. */
-typedef struct Optimized {
-    Graph *for_cpu, *for_gpu;
-} Optimized;
+Graph *driver_optimize_for(const Target *target, Graph *g)
+{
+    if (!driver_last_pass(target))
+        return g;
+    Graph *prepared =
+        target->device ? prepare_for_gpu(g) : prepare_for_firmware(g, target, math_evaluate);
+    if (prepared)
+        graph_verify(prepared);
+    return prepared;
+}
 
-static const Optimized *optimize(const Driver *driver, const Graph *imported)
+/* The model after the shared passes, with its fallbacks. */
+static Graph *optimize(const Driver *driver, const Graph *imported)
 {
     console_show_progress(driver->options, "optimizing");
-    Optimized *optimized = ARENA_NEW(driver->arena, Optimized);
-    Graph **for_cpu = &optimized->for_cpu, **for_gpu = &optimized->for_gpu;
+    Graph *first = NULL, **link = &first;
     bool is_whole = true;
     for (const Graph *g = imported; g && !failed(driver->diagnostic); g = g->fallback) {
         if (g != imported)
@@ -75,22 +80,40 @@ static const Optimized *optimize(const Driver *driver, const Graph *imported)
         is_whole &= snapshots.count > 0;
         if (!is_whole)
             continue;
-        *for_cpu = snapshots.items[snapshots.count - 1].graph;
-        if (driver->back_end->gpu && (*for_gpu = driver_optimize_for_gpu(*for_cpu).graph))
-            for_gpu = &(*for_gpu)->fallback;
-        for_cpu = &(*for_cpu)->fallback;
+        *link = snapshots.items[snapshots.count - 1].graph;
+        link = &(*link)->fallback;
     }
-    if (!is_whole || failed(driver->diagnostic))
+    return is_whole && !failed(driver->diagnostic) ? first : NULL;
+}
+
+/* The model as each of the hardware's targets takes it. */
+typedef struct Optimized {
+    const Hardware *hardware;
+    Graph **graphs;
+    Graph *reported; /* The one whose float nodes `inspect` lists */
+} Optimized;
+
+/* With `is_final`, the graph has been through its last pass already. */
+static const Optimized *specialize(const Driver *driver, Graph *shared, bool is_final)
+{
+    const Hardware *hardware = driver_describe_hardware(driver);
+    if (!hardware)
         return NULL;
-    return optimized;
+    Optimized optimized = {hardware, ARENA_ARRAY(driver->arena, Graph *, hardware->targets.count)};
+    for (int i = 0; i < hardware->targets.count; i++) {
+        Graph **link = &optimized.graphs[i];
+        for (Graph *g = shared; g; g = g->fallback, link = &(*link)->fallback)
+            if (!(*link = is_final ? g : driver_optimize_for(&hardware->targets.items[i], g)))
+                return NULL;
+    }
+    optimized.reported = driver->back_end->gpu ? shared : optimized.graphs[0];
+    return ARENA_COPY(driver->arena, Optimized, &optimized, 1);
 }
 
 /* Fuses, plans memory and schedules, once for each of the hardware's targets. */
 static const Lowered *lower(const Driver *driver, const Optimized *optimized, Probes *probes)
 {
-    const Hardware *hardware = driver_describe_hardware(driver);
-    if (!hardware)
-        return NULL;
+    const Hardware *hardware = optimized->hardware;
     console_show_progress(driver->options, "scheduling");
     Lowered *lowered = ARENA_NEW(driver->arena, Lowered);
     lowered->hardware = hardware;
@@ -98,11 +121,9 @@ static const Lowered *lower(const Driver *driver, const Optimized *optimized, Pr
     lowered->programs.items = ARENA_ARRAY(driver->arena, const Program *, count);
     /* The CPUs of a library share their weights. A GPU and its fallback each have their own. */
     int together = hardware->machines.count ? count : 1;
-    for (int i = 0; i < count && !failed(driver->diagnostic); i += together) {
-        const Target *targets = &hardware->targets.items[i];
-        Graph *g = targets->device ? optimized->for_gpu : optimized->for_cpu;
-        lower_graph(&lowered->programs.items[i], g, targets, together, probes, driver->arena);
-    }
+    for (int i = 0; i < count && !failed(driver->diagnostic); i += together)
+        lower_graph(&lowered->programs.items[i], optimized->graphs[i], &hardware->targets.items[i],
+                    together, probes, driver->arena);
     console_show_progress(driver->options, NULL);
     return failed(driver->diagnostic) ? NULL : lowered;
 }
@@ -118,7 +139,7 @@ static const Artifact *package(const Driver *driver, const Interface *interface,
                            .signature = interface->signature,
                            .footprint = footprint_of(program)};
     const Target *target = program->target.device ? program->target.device : &program->target;
-    artifact->float_nodes = find_float_nodes(optimized->for_cpu, target, driver->arena);
+    artifact->float_nodes = find_float_nodes(optimized->reported, target, driver->arena);
     const BackEnd *back_end = driver->back_end;
     return !back_end->package || back_end->package(artifact, interface) ? artifact : NULL;
 }
@@ -132,7 +153,8 @@ static const Artifact *run_stages(const Driver *driver, const ImportedModel *mod
     if (!interface)
         return NULL;
 
-    const Optimized *optimized = optimize(driver, interface->graph);
+    Graph *shared = optimize(driver, interface->graph);
+    const Optimized *optimized = shared ? specialize(driver, shared, false) : NULL;
     if (!optimized)
         return NULL;
 
@@ -167,13 +189,13 @@ const Artifact *driver_compile(const Driver *driver, ImportedModel *model)
 
 const Artifact *driver_compile_graph(const Driver *driver, Graph *g, Probes *probes)
 {
-    Optimized optimized = {g, g};
-    const Lowered *lowered = lower(driver, &optimized, probes);
+    const Optimized *optimized = specialize(driver, g, true);
+    const Lowered *lowered = optimized ? lower(driver, optimized, probes) : NULL;
     if (!lowered)
         return NULL;
     /* Probes give the program inputs and outputs that the graph lacks. */
     Interface interface = {g, signature_of_program(lowered->programs.items[0], driver->arena)};
-    return package(driver, &interface, &optimized, lowered);
+    return package(driver, &interface, optimized, lowered);
 }
 
 const char *driver_write(const Artifact *artifact, const char *path, Staging *staging)

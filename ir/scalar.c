@@ -188,6 +188,13 @@ static Scalar dequantize(Scalar scale, Scalar x, Scalar zero)
     return scalar_narrow(TYPE_F32, (Scalar){.real = scale.real * real});
 }
 
+static Scalar rescale(Scalar x, Scalar multiplier, Scalar shift)
+{
+    float real =
+        (float)x.integer * ldexpf((float)multiplier.integer, (int)shift.integer - RESCALE_BITS);
+    return scalar_cast(TYPE_F32, TYPE_I16, (Scalar){.real = nearbyintf(real)});
+}
+
 Scalar scalar_apply(ScalarOp op, Type from, Type to, const Scalar *operands)
 {
     if (op == OP_CAST)
@@ -198,6 +205,8 @@ Scalar scalar_apply(ScalarOp op, Type from, Type to, const Scalar *operands)
         return scalar_narrow(to, operands[operands[0].integer ? 1 : 2]);
     if (op == OP_QUANTIZE)
         return quantize(to, operands[0], operands[1]);
+    if (op == OP_RESCALE)
+        return rescale(operands[0], operands[1], operands[2]);
     if (op == OP_DEQUANTIZE)
         return dequantize(operands[0], operands[1], operands[2]);
 

@@ -66,6 +66,10 @@ typedef enum ScalarFlags {
     X(SELECT, "select", 3, ON_ANY, 1) /* condition ? second : third */                             \
     /* saturate(round(x) + zero), of an f32. Ties go to even, and a NaN gives the lowest. */       \
     X(QUANTIZE, "quantize", 2, ON_INTEGER, 4)                                                      \
+    /* round(f32(x) * y * 2^(z - RESCALE_BITS)), each step as in f32, for a CPU without an FPU. y  \
+       is an i32 that an f32 holds, and at least 2^24 unless z is 0. A result past 255 either      \
+       way may be any number that is, up to 2^16. */                                               \
+    X(RESCALE, "rescale", 3, ON_INTEGER, 8)                                                        \
     X(DEQUANTIZE, "dequantize", 3, ON_INTEGER, 3) /* scale * f32(x - zero), with an f32 scale */
 
 typedef enum ScalarOp {
@@ -74,6 +78,7 @@ typedef enum ScalarOp {
 #undef X
 } ScalarOp;
 
+enum { RESCALE_BITS = 47 };
 enum { SCALAR_OP_COUNT = OP_DEQUANTIZE + 1 };
 
 typedef struct ScalarOpInfo {

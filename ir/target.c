@@ -16,3 +16,16 @@ const Costs typical_costs = {
 
 const Target vulkan_target = {GPU};
 const Target webgpu_target = {GPU, .reorders_floats = true};
+
+void target_make_exact(Target *target)
+{
+    target->is_exact = true;
+    for (int type = 0; target->flushes_vectors && type < TYPE_COUNT; type++)
+        if (type_is_float((Type)type))
+            target->vector_types &= ~(1U << type);
+}
+
+int target_registers(const Target *target, int lanes)
+{
+    return lanes == 1 && target->scalar_registers ? target->scalar_registers : target->registers;
+}

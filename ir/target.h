@@ -19,6 +19,9 @@ typedef struct Costs {
 /* For a core of which nothing more is known. */
 extern const Costs typical_costs;
 
+/* In Target.dot_types: it has K_DOT_ACROSS. */
+enum { DOTS_ACROSS = 1 << TYPE_COUNT };
+
 typedef struct Target {
     Type index_type; /* i64 or i32 */
 
@@ -28,9 +31,13 @@ typedef struct Target {
     unsigned dot_types;    /* Bit 1 << type: it has the K_DOT of that type */
     bool splits_pairs;     /* K_DOT_I16 needs two registers per operand, one for each half */
     int integer_registers; /* Without vectors: an inner loop's integer registers, if fewer */
-    bool has_fma;          /* Of f32 and f64 */
-    bool lacks_f64_fma;    /* With has_fma: only f32 has it */
-    bool may_split_fma;    /* With has_fma: K_FMA may still round twice */
+    int scalar_registers;  /* If not 0: for floats that are in no vector, in place of `registers` */
+    bool has_scalar_operands; /* A vector instruction takes a scalar as it is, with no splat */
+    bool flushes_vectors;     /* Vectors add, multiply and compare subnormals as zeros */
+    bool lacks_fpu;           /* Each operation on floats is a call */
+    bool has_fma;             /* Of f32 and f64 */
+    bool lacks_f64_fma;       /* With has_fma: only f32 has it */
+    bool may_split_fma;       /* With has_fma: K_FMA may still round twice */
     bool has_sqrt;
     bool has_rounding;
     bool has_prefetch;
@@ -60,3 +67,9 @@ typedef struct Target {
 
 /* The GPU behind Vulkan, and the one behind WebGPU. */
 extern const Target vulkan_target, webgpu_target;
+
+/* Sets is_exact, and gives up what cannot keep the bits. */
+void target_make_exact(Target *target);
+
+/* How many registers hold values of so many lanes. */
+int target_registers(const Target *target, int lanes);

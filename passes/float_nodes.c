@@ -6,6 +6,8 @@
 static const char *why_float(Graph *g, const Target *target, Value v)
 {
     BlockProduct product;
+    if (target->lacks_fpu && is_op(v, OP_QUANTIZE) && !v->is_known)
+        return "it quantizes floats, which this CPU computes in software";
     if (v->is_known || !type_is_float(v->type) ||
         (match_block_product(g, target, v, &product) && product.activations))
         return NULL;
@@ -26,7 +28,7 @@ FloatNodes find_float_nodes(Graph *g, const Target *target, Arena *arena)
     Values order = graph_order(g, g->arena);
     for (int i = 0; i < order.count; i++) {
         Value v = order.items[i];
-        is_quantized |= is_op(v, OP_DEQUANTIZE) || is_integer_product(v);
+        is_quantized |= is_op(v, OP_DEQUANTIZE) || is_op(v, OP_QUANTIZE) || is_integer_product(v);
         const char *reason = why_float(g, target, v);
         if (reason && v->origin && !map_get(&seen, v->origin)) {
             map_put(&seen, v->origin, v);

@@ -5,6 +5,7 @@
  *     view(s * (x - z))             ->  s * (view(x) - z), and likewise pads and maxima
  *     s * (x - z) by t * (w - u)    ->  (s * t) * sum, where the sum of products is exact
  *     s * sum + s * bias            ->  s * (sum + bias)
+ *     the sum of s * (x - z)        ->  s * sum, in a mean or an average pool
  *     quantize(s * sum / t)         ->  quantize(f32(sum) * (s / t))
  *     quantize(s * (x - z) / s, z)  ->  x
  *
@@ -99,9 +100,58 @@ static Value add_bias(Graph *g, Value v)
     return dequantize(g, sum);
 }
 
-static bool is_bound(Value v)
+/* The exact sums of a reduction's or a pool's integers, less their zero point; or NULL. */
+static Value add_up_integers(Graph *g, Value v, Quantized x)
 {
-    return (is_op(v, OP_MIN) || is_op(v, OP_MAX)) && v->operands[1]->is_known;
+    const int64_t most_terms = INT32_MAX / UINT8_MAX;
+    const Window *window = v->attributes.window;
+    if (!window) {
+        Dim terms = shape_count_along(x.integers->shape, v->attributes.axes);
+        if (dim_range(terms).max > most_terms)
+            return NULL;
+        Value sum = t_reduce(g, OP_ADD, t_cast(g, x.integers, TYPE_I32), v->attributes.axes);
+        Value count = t_dims(g, TYPE_I32, SCALAR_SHAPE, &terms);
+        return t_sub(g, sum, t_mul(g, count, t_cast(g, x.zero, TYPE_I32)));
+    }
+    /* A convolution by ones, since its padding stands for the zero point. */
+    Shape filter = {0};
+    for (int i = 0; i < window->rank; i++)
+        shape_push(&filter, window->size[i]);
+    Dim channels = shape_last(v->shape);
+    filter = shape_join(filter, SHAPE(dim(1), channels));
+    if (constant_count(filter) > MAX_FREE_ELEMENTS || shape_is_empty(filter))
+        return NULL;
+    return t_integer_conv(g, x.integers, t_broadcast(g, t_number(g, TYPE_I8, 1), filter), x.zero,
+                          t_number(g, TYPE_I8, 0), window, (int)channels.constant);
+}
+
+static Value raise_sum(Graph *g, Value v)
+{
+    Quantized x;
+    if (!match_dequantized(g, v->operands[0], &x) || !is_per_tensor(x) ||
+        type_bits(x.integers->type) != 8 || !is_known_between(g, x.scale, 0, INFINITY))
+        return v;
+    Value sum = add_up_integers(g, v, x);
+    return sum ? t_dequantize(g, x.scale, sum, t_number(g, TYPE_I32, 0)) : v;
+}
+
+static bool comes_from_raise_sum(Value sum)
+{
+    sum = is_op(sum, OP_SUB) ? sum->operands[0] : sum;
+    return sum->primitive == T_REDUCE ||
+           (sum->primitive == T_CONV && sum->operands[1]->primitive == T_BROADCAST);
+}
+
+/* Takes a mean's division by its count into the scale of its sum. */
+static Value fold_count(Graph *g, Value v)
+{
+    Quantized sum;
+    if (!match_sum(g, v->operands[0], &sum) || !comes_from_raise_sum(sum.integers) ||
+        !is_known_between(g, v->operands[1], 0, INFINITY) ||
+        !shape_equal(sum.integers->shape, v->shape))
+        return v;
+    sum.scale = t_binary(g, v->attributes.op, sum.scale, v->operands[1]);
+    return dequantize(g, sum);
 }
 
 /* Whether v is *real * *scale, where *real is an accumulator converted to f32. */
@@ -124,7 +174,7 @@ static bool match_scaled_sum(Graph *g, Value v, Value *real, Value *scale)
 static bool leads_to_sum(Graph *g, Value x)
 {
     Value real, scale;
-    for (int i = 0; i < MAX_NESTING && (primitive_class(x->primitive) == VIEW || is_bound(x)); i++)
+    for (int i = 0; i < MAX_NESTING && (primitive_class(x->primitive) == VIEW || is_clamp(x)); i++)
         x = x->operands[0];
     return match_scaled_sum(g, x, &real, &scale);
 }
@@ -138,7 +188,7 @@ static Value divide(Graph *g, Value x, Value scale)
     if (scale->shape.rank > 0 || !leads_to_sum(g, x) || !is_known_between(g, scale, 0, INFINITY))
         return t_div(g, x, scale);
     Value inner = divide(g, x->operands[0], scale);
-    return t_rebuild(g, x, (Value[]){inner, is_bound(x) ? t_div(g, x->operands[1], scale) : NULL});
+    return t_rebuild(g, x, (Value[]){inner, is_clamp(x) ? t_div(g, x->operands[1], scale) : NULL});
 }
 
 /* Within these bounds no step underflows or overflows. */
@@ -185,6 +235,10 @@ static Value raise_value(Rewriter *r, Value v)
         return v;
     if (v->primitive == T_MATMUL || v->primitive == T_CONV)
         return raise_product(r->g, v);
+    if ((v->primitive == T_REDUCE || v->primitive == T_POOL) && v->attributes.op == OP_ADD)
+        return raise_sum(r->g, v);
+    if (is_op(v, OP_MUL) || is_op(v, OP_DIV))
+        return fold_count(r->g, v);
     return is_op(v, OP_ADD) ? add_bias(r->g, v) : sink_dequantize(r->g, v);
 }
 

@@ -24,3 +24,4 @@ compiler_sources += files(
   'slices.c',
   'windows.c',
 )
+subdir('firmware')

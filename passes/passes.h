@@ -18,6 +18,11 @@ extern const Pass passes[];
 /* Runs after those, for a GPU only. It returns a new graph, so `g` still serves other targets. */
 Graph *prepare_for_gpu(const Graph *g);
 
+/* As scalar_apply, with the roundings of the kernels' own functions. */
+typedef Scalar (*Arithmetic)(ScalarOp op, Type from, Type to, const Scalar *operands);
+/* The same for a target that favours size: requantizes in integers, with the bits of the floats. */
+Graph *prepare_for_firmware(const Graph *g, const Target *target, Arithmetic arithmetic);
+
 /* --io quantized. It changes the graph's ports, so it is no pass, and comes before them all. */
 Graph *quantize_ports(Graph *g);
 

@@ -161,3 +161,8 @@ Value sink_dequantize(Graph *g, Value v)
     g->origin = v->operands[0]->origin;
     return t_dequantize(g, scale, t_rebuild(g, v, operands), zero);
 }
+
+bool is_clamp(Value v)
+{
+    return (is_op(v, OP_MIN) || is_op(v, OP_MAX)) && v->operands[1]->is_known;
+}

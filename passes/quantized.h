@@ -21,3 +21,6 @@ bool is_known_between(Graph *g, Value v, double least, double most);
 
 /* Why a matmul or a conv of floats cannot be done in integers, or NULL if it can. */
 const char *why_float_product(Graph *g, Value product);
+
+/* Whether v is a minimum or a maximum with a constant, as in Relu and Clip. */
+bool is_clamp(Value v);

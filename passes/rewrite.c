@@ -77,7 +77,7 @@ static Value rebuild(Walk *walk, Value old, const Value *operands)
     if (old->primitive != T_LOOP)
         return t_rebuild(g, &like, operands);
     Loop loop = *old->attributes.loop;
-    loop.body = rewrite(loop.body, walk->rule);
+    loop.body = rewrite_with(loop.body, walk->rule, walk->rewriter.context);
     if (!loop.body)
         return old;
     like.attributes.loop = &loop;
@@ -112,11 +112,16 @@ static bool rewrite_value(Walk *walk, Value old)
 
 Graph *rewrite(const Graph *source, Rule rule)
 {
+    return rewrite_with(source, rule, NULL);
+}
+
+Graph *rewrite_with(const Graph *source, Rule rule, const void *context)
+{
     Arena *scratch = arena_create();
     Graph *g = graph_create_like(source);
     g->states = source->states;
     g->assumptions = NULL;
-    Walk walk = {{g, {.arena = scratch}}, source, rule, scratch};
+    Walk walk = {{g, {.arena = scratch}, context}, source, rule, scratch};
     walk.rewritten = ARENA_ARRAY(g->arena, Value, source->node_count);
     g->source = source;
     g->rewritten = walk.rewritten;

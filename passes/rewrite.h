@@ -6,6 +6,7 @@
 typedef struct Rewriter {
     Graph *g;   /* The graph that is being built. */
     Table uses; /* From a value of g to the use count of the source value that it replaces. */
+    const void *context; /* The pass's own */
 } Rewriter;
 
 /* Given a value of the new graph, whose operands have been rewritten, returns it or an equal. */
@@ -16,6 +17,7 @@ typedef Value (*Rule)(Rewriter *r, Value v);
  * types. NULL after a failure.
  */
 Graph *rewrite(const Graph *source, Rule rule);
+Graph *rewrite_with(const Graph *source, Rule rule, const void *context);
 /* Gives an output of a rewritten graph another value, which equals its own. */
 void replace_output(Graph *g, int number, Value v);
 

@@ -4,8 +4,6 @@
 #include "../../examples/firmware/board.h"
 #include "model.h"
 
-#include <string.h>
-
 enum { MOST_TICKS = 0xffffff, COUNT_CPU_CLOCK = 5, HAS_WRAPPED = 1 << 16 };
 enum { PAINTED_WORDS = 4096, PAINT = 0x5ca1ab1e };
 
@@ -15,9 +13,9 @@ typedef struct Timer {
 
 /* The benchmark generates these. */
 extern volatile Timer timer;
-extern const float input[];
-extern float output[];
-extern const int output_count;
+extern const uint32_t input[];
+extern uint32_t output[];
+extern const int output_words;
 volatile uint32_t *stack_pointer(void);
 
 static MODEL_WORKSPACE(workspace);
@@ -40,7 +38,7 @@ int main(void)
     do
         start = timer.value;
     while (!start);
-    int status = model_run(input, output, workspace);
+    int status = model_run((const void *)input, (void *)output, workspace);
     uint32_t ticks = start - timer.value;
     if (timer.control & HAS_WRAPPED) {
         print("The run is too long to count.\n");
@@ -51,10 +49,7 @@ int main(void)
         lowest++;
     print_line(ticks);
     print_line((uint32_t)(top - lowest) * sizeof *top);
-    for (int i = 0; i < output_count; i++) {
-        uint32_t bits;
-        memcpy(&bits, &output[i], sizeof bits);
-        print_line(bits);
-    }
+    for (int i = 0; i < output_words; i++)
+        print_line(output[i]);
     return status;
 }

@@ -1,5 +1,7 @@
 #include "cli/verify/subject.h"
 
+#include <string.h>
+
 bool subject_begin(Subject *subject, Model *model, const Tensor *inputs)
 {
     *subject = (Subject){model, inputs, .values = {.arena = model->arena}};
@@ -33,6 +35,17 @@ static void add_stage(Subject *subject, Snapshot snapshot)
     LIST_PUSH(subject->model->arena, &subject->stages, (Stage){snapshot.pass, snapshot.graph});
 }
 
+/* --target and --cpu go only to the back ends that compile the kernels for a CPU by name. */
+static const Driver *driver_for(const Model *model, const BackEnd *back_end, Arena *arena)
+{
+    CompileOptions *options = ARENA_COPY(arena, CompileOptions, &model->options->compile, 1);
+    options->on = back_end->name;
+    options->device = NULL;
+    if (!(back_end->takes & TAKES_CPU) || back_end->gpu)
+        options->triple = options->cpu = NULL;
+    return driver_create(options, arena, model->diagnostic);
+}
+
 int subject_last_stage(Subject *subject, const BackEnd *back_end)
 {
     if (!subject->last_shared_stage) {
@@ -44,13 +57,20 @@ int subject_last_stage(Subject *subject, const BackEnd *back_end)
         subject->last_shared_stage = shared.count;
     }
     int last = subject->last_shared_stage;
-    if (!back_end->gpu)
+    const Driver *driver = driver_for(subject->model, back_end, subject->model->arena);
+    const Hardware *hardware = driver ? driver_describe_hardware(driver) : NULL;
+    if (!hardware)
+        return -1;
+    const char *pass = driver_last_pass(hardware->targets.items);
+    if (!pass)
         return last;
-    if (subject->stages.count == last + 1) {
-        Snapshot for_gpu = driver_optimize_for_gpu(subject->stages.items[last].graph);
-        if (!for_gpu.graph)
+    if (subject->stages.count == last + 1 ||
+        strcmp(subject->stages.items[last + 1].pass, pass) != 0) {
+        Graph *g = driver_optimize_for(hardware->targets.items, subject->stages.items[last].graph);
+        if (!g)
             return -1;
-        add_stage(subject, for_gpu);
+        subject->stages.count = last + 1;
+        add_stage(subject, (Snapshot){pass, g});
     }
     return last + 1;
 }
@@ -65,17 +85,6 @@ const Tensor *subject_outputs_at(Subject *subject, int stage)
     if (evaluate_graph(wanted->graph, subject->inputs, outputs, arena))
         wanted->outputs = outputs;
     return wanted->outputs;
-}
-
-/* --target and --cpu go only to the back ends that compile the kernels for a CPU by name. */
-static const Driver *driver_for(const Model *model, const BackEnd *back_end, Arena *arena)
-{
-    CompileOptions *options = ARENA_COPY(arena, CompileOptions, &model->options->compile, 1);
-    options->on = back_end->name;
-    options->device = NULL;
-    if (!(back_end->takes & TAKES_CPU) || back_end->gpu)
-        options->triple = options->cpu = NULL;
-    return driver_create(options, arena, model->diagnostic);
 }
 
 const Artifact *subject_compile(Subject *subject, const BackEnd *back_end, Probes *probes,

@@ -20,7 +20,7 @@ typedef struct Subject {
     Model *model;
     const Tensor *inputs;
     LIST(Stage) stages;    /* As far as they have been needed */
-    int last_shared_stage; /* Before the GPU's pass; 0 until the passes have run */
+    int last_shared_stage; /* Before a target's own pass; 0 until the passes have run */
     Table values;          /* From a Value as imported to its Tensor, filled on demand */
 } Subject;
 

@@ -151,7 +151,8 @@ static const char MODE_RULES[] =
     "#define ONNXCC_LAUNCH ONNXCC_TRY\n"
     "#endif\n";
 
-/* Helium flushes subnormals in any mode. gcc knows that, but clang puts scalar floats there. */
+/* Helium flushes subnormals in any mode. gcc knows that, but clang puts scalar floats there. That
+ * cannot be helped in a file that has vectors of floats itself. */
 static const char HELIUM_RULES[] =
     "#if defined(__clang__) && defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)\n"
     "#define ONNXCC_AVOIDS_HELIUM\n"
@@ -164,27 +165,32 @@ static const char END_OF_HELIUM_RULES[] = "#ifdef ONNXCC_AVOIDS_HELIUM\n"
 
 /* gcc would reassociate a tile's sums and load their operands early, and so run out of
  * registers. */
-static const char DSP_RULES[] = "#if defined(__GNUC__) && !defined(__clang__)\n"
-                                "#pragma GCC push_options\n"
-                                "#pragma GCC optimize(\"no-schedule-insns\", \"no-tree-reassoc\")\n"
-                                "#endif\n";
+static const char TILE_RULES[] =
+    "#if defined(__GNUC__) && !defined(__clang__)\n"
+    "#pragma GCC push_options\n"
+    "#pragma GCC optimize(\"no-schedule-insns\", \"no-tree-reassoc\")\n"
+    "#endif\n";
 
 /* Undoes the pragmas, since the caller may #include this file in one of its own. */
 static const char END_OF_RULES[] = "\n#if defined(__GNUC__) && !defined(__clang__)\n"
                                    "#pragma GCC pop_options\n"
                                    "#endif\n";
 
-static bool uses_dsp(const Unit *unit)
+static bool has_scalar_tiles(const Unit *unit)
 {
-    return unit->program->uses_dots && unit->source->dialect.family == FAMILY_PORTABLE;
+    const Program *program = unit->program;
+    for (int i = 0; i < program->launches.count; i++)
+        if (program->launches.items[i].is_integer && program->launches.items[i].multiply_adds)
+            return program->target.favours_size;
+    return false;
 }
 
 void c_begin_arithmetic(Text *text, const Unit *unit)
 {
     const Dialect *dialect = &unit->source->dialect;
     text_put(text, INTEGER_NEEDS);
-    if (unit->header.takes_weights || unit->program->uses_dots ||
-        dialect->family != FAMILY_PORTABLE)
+    if (unit->header.takes_weights || unit->program->uses_dots || dialect->family == FAMILY_X86 ||
+        dialect->family == FAMILY_NEON)
         text_put(text, BYTE_ORDER_NEEDS);
     if (unit->program->target.is_exact)
         text_put(text, EXACT_RULES);
@@ -197,12 +203,12 @@ void c_begin_arithmetic(Text *text, const Unit *unit)
                     dialect->family == FAMILY_X86 ? 'v' : 'w',
                     unit->uses_doubles ? " && (__ARM_FP & 8)" : "");
         text_put(text, MODE_RULES);
-        text_put(text, HELIUM_RULES);
+        text_put(text, unit->vector_types[TYPE_F32] ? "" : HELIUM_RULES);
     } else {
         text_put(text, "#define ONNXCC_LAUNCH ONNXCC_TRY\n");
     }
-    if (uses_dsp(unit))
-        text_put(text, DSP_RULES);
+    if (has_scalar_tiles(unit))
+        text_put(text, TILE_RULES);
 }
 
 void c_end_arithmetic(Text *text, const Unit *unit)
@@ -211,6 +217,6 @@ void c_end_arithmetic(Text *text, const Unit *unit)
         text_put(text, END_OF_RULES);
         text_put(text, END_OF_HELIUM_RULES);
     }
-    if (uses_dsp(unit))
+    if (has_scalar_tiles(unit))
         text_put(text, END_OF_RULES);
 }

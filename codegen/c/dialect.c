@@ -5,9 +5,6 @@
 
 #include <string.h>
 
-/* Arm has 14 free registers, and a loop needs two for addresses and one for its limit. */
-enum { INTEGER_REGISTERS = 11 };
-
 /* Whether C for this CPU differs from C for any other. */
 static bool has_own_dialect(const Cpu *cpu)
 {
@@ -35,7 +32,8 @@ static Dialect scalar_dialect(const Cpu *cpu)
         .lanes = 1,
         .registers = cpu->float_registers,
         .dot_types = cpu->has_dsp ? 1U << TYPE_I16 : 0,
-        .integer_registers = INTEGER_REGISTERS,
+        .integer_registers = cpu->integer_registers,
+        .lacks_fpu = cpu->lacks_fpu,
         .has_fma = cpu->has_fma,
         .lacks_f64_fma = true,
         .unroll = 1,
@@ -46,6 +44,24 @@ static Dialect scalar_dialect(const Cpu *cpu)
         .favours_size = true,
     };
     return (Dialect){cpu->name, FAMILY_PORTABLE, .target = target};
+}
+
+/* Its scalars are those of any Cortex-M with an FPU. */
+static Dialect helium_dialect(const Cpu *cpu)
+{
+    Dialect dialect = scalar_dialect(cpu);
+    Target *target = &dialect.target;
+    dialect.family = FAMILY_HELIUM;
+    target->lanes = 4;
+    target->scalar_registers = target->registers;
+    target->registers = 8;
+    target->vector_types =
+        ((1U << TYPE_COUNT) - 1) & ~(1U << TYPE_I64 | 1U << TYPE_U64 | 1U << TYPE_F64);
+    target->dot_types = DOTS_ACROSS;
+    target->has_scalar_operands = target->flushes_vectors = true;
+    target->unroll = 2;
+    target->costs.madd_latency = 2;
+    return dialect;
 }
 
 /* Only the listed features of the native target carry over; C has no f16 loads, for example. */
@@ -78,6 +94,8 @@ Dialect dialect_of(const Cpu *cpu)
 {
     if (cpu_has_vectors(cpu))
         return vector_dialect(cpu);
+    if (cpu->has_helium)
+        return helium_dialect(cpu);
     return scalar_dialect(has_own_dialect(cpu) ? cpu : cpu_table);
 }
 

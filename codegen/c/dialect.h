@@ -5,6 +5,7 @@
 
 typedef enum Family {
     FAMILY_PORTABLE, /* Scalar C99 */
+    FAMILY_HELIUM,   /* C99, with <arm_mve.h> where the compiler has Helium */
     FAMILY_X86,      /* GNU C vectors and <immintrin.h> */
     FAMILY_NEON,     /* GNU C vectors and <arm_neon.h> */
 } Family;

@@ -281,6 +281,7 @@ static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)
     case K_FMA:
     case K_MIN:
     case K_MAX:
+    case K_RESCALE:
     case K_DOT_I16:
     case K_DOT_I8:
     case K_DOT_U8:
@@ -325,12 +326,21 @@ static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)
         return print_comparison(printer, x, operands, "<=");
     case K_SELECT:
         return print_select(printer, x, operands);
-    case K_TO_HALF: /* No dialect has these. */
+    case K_DOT_ACROSS: /* helium.c has this. */
+    case K_TO_HALF:    /* No dialect has these. */
     case K_FROM_HALF:
     case K_PERMUTE:
         break;
     }
     BUG("%s is not an operation on values", kernel_op_name(x->op));
+}
+
+const char *c_operation_string(Printer *printer, Expr x, const char *const *operands)
+{
+    Phrase phrases[MAX_LANES] = {0};
+    for (int i = 0; i < x->operand_count; i++)
+        phrases[i] = (Phrase){operands[i], PRIMARY};
+    return print_operation(printer, x, phrases).text;
 }
 
 static Phrase print_index(Printer *printer, Access access)
@@ -350,12 +360,17 @@ static Phrase print_element(Printer *printer, Access access)
         PRIMARY};
 }
 
+const char *c_address_string(Printer *printer, Access access)
+{
+    Phrase buffer = {c_buffer_name(printer, access.buffer), PRIMARY};
+    return infix(printer, buffer, "+", print_index(printer, access), SUM).text;
+}
+
 /* `value` is NULL for a load. */
 static Phrase access_vector(Printer *printer, Access access, int lanes, const Phrase *value)
 {
     static const char *const operations[2][2] = {{"load", "load_first"}, {"store", "store_first"}};
-    Phrase buffer = {c_buffer_name(printer, access.buffer), PRIMARY};
-    Phrase arguments[3] = {infix(printer, buffer, "+", print_index(printer, access), SUM)};
+    Phrase arguments[3] = {{c_address_string(printer, access), SUM}};
     int count = 1;
     if (access.active)
         arguments[count++] = print_expression(printer, access.active);
@@ -423,18 +438,22 @@ static Phrase print_unrounded(Printer *printer, Expr x)
     Phrase operands[MAX_LANES] = {0};
     Expr saturated;
     const char *saturation = match_saturation(x, &saturated);
-    if (saturation && printer->unit->program->uses_dots) {
+    if (saturation &&
+        (printer->unit->program->uses_dots || printer->unit->program->target.favours_size)) {
         operands[0] = print_expression(printer, saturated);
         return call(printer, saturation, x->type, operands, 1);
     }
     for (int i = 0; i < x->operand_count; i++)
-        operands[i] =
-            (is_float_product(x) ? print_unrounded : print_expression)(printer, x->operands[i]);
+        operands[i] = (is_float_product(x) && is_float_product(x->operands[i])
+                           ? print_unrounded
+                           : print_expression)(printer, x->operands[i]);
     return print_operation(printer, x, operands);
 }
 
 static Phrase print_expression(Printer *printer, Expr x)
 {
+    if (x->op != K_VARIABLE && helium_prints(printer->unit, x))
+        return (Phrase){helium_expression_string(printer, x), PRIMARY};
     Phrase phrase = print_unrounded(printer, x);
     if (!is_float_product(x))
         return phrase;
@@ -459,6 +478,8 @@ const char *c_term_string(Printer *printer, Expr x)
 const char *c_store_string(Printer *printer, Access access, Expr value)
 {
     Arena *arena = printer->unit->arena;
+    if (value->type.lanes > 1 && helium_prints(printer->unit, value))
+        return helium_store_string(printer, access, value);
     KType stored = {access_element(access), value->type.lanes};
     Phrase phrase = print_expression(printer, value);
     if (stored.element != value->type.element)

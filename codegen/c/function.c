@@ -271,9 +271,9 @@ static const char *kernel_parameters(Printer *printer)
     for (int i = 0; i < kernel->buffers.count; i++) {
         const Buffer *buffer = kernel->buffers.items[i];
         LIST_PUSH(unit->arena, &parameters,
-                  arena_format(unit->arena, "%s%s *restrict %s", buffer->is_written ? "" : "const ",
-                               c_scalar_type(unit, buffer->element),
-                               c_buffer_name(printer, buffer)));
+                  arena_format(
+                      unit->arena, "%s%s *ONNXCC_RESTRICT %s", buffer->is_written ? "" : "const ",
+                      c_scalar_type(unit, buffer->element), c_buffer_name(printer, buffer)));
     }
     for (int i = 0; i < kernel->parameters.count; i++)
         LIST_PUSH(unit->arena, &parameters,

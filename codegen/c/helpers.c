@@ -15,6 +15,7 @@ typedef struct Definition {
     const char *operation;
     const char *scalar; /* Its parameters and body */
     const char *vector; /* Its parameters and expansion */
+    bool is_rare;       /* Not worth inlining */
 } Definition;
 
 #define EACH_LANE(declarations, value)           \
@@ -36,11 +37,51 @@ typedef struct Definition {
     "    for (unsigned i = 0; i < sizeof a; i++)\n"                               \
     "        ((unsigned char *)" to ")[i] = ((const unsigned char *)" from ")[i];\n#endif\n"
 
-/* An instruction of Arm's DSP extension, and the same in plain C. */
-#define WITH_DSP(instruction, operands, plain)                                             \
-    "\n{\n#if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32)\n    $V r;\n"             \
+/* An instruction that Arm has with this feature, and the same in plain C. */
+#define WITH_ARM(feature, instruction, operands, plain)                                    \
+    "\n{\n#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FEATURE_" feature     \
+    ")\n    $V r;\n"                                                                       \
     "    __asm__(\"" instruction "\" : \"=r\"(r) : " operands ");\n    return r;\n#else\n" \
     "    return " plain ";\n#endif\n}"
+#define WITH_DSP(...) WITH_ARM("SIMD32", __VA_ARGS__)
+#define WITH_SATURATION(instruction, plain) WITH_ARM("SAT", instruction, "\"r\"(a)", plain)
+
+/* The top half of a product, or up to 2 less where the CPU has no long multiply. */
+#define MULTIPLY_HIGH                                                        \
+    "$V $F($V a, $V b)\n{\n"                                                 \
+    "#if defined(__ARM_ARCH_ISA_THUMB) && __ARM_ARCH_ISA_THUMB == 1 && "     \
+    "!defined(__ARM_ARCH_ISA_ARM)\n"                                         \
+    "    return (a >> 16) * (b >> 16) + ((a >> 16) * (uint16_t)b >> 16) +\n" \
+    "           ((uint16_t)a * (b >> 16) >> 16);\n"                          \
+    "#else\n    return ($V)((int64_t)a * b >> 32);\n#endif\n}"
+
+/*
+ * K_RESCALE is a product with 15 bits of fraction. Unless that is next to a tie, which one in 4,096
+ * is, the roundings of f32 cannot change its nearest integer.
+ */
+#define RESCALE                                                                    \
+    "$V $F($V a, $V b, $V c)\n{\n"                                                 \
+    "    const $V x = ($V)(($U)a << c), raised = @multiply_high(x, b) + 0x4004;\n" \
+    "    if (x >> c != a || ($U)raised << 17 < 8u << 17)\n"                        \
+    "        return @rescale_exactly(a, b, c);\n"                                  \
+    "    return raised >> 15;\n}"
+
+#define RESCALE_EXACTLY                                                                            \
+    "$V $F($V a, $V b, $V c)\n{\n"                                                                 \
+    "    uint64_t x = a < 0 ? 0u - ($U)a : ($U)a;\n"                                               \
+    "    if (x >> (31 - c) && c)\n"                                                                \
+    "        return a < 0 ? -256 : 256;\n"                                                         \
+    "    for (int step = 0; step < 3; step++) { /* a to 24 bits, its product too, and that to an " \
+    "integer */\n"                                                                                 \
+    "        int drop = step < 2 ? 0 : 47 - (int)c;\n"                                             \
+    "        while (step < 2 && x >> drop >> 24)\n"                                                \
+    "            drop += x >> drop >> 32 ? 8 : 1;\n"                                               \
+    "        if (drop)\n"                                                                          \
+    "            x = (x + ((uint64_t)1 << (drop - 1)) - 1 + (x >> drop & 1)) >> drop;\n"           \
+    "        if (step < 2)\n"                                                                      \
+    "            x = (x << drop) * (step ? 1 : ($U)b);\n"                                          \
+    "    }\n"                                                                                      \
+    "    return a < 0 ? -($V)x : ($V)x;\n}"
 
 /* An f32 FMA without libm, which __builtin_fmaf calls with clang on bare metal, and gcc at -O0.
  * Without the instruction, the product is exact in a double. The sum then rounds twice, which
@@ -54,6 +95,9 @@ typedef struct Definition {
     "#elif defined(__GNUC__) && defined(__arm__) && defined(__ARM_FEATURE_FMA) && "          \
     "defined(__ARM_FP)\n"                                                                    \
     "    __asm__(\"vfma.f32 %0, %1, %2\" : \"+t\"(c) : \"t\"(a), \"t\"(b));\n"               \
+    "    return c;\n"                                                                        \
+    "#elif defined(__GNUC__) && defined(__riscv_flen)\n"                                     \
+    "    __asm__(\"fmadd.s %0, %1, %2, %0\" : \"+f\"(c) : \"f\"(a), \"f\"(b));\n"            \
     "    return c;\n"                                                                        \
     "#elif DBL_MANT_DIG != 53\n"                                                             \
     "#error \"this file needs an FPU with fused multiply-adds, or a double of 64 bits\"\n"   \
@@ -112,11 +156,16 @@ static const Definition DEFINITIONS[] = {
                             "($V)((uint16_t)(int8_t)a | ($U)(int8_t)(a >> 16) << 16)")},
     {"odd_bytes", "$V $F($V a)" WITH_DSP("sxtb16 %0, %1, ror #8", "\"r\"(a)",
                                          "($V)((uint16_t)(int8_t)(a >> 8) | ($U)(a >> 24) << 16)")},
-    {"not_negative", "$V $F($V a)" WITH_DSP("usat %0, #31, %1", "\"r\"(a)", "a < 0 ? 0 : a")},
+    {"not_negative", "$V $F($V a)" WITH_SATURATION("usat %0, #31, %1", "a < 0 ? 0 : a")},
     {"saturate_i8",
-     "$V $F($V a)" WITH_DSP("ssat %0, #8, %1", "\"r\"(a)", "a < -128 ? -128 : a > 127 ? 127 : a")},
+     "$V $F($V a)" WITH_SATURATION("ssat %0, #8, %1", "a < -128 ? -128 : a > 127 ? 127 : a")},
     {"saturate_u8",
-     "$V $F($V a)" WITH_DSP("usat %0, #8, %1", "\"r\"(a)", "a < 0 ? 0 : a > 255 ? 255 : a")},
+     "$V $F($V a)" WITH_SATURATION("usat %0, #8, %1", "a < 0 ? 0 : a > 255 ? 255 : a")},
+    {"multiply_high", MULTIPLY_HIGH},
+    {"rescale", RESCALE},
+    {"rescale_exactly", RESCALE_EXACTLY, .is_rare = true},
+    {"flush", "$V $F($V a)\n{\n    return @bits(a) & 0x7f800000u ? a : @from_bits(@bits(a) & "
+              "0x80000000u);\n}"},
     {"load_first", NULL,
      "(p, n) __extension__({ $V a_ = {0}; int64_t n_ = (n); \\\n"
      "    if (n_ > 0) { __builtin_memcpy(&a_, p, (unsigned)n_ * sizeof($T)); } a_; "
@@ -185,6 +234,8 @@ const char *c_type(Unit *unit, KType type)
     const char *scalar = c_scalar_type(unit, type.element);
     if (type.lanes == 1)
         return scalar;
+    if (unit->source->dialect.family == FAMILY_HELIUM)
+        return helium_type(unit, type.element);
     /* A vector of bools is a mask, with all the bits of a lane alike. */
     if (type.element == TYPE_BOOL)
         type.element = TYPE_I32;
@@ -322,7 +373,8 @@ static const char *instruction(const Unit *unit, const char *operation, KType ty
     Family family = unit->source->dialect.family;
     bool is_scalar = type.lanes == 1;
     bool is_words = type.element == TYPE_I32 && !is_scalar;
-    if (family == FAMILY_PORTABLE || !(type_is_float(type.element) || is_words) ||
+    if (family == FAMILY_PORTABLE || family == FAMILY_HELIUM ||
+        !(type_is_float(type.element) || is_words) ||
         !(is_scalar || c_fills_a_register(unit, type)))
         return NULL;
     const Intrinsic *rows = is_words ? WORD_INTRINSICS : INTRINSICS;
@@ -356,7 +408,8 @@ static const char *pattern_of(Unit *unit, const char *operation, KType type)
         if (strcmp(DEFINITIONS[i].operation, operation) != 0)
             continue;
         if (type.lanes == 1 && DEFINITIONS[i].scalar)
-            return arena_format(unit->arena, "ONNXCC_INLINE %s\n", DEFINITIONS[i].scalar);
+            return arena_format(unit->arena, "ONNXCC_%s %s\n",
+                                DEFINITIONS[i].is_rare ? "RARE" : "INLINE", DEFINITIONS[i].scalar);
         macro = type.lanes > 1 ? DEFINITIONS[i].vector : NULL;
     }
     if (!macro)

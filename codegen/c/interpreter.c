@@ -1,7 +1,10 @@
 #include "codegen/c/interpreter.h"
 
+#include "codegen/query.h"
+#include "ir/scalar.h"
 #include "support/integers.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -18,6 +21,7 @@ typedef Lane Lanes[MAX_LANES];
 typedef struct Locals {
     Lanes *variables, *expressions;
     char **buffers;
+    bool flushes_vectors;
 } Locals;
 
 typedef struct Interpreter {
@@ -100,6 +104,10 @@ static Lane apply(Expr x, Lane a, Lane b, Lane c)
     case K_DOT_U8:
     case K_DOT_U4:
         return (Lane){dot(x->op, a.integer, b.integer, c.integer)};
+    case K_RESCALE:
+        return (Lane){
+            scalar_apply(OP_RESCALE, from, to, (Scalar[]){{a.integer}, {b.integer}, {c.integer}})
+                .integer};
     case K_EVEN_BYTES:
         return (Lane){even_bytes(a.integer)};
     case K_ODD_BYTES:
@@ -118,6 +126,21 @@ static Lane apply(Expr x, Lane a, Lane b, Lane c)
         return (Lane){to == TYPE_I32 ? (int32_t)result : (int64_t)result};
     }
     return to_lane(to, kernel_op_apply(x->op, from, to_scalar(from, a), to_scalar(from, b)));
+}
+
+static Lane flushed(Lane lane)
+{
+    return fabsf(lane.f32) < FLT_MIN ? (Lane){.f32 = copysignf(0, lane.f32)} : lane;
+}
+
+static Lane apply_flushed(Expr x, Lane a, Lane b, Lane c)
+{
+    if (x->op == K_MIN)
+        return flushed(a).f32 < flushed(b).f32 ? a : b;
+    if (x->op == K_MAX)
+        return flushed(a).f32 > flushed(b).f32 ? a : b;
+    Lane result = apply(x, flushed(a), flushed(b), flushed(c));
+    return x->type.element == TYPE_F32 ? flushed(result) : result;
 }
 
 static const Lane *compute(const Locals *locals, Expr x);
@@ -176,9 +199,17 @@ static const Lane *compute(const Locals *locals, Expr x)
         const Lane *b = x->operand_count > 1 ? evaluate(locals, x->operands[1]) : a;
         const Lane *c = x->operand_count > 2 ? evaluate(locals, x->operands[2]) : a;
         int width = x->operands[0]->type.lanes;
+        bool flushes = locals->flushes_vectors && query_may_flush(x);
+        if (x->op == K_DOT_ACROSS) {
+            *result = *c;
+            for (int i = 0; i < width; i++)
+                result->integer = dot(K_DOT_I8, a[i].integer, b[i].integer, result->integer);
+            return result;
+        }
         for (int i = 0; i < lanes; i++)
             result[i] = x->op == K_SPLAT     ? a[0]
                         : x->op == K_SHUFFLE ? (x->picks[i] < width ? a : b)[x->picks[i] % width]
+                        : flushes            ? apply_flushed(x, a[i], b[i], c[i])
                                              : apply(x, a[i], b[i], c[i]);
     }
     return result;
@@ -332,6 +363,7 @@ const ProgramError *interpret_program(const Program *program, Sample *samples, A
     Interpreter interpreter = {program, bind_states(program, samples, arena),
                                ARENA_ARRAY(arena, char, header_workspace_bytes(program)),
                                locals_for(program->kernels.items, program->kernels.count, arena)};
+    interpreter.kernel.flushes_vectors = program->target.flushes_vectors;
     Locals segment = locals_for(program->segments.items, program->segments.count, arena);
     Type index = program->target.index_type;
     void *frame = segment.buffers[0] = (char *)ARENA_ARRAY(arena, int64_t, program->frame_slots);

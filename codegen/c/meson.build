@@ -4,6 +4,7 @@ compiler_sources += files(
   'dialect.c',
   'expression.c',
   'function.c',
+  'helium.c',
   'helpers.c',
   'interpreter.c',
   'names.c',

@@ -50,6 +50,15 @@ const char *c_helper(Unit *unit, const char *operation, KType type);
 bool c_fills_a_register(const Unit *unit, KType type);
 void c_print_vector_types(Text *text, const Unit *unit);
 
+/* helium.c: the vectors of FAMILY_HELIUM. */
+
+/* Whether x takes or gives such a vector. */
+bool helium_prints(const Unit *unit, Expr x);
+const char *helium_type(Unit *unit, Type element);
+const char *helium_expression_string(Printer *printer, Expr x);
+const char *helium_store_string(Printer *printer, Access access, Expr value);
+void helium_print_types(Text *text, const Unit *unit);
+
 /* arithmetic.c: what goes before and after the code, once that has been printed. */
 
 void c_begin_arithmetic(Text *text, const Unit *unit);
@@ -69,6 +78,9 @@ const char *c_integer_literal(Arena *arena, Type type, int64_t value);
 const char *c_expression_string(Printer *printer, Expr x);
 /* The same, in parentheses unless it binds as tightly as a product. */
 const char *c_term_string(Printer *printer, Expr x);
+/* x's own operation, on these operands in place of its own. */
+const char *c_operation_string(Printer *printer, Expr x, const char *const *operands);
+const char *c_address_string(Printer *printer, Access access);
 const char *c_store_string(Printer *printer, Access access, Expr value);
 const char *c_prefetch_string(Printer *printer, Access access);
 

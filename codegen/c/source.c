@@ -39,9 +39,16 @@ static const char ATTRIBUTES[] =
     "#ifdef __GNUC__\n"
     "#define ONNXCC_KERNEL static __attribute__((noinline$1))\n"
     "#define ONNXCC_INLINE static inline __attribute__((always_inline))\n"
+    "#define ONNXCC_RARE static __attribute__((noinline, cold))\n"
     "#else\n"
+    "#define ONNXCC_RARE static\n"
     "#define ONNXCC_KERNEL static\n"
     "#define ONNXCC_INLINE static inline\n"
+    "#endif\n"
+    "#ifdef __cplusplus\n"
+    "#define ONNXCC_RESTRICT __restrict\n"
+    "#else\n"
+    "#define ONNXCC_RESTRICT restrict\n"
     "#endif\n"
     "#ifdef $M_WEIGHTS_SECTION\n"
     "#define ONNXCC_DATA \\\n"
@@ -194,6 +201,8 @@ static void print_prelude(const Unit *unit, Text *text)
     text_printf(text, "#include \"%s.h\"\n", source->stem);
     header_print_source_check(text, &unit->header);
     text_put(text, "\n#include <stdbool.h>\n");
+    if (dialect->family == FAMILY_HELIUM)
+        helium_print_types(text, unit);
     c_begin_arithmetic(text, unit);
     if (unit->uses_intrinsics)
         text_printf(text, "#include <%s.h>\n",
@@ -212,7 +221,8 @@ static void print_prelude(const Unit *unit, Text *text)
     if (unit->header.takes_weights)
         text_put(text, WEIGHTS_ACCESS);
     text_put(text, "\n");
-    c_print_vector_types(text, unit);
+    if (dialect->family != FAMILY_HELIUM)
+        c_print_vector_types(text, unit);
     text_put(text, text_string(&unit->helpers));
 }
 

@@ -41,9 +41,23 @@ Expr math_to_storage(Builder *b, Type type, Expr value)
     return value;
 }
 
+/* Whether x is min(max(_, least), most), for two constants that the type holds. */
+static bool is_clamped_to(Type type, Expr x)
+{
+    const KernelOp ops[] = {K_MIN, K_MAX};
+    for (int i = 0; i < COUNT_OF(ops); i++, x = x->operands[0]) {
+        if (x->op != ops[i] || x->operands[1]->op != K_CONSTANT)
+            return false;
+        Scalar bound = x->operands[1]->constant;
+        if (scalar_narrow(type, bound).integer != bound.integer)
+            return false;
+    }
+    return true;
+}
+
 Expr math_narrow(Builder *b, Type type, Expr value)
 {
-    if (register_type(type) == type)
+    if (register_type(type) == type || (type_is_integer(type) && is_clamped_to(type, value)))
         return value;
     if (type_is_float(type))
         return math_from_storage(b, type, math_to_storage(b, type, value));
@@ -298,6 +312,8 @@ Expr math_apply(Builder *b, ScalarOp op, Type from, Type to, const Expr *operand
         return k_select(b, x, operands[1], y);
     case OP_QUANTIZE:
         return quantize(b, to, x, y);
+    case OP_RESCALE:
+        return k_rescale(b, x, operands[1], y);
     case OP_DEQUANTIZE:
         return k_mul(b, k_convert(b, k_sub(b, operands[1], y), TYPE_F32), x);
     default:
@@ -315,4 +331,22 @@ Expr math_binary(Builder *b, ScalarOp op, Expr x, Expr y)
     Type type = x->type.element;
     bool gives_bool = (scalar_op_info(op)->flags & GIVES_BOOL) != 0;
     return math_apply(b, op, type, gives_bool ? TYPE_BOOL : type, (Expr[]){x, y});
+}
+
+Scalar math_evaluate(ScalarOp op, Type from, Type to, const Scalar *operands)
+{
+    static const Target exact = {.index_type = TYPE_I32, .lanes = 1, .is_exact = true};
+    if (!functions[op] && op != OP_POW)
+        return scalar_apply(op, from, to, operands);
+    Arena *arena = arena_create();
+    Builder *b = k_begin(arena, NULL, &exact);
+    Expr constants[2];
+    for (int i = 0; i < scalar_op_info(op)->operand_count; i++)
+        constants[i] = math_constant(b, from, operands[i]);
+    Expr folded = math_apply(b, op, from, to, constants);
+    /* Only the bits of a NaN do not fold. */
+    Scalar result =
+        folded->op == K_CONSTANT ? folded->constant : scalar_apply(op, from, to, operands);
+    arena_destroy(arena);
+    return result;
 }

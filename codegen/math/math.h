@@ -28,3 +28,6 @@ Expr math_binary(Builder *b, ScalarOp op, Expr x, Expr y); /* Of x's own type */
 
 /* A faster exp for x <= 0 or NaN, as in a softmax. Results below the least normal may be 0. */
 Expr math_exp_nonpositive(Builder *b, Expr x);
+
+/* As scalar_apply, but with the very bits that an exact target's kernels give. */
+Scalar math_evaluate(ScalarOp op, Type from, Type to, const Scalar *operands);

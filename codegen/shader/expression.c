@@ -179,6 +179,8 @@ static Phrase print_operation(Shader *shader, Expr x, const Phrase *operands)
     case K_DOT_I8:
     case K_DOT_U8:
     case K_DOT_U4:
+    case K_DOT_ACROSS:
+    case K_RESCALE:
     case K_TO_HALF:
     case K_FROM_HALF:
     case K_PERMUTE:

@@ -1,4 +1,4 @@
-# make run [BOARD=cortex-m4f|cortex-m0|cortex-m55|riscv32]
+# make run [BOARD=cortex-m4f|cortex-m0|cortex-m3|cortex-m55|riscv32]
 BOARD = cortex-m4f
 ONNXCC ?= onnxcc
 MODEL = ../digits/model.onnx
@@ -14,8 +14,15 @@ EMULATE = qemu-system-arm -M mps2-an386
 else ifeq ($(BOARD),cortex-m0)
 CPU = cortex-m0
 START = cortex_m
-COMPILE = arm-none-eabi-gcc -mthumb -mcpu=cortex-m0 -nostartfiles -Wl,--defsym=RAM_BYTES=64K
-EMULATE = qemu-system-arm -M microbit -global nrf51-soc.sram-size=65536
+COMPILE = arm-none-eabi-gcc -mthumb -mcpu=cortex-m0 -nostartfiles
+# The micro:bit is QEMU's only Cortex-M0, and gets more memory than it really has.
+EMULATE = qemu-system-arm -M microbit -global nrf51-soc.sram-size=4194304 \
+	-global nrf51-soc.flash-size=4194304
+else ifeq ($(BOARD),cortex-m3)
+CPU = cortex-m3
+START = cortex_m
+COMPILE = arm-none-eabi-gcc -mthumb -mcpu=cortex-m3 -nostartfiles
+EMULATE = qemu-system-arm -M mps2-an385
 else ifeq ($(BOARD),cortex-m55)
 CPU = cortex-m55
 START = cortex_m
@@ -24,13 +31,13 @@ COMPILE = arm-none-eabi-gcc -mthumb -mcpu=cortex-m55 -mfloat-abi=hard -nostartfi
 	'-DMODEL_WEIGHTS_SECTION=".weights"'
 EMULATE = qemu-system-arm -M mps3-an547
 else ifeq ($(BOARD),riscv32)
-CPU = generic
+CPU = rv32imafc
 START = riscv
 COMPILE = clang-19 --target=riscv32-unknown-elf -march=rv32imafc_zicsr -mabi=ilp32f \
 	-mcmodel=medany -ffreestanding -nostdlib -fuse-ld=lld
 EMULATE = qemu-system-riscv32 -M virt -bios none
 else
-$(error BOARD must be cortex-m4f, cortex-m0, cortex-m55 or riscv32)
+$(error BOARD must be cortex-m4f, cortex-m0, cortex-m3, cortex-m55 or riscv32)
 endif
 
 OPTIMIZE = -O2

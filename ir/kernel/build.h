@@ -48,6 +48,8 @@ bool k_fuses(const Builder *b, Type type);
 Expr k_madd(Builder *b, Expr x, Expr y, Expr z);
 /* The widening dot product (K_DOT_*) for the type packed in x's lanes: i16, i8, u8 or u4. */
 Expr k_dot(Builder *b, Type parts, Expr x, Expr y, Expr sum);
+Expr k_dot_across(Builder *b, Expr x, Expr y, Expr sum);
+Expr k_rescale(Builder *b, Expr x, Expr multiplier, Expr shift);
 /* Sign-extends every other byte from `first`, which is 0 or 1, to the i16 pairs that k_dot
  * takes. */
 Expr k_spread_bytes(Builder *b, Expr x, int first);

@@ -244,7 +244,7 @@ static void require_alike(KernelOp op, Expr x, Expr y)
 Expr k_binary(Builder *b, KernelOp op, Expr x, Expr y)
 {
     ASSERT(op >= K_AND && op <= K_LESS_EQUAL && op != K_FMA &&
-           (op < K_DOT_I16 || op > K_ODD_BYTES));
+           (op < K_RESCALE || op > K_ODD_BYTES));
     require_alike(op, x, y);
     Type element = x->type.element;
     bool swaps = is_constant(x) && commutes(op, element);
@@ -339,6 +339,20 @@ Expr k_dot(Builder *b, Type parts, Expr x, Expr y, Expr sum)
                   : parts == TYPE_U8 ? K_DOT_U8
                                      : K_DOT_U4;
     return make(b, op, operands[0]->type, 3, operands);
+}
+
+Expr k_dot_across(Builder *b, Expr x, Expr y, Expr sum)
+{
+    ASSERT(b->target->dot_types & DOTS_ACROSS && x->type.lanes == b->target->lanes);
+    return make(b, K_DOT_ACROSS, sum->type, 3, (Expr[]){x, y, sum});
+}
+
+Expr k_rescale(Builder *b, Expr x, Expr multiplier, Expr shift)
+{
+    Expr operands[] = {x, multiplier, shift};
+    widen(b, operands, 3);
+    ASSERT(b->target->favours_size);
+    return make(b, K_RESCALE, operands[0]->type, 3, operands);
 }
 
 Expr k_permute(Builder *b, Expr table, Expr indices)

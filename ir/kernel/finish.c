@@ -280,7 +280,9 @@ static Tree copy_node(Finisher *f, const Copying *copying)
         node.access.active = x->access.active ? node.operands[1] : NULL;
     }
     Expr copy = add_node(f, node);
-    if (is_literal(x) || (usage->count == 1 && !usage->is_hoisted && copying->height < MAX_HEIGHT))
+    bool is_free = is_literal(x) || (x->op == K_SPLAT && f->b->target->has_scalar_operands &&
+                                     !node.operands[0]->operand_count);
+    if (is_free || (usage->count == 1 && !usage->is_hoisted && copying->height < MAX_HEIGHT))
         return (Tree){copy, copying->height};
     return (Tree){usage->name = declare(f, copying->home, map_get(&f->b->hints, x), copy), 0};
 }

@@ -56,6 +56,7 @@ typedef struct KType {
     X(MAX, "max") /* a > b ? a : b */                                                              \
     X(SHIFT_LEFT, "shift_left")   /* Needs 0 <= b < bits */                                        \
     X(SHIFT_RIGHT, "shift_right") /* The same; arithmetic if signed */                             \
+    X(RESCALE, "rescale")         /* OP_RESCALE, on i32; only on a target that favours_size */     \
     /* The rest of the arithmetic is on i32 that hold narrower integers, the first lowest, and is  \
        only for a target with such dot_types, in all its lanes. A dot is c + the sum of a[i] *     \
        b[i], in which a's parts have the type that it names and b's are signed. Nothing saturates  \
@@ -66,6 +67,7 @@ typedef struct KType {
     /* Here a's bytes are unsigned, and c is two i16, each of which gains the two products in      \
        its half. Needs that neither overflows, as when a's bytes have 4 bits */                    \
     X(DOT_U4, "dot_u4")                                                                            \
+    X(DOT_ACROSS, "dot_across") /* The scalar c, plus the products of all the signed bytes */      \
     X(EVEN_BYTES, "even_bytes") /* The signed bytes 0 and 2, as two i16; with DOT_I16 */           \
     X(ODD_BYTES, "odd_bytes")   /* The same of 1 and 3 */                                          \
     X(EQUAL, "equal")           /* These give bools; only NOT_EQUAL is true of a NaN */            \

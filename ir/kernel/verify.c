@@ -109,6 +109,11 @@ static bool is_well_typed(Expr x)
         return is_uniform(x, 2) && type_is_integer(element);
     case K_FMA:
         return is_uniform(x, 3) && type_is_float(element);
+    case K_DOT_ACROSS:
+        return x->operand_count == 3 && same_type(x->type, scalar_type(TYPE_I32)) &&
+               same_type(x->operands[0]->type, x->operands[1]->type) &&
+               operands_have(x, 2, x->type);
+    case K_RESCALE:
     case K_DOT_I16:
     case K_DOT_I8:
     case K_DOT_U8:

@@ -87,7 +87,7 @@ static Value fold_identity(ScalarOp op, Type type, const Value *operands, int co
     Scalar condition;
     if (op == OP_CAST || op == OP_BITCAST)
         return x->type == type ? x : NULL;
-    if (op == OP_DEQUANTIZE)
+    if (op == OP_DEQUANTIZE || op == OP_RESCALE)
         return NULL;
     if (op == OP_NOT)
         return x->primitive == T_ELEMENTWISE && x->attributes.op == op ? x->operands[0] : NULL;

@@ -110,6 +110,16 @@ Value t_gather(Graph *g, Value x, Value indices, int axis)
         g, (Node){T_GATHER, x->type, shape, 2, (Value[]){x, indices}, .attributes.axis = axis});
 }
 
+bool t_is_lookup(Value v)
+{
+    if (v->primitive != T_GATHER)
+        return false;
+    Value table = v->operands[0], indices = v->operands[1];
+    return table->primitive == T_CONSTANT && table->shape.rank == 1 &&
+           type_bits(table->type) == 8 && indices->primitive == T_ELEMENTWISE &&
+           indices->type == TYPE_I32;
+}
+
 static Dim check_one_index(Graph *g, Dim index, Dim extent)
 {
     Dim lowest = dim_scale(extent, -1);

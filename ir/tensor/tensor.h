@@ -125,6 +125,9 @@ Value t_pad(Graph *g, Value x, Shape before, Shape after, Value fill);
 Value t_concat(Graph *g, const Value *parts, int count, int axis);
 /* As numpy's take. The caller vouches that 0 <= index < extent: see t_check_index. */
 Value t_gather(Graph *g, Value x, Value indices, int axis);
+/* Whether v gathers from a constant list of bytes by computed indices, and so acts as elementwise.
+ */
+bool t_is_lookup(Value v);
 /* Adds `extent` to negative indices. The run fails if any is then outside 0 <= index < extent. */
 Value t_check_index(Graph *g, Value indices, Dim extent);
 

@@ -19,7 +19,7 @@ PRINTER = ["support/", *KERNEL_IR, *SHARED, "runtime/"]
 # Of codegen/, the driver sees each folder's main header, and the few that it needs besides.
 BACK_ENDS = ["codegen/llvm/native.h", "codegen/c/source.h", "codegen/c/interpreter.h"]
 BACK_ENDS += ["codegen/wasm/wasm.h", "codegen/shader/shader.h", "codegen/spirv/plan.h"]
-LOWERING = ["codegen/lower/lower.h", "codegen/lower/plan/probe.h"]
+LOWERING = ["codegen/math/math.h", "codegen/lower/lower.h", "codegen/lower/plan/probe.h"]
 TOOL = [*BASE, "driver/"]
 MAY_INCLUDE = {
     "support": [],
@@ -36,6 +36,7 @@ MAY_INCLUDE = {
     "frontend/ops/tensor": [*LOWERINGS, "frontend/ops/nn/window.h"],
     "frontend/ports": [*LOWERINGS, "frontend/file/"],
     "passes": BASE,
+    "passes/firmware": [*BASE, "passes/"],
     "codegen": PRINTER,
     "codegen/math": [*IR_BASE, "ir/kernel/"],
     "codegen/lower/plan": BASE,

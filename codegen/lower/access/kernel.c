@@ -193,6 +193,20 @@ static Expr gather(Reader *reader, Value v, Shape position, Lanes lanes)
     return x;
 }
 
+/* The indices may be members of the group, which exist only as whole vectors. */
+static Expr look_up(Reader *reader, Value v, Shape position, Lanes lanes)
+{
+    Builder *b = reader->k->b;
+    Value table = v->operands[0];
+    Expr indices = read(reader, v->operands[1], position, lanes), elements[MAX_LANES];
+    indices = lanes_mask(b, lanes, indices, k_number(b, TYPE_I32, 0));
+    for (int i = 0; i < indices->type.lanes; i++)
+        elements[i] =
+            read(reader, table, SHAPE(k_as_index(b, k_lane(b, indices, i), table->shape.dims[0])),
+                 ONE_LANE);
+    return k_vector(b, elements, indices->type.lanes);
+}
+
 static Expr apply(Reader *reader, Value v, Shape position, Lanes lanes)
 {
     Expr operands[3];
@@ -222,7 +236,7 @@ static Expr compute(Reader *reader, Value v, Shape position, Lanes lanes)
     if (v->primitive == T_ELEMENTWISE)
         return apply(reader, v, position, lanes);
     if (v->primitive == T_GATHER)
-        return gather(reader, v, position, lanes);
+        return (t_is_lookup(v) ? look_up : gather)(reader, v, position, lanes);
     ASSERT(v->primitive == T_IOTA || v->primitive == T_DIMS);
     Builder *b = reader->k->b;
     if (v->primitive == T_IOTA && position_varies(position, lanes) &&

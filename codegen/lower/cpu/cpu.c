@@ -37,7 +37,7 @@ static void schedule_matmul(Kernel *k)
 {
     const Grouping *grouping = &k->lowering->grouping;
     BlockProduct product;
-    if (kernel_lanes(k) == 1 ||
+    if (kernel_lanes(k) == 1 || k->target->favours_size ||
         !match_block_product(k->group->graph, k->target, k->anchor, &product)) {
         (suits_dots(k) ? schedule_dots : suits_gemv(k) ? schedule_gemv : schedule_gemm)(k);
         return;

@@ -47,10 +47,10 @@ bool has_narrow_groups(const Kernel *k)
     const int64_t most_inputs = 8;
     GemmShape m = gemm_shape_of(k->anchor);
     int lanes = kernel_lanes(k);
-    return k->anchor->type == TYPE_F32 && !k->target->is_exact && has_short_lines(m.window) &&
-           dim_equal(m.channels, m.columns) && dim_is_constant(m.columns) &&
-           m.columns.constant <= most_inputs && m.columns.constant < lanes &&
-           lanes % m.columns.constant == 0 &&
+    return k->anchor->type == TYPE_F32 && !k->target->is_exact && !k->target->favours_size &&
+           has_short_lines(m.window) && dim_equal(m.channels, m.columns) &&
+           dim_is_constant(m.columns) && m.columns.constant <= most_inputs &&
+           m.columns.constant < lanes && lanes % m.columns.constant == 0 &&
            dim_is(dim_mod(shape_last(k->anchor->shape), dim(lanes)), 0) && m.rhs->is_known &&
            isfinite(evaluate_largest(k->group->graph, m.rhs));
 }
@@ -67,6 +67,7 @@ static Type choose_acc_type(const Kernel *k, const Window *window)
 {
     const int64_t max_taps = ((1 << 22) - 1) / (UINT8_MAX * UINT8_MAX);
     bool suits_floats = is_integer_product(k->anchor) && kernel_lanes(k) > 1 &&
+                        !k->target->flushes_vectors &&
                         dim_range(shape_count(window_size(window))).max <= max_taps;
     return suits_floats ? TYPE_F32 : register_type(k->anchor->type);
 }
@@ -107,8 +108,11 @@ static int choose_run(const Kernel *k, const Window *window)
     /* The epilogue is unrolled once per output, so only a cheap one allows a long run. */
     const int epilogue_instructions = 160, short_run = 8;
     int axis = window->rank - 1;
-    bool is_integer = !type_is_float(k->anchor->type) && k->target->integer_registers;
-    int registers = is_integer ? k->target->integer_registers + 2 : k->target->registers;
+    bool is_integer =
+        !type_is_float(k->anchor->type) && k->target->integer_registers && kernel_lanes(k) == 1;
+    int registers =
+        is_integer ? k->target->integer_registers + 2
+                   : target_registers(k->target, kernel_lanes(k)) + k->target->has_scalar_operands;
     /* One filter row stays in registers, and a few are left for the input and temporaries. */
     int64_t most = registers - (is_conv(k) ? piece_taps(window) : 0) - 3;
     int64_t width = dim_typical(window->output[axis]);

@@ -178,9 +178,9 @@ static bool picks_matrices(Value v)
 }
 
 /*
- * If v decodes narrow elements, those; otherwise NULL. They are dequantized integers, indices into
- * a codebook that is then scaled, or picked matrices of halves. Decoding is treated as a view, so
- * that only the narrow elements are stored.
+ * If v decodes narrow elements, those; otherwise NULL. They are dequantized or widened integers,
+ * indices into a codebook that is then scaled, or picked matrices of halves. Decoding is treated as
+ * a view, so that only the narrow elements are stored.
  */
 static Value encoded_elements(Value v)
 {
@@ -192,6 +192,8 @@ static Value encoded_elements(Value v)
         return type_bytes(v->operands[1]->type) < 4 ? v->operands[1] : NULL;
     if (op == OP_MUL && x->primitive == T_GATHER && x->operands[1]->type == TYPE_U4)
         return x->operands[1];
+    if (op == OP_CAST && v->type == TYPE_I32 && type_bits(x->type) == 8)
+        return x;
     return op == OP_CAST && type_is_half(x->type) && picks_matrices(x) ? x : NULL;
 }
 
@@ -213,7 +215,7 @@ static bool loads_vectors(const Target *target, Value anchor, Value operand)
         has_taps |= !dim_is(window->size[i], 1);
     bool is_staged = has_taps && operand == anchor->operands[0];
     bool takes_rows = anchor->primitive == T_SCATTER || anchor->primitive == T_SORT;
-    return (is_staged || takes_rows) && target->lanes > 1 && !target->is_gpu &&
+    return (is_staged || takes_rows) && !target->favours_size && !target->is_gpu &&
            operand->shape.rank && dim_typical(shape_last(operand->shape)) >= many;
 }
 
@@ -271,7 +273,7 @@ static void add_member(Grouping *grouping, Group *group, Value v, Value through)
         set_anchor(grouping, group, v, through);
         return;
     }
-    bool is_elementwise = v->primitive == T_ELEMENTWISE;
+    bool is_elementwise = v->primitive == T_ELEMENTWISE || t_is_lookup(v);
     group->epilogue_cost += is_elementwise ? scalar_op_info(v->attributes.op)->cost : 1;
     for (int i = 0; i < v->operand_count; i++) {
         Value operand = v->operands[i];
@@ -296,7 +298,7 @@ static bool fits_vectors(const Grouping *grouping, const Group *group)
         for (int j = 0; j < member->operand_count; j++)
             types |= 1U << member->operands[j]->type;
         if (types & ~grouping->target->vector_types)
-            return grouping->target->lanes == 1;
+            return grouping->target->favours_size;
     }
     return true;
 }
@@ -352,6 +354,14 @@ static bool revises_result(Value v)
     return v->primitive == T_SCATTER || v->primitive == T_SUPPRESS;
 }
 
+static bool narrows_to_integers(Value v)
+{
+    bool casts = v->primitive == T_ELEMENTWISE && v->attributes.op == OP_CAST &&
+                 v->operands[0]->type == TYPE_I32 && type_is_integer(v->type) &&
+                 type_bytes(v->type) == 1;
+    return v->attributes.op == OP_QUANTIZE || casts || t_is_lookup(v);
+}
+
 static bool can_join_reader(const Grouping *grouping, Value v, const Plan *plan)
 {
     if (plan->is_shared || plan->reader->members.count >= MAX_MEMBERS || revises_result(v))
@@ -362,7 +372,7 @@ static bool can_join_reader(const Grouping *grouping, Value v, const Plan *plan)
      * The reader has an anchor, so the one that feeds this Quantize must be stored. Keeping the
      * Quantize in that one's epilogue stores narrow integers instead of accumulators.
      */
-    if (v->attributes.op == OP_QUANTIZE && plan->reader->anchor)
+    if (narrows_to_integers(v) && plan->reader->anchor)
         return false;
     return primitive_class(v->primitive) != ANCHOR ||
            (!plan->reader->anchor && fits_vectors(grouping, plan->reader));
@@ -374,7 +384,8 @@ static bool follows_from_stored(Grouping *grouping, Value v, int depth)
     for (int i = 0; i < v->operand_count; i++) {
         Value operand = v->operands[i];
         const Plan *plan = plan_of(grouping, operand);
-        if (!(grouping->target->vector_types >> operand->type & 1) && grouping->target->lanes > 1)
+        if (!(grouping->target->vector_types >> operand->type & 1) &&
+            !grouping->target->favours_size)
             return false;
         if (!shape_equal(operand->shape, v->shape) || operand->is_known || plan->place ||
             plan->is_shared || plan->reader)
@@ -458,7 +469,8 @@ static void plan_value(Grouping *grouping, Graph *g, Value v)
     if (v->is_known || v->primitive == T_INPUT || plan->is_in_place ||
         !(is_stored || plan->reader || plan->is_shared))
         return;
-    bool is_addressable = primitive_class(v->primitive) == VIEW || v->primitive == T_GATHER ||
+    bool is_addressable = primitive_class(v->primitive) == VIEW ||
+                          (v->primitive == T_GATHER && !t_is_lookup(v)) ||
                           primitive_class(v->primitive) == LEAF || encoded_elements(v);
     if (v->primitive == T_GATHER && grouping->target->is_gpu)
         store_inner_gathers(grouping, v);

@@ -50,7 +50,7 @@ bool suits_planes(const Target *target, Value anchor)
     const int64_t few_taps = 9;
     const Window *window = anchor->attributes.window;
     if (!window || !window->rank || anchor->type != TYPE_F32 || target->is_gpu ||
-        target->lanes == 1 || anchor->is_known)
+        target->favours_size || anchor->is_known)
         return false;
     Value x = anchor->operands[0];
     int64_t taps = count_taps(window), channels = dim_typical(shape_last(x->shape));

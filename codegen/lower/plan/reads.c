@@ -1,6 +1,7 @@
 #include "codegen/lower/plan/reads.h"
 
 #include "codegen/lower/plan/chain.h"
+#include "ir/tensor/tensor.h"
 
 static void collect_reads(const Grouping *grouping, Value v, bool is_in_step, Reads *reads)
 {
@@ -46,7 +47,8 @@ Reads group_reads(const Grouping *grouping, const Group *group)
         keeps_order &= member->primitive != T_TRANSPOSE;
         for (int j = 0; j < member->operand_count; j++) {
             Value operand = member->operands[j];
-            bool is_in_step = keeps_order && member->primitive == T_ELEMENTWISE &&
+            bool is_in_step = keeps_order &&
+                              (member->primitive == T_ELEMENTWISE || t_is_lookup(member)) &&
                               shape_equal(operand->shape, member->shape);
             if (!grouping_is_member(grouping, group, operand))
                 collect_reads(grouping, operand, is_in_step, &reads);

@@ -37,7 +37,7 @@ static Expr pack_element(Builder *b, const Expr *elements, int count)
 static int float_registers(const Target *target, int rhs_vectors)
 {
     bool is_fused = target->has_fma && !target->may_split_fma && !target->is_exact;
-    return rhs_vectors + 1 + !is_fused;
+    return rhs_vectors + !target->has_scalar_operands + !is_fused;
 }
 
 static int integer_registers(const Target *target, int rhs_vectors)
@@ -149,6 +149,13 @@ static int small_quad_registers(const Target *target, int rhs_vectors)
     return rhs_vectors + 3;
 }
 
+/* Sixteen bytes a step, as in Helium's vmladava. */
+
+static bool accepts_constant_bytes(const Kernel *k)
+{
+    return accepts_bytes(k) && has_packable_weights(k->anchor);
+}
+
 #define FOUR_BYTES                                                              \
     .is_integer = true, .kr = 4, .steps_per_word = 1, .keeps_zero_point = true, \
     .unpack = unpack_word, .pack = pack_bytes
@@ -163,6 +170,16 @@ static const GemmForm FORMS[] = {
      .unpack = unpack_word,
      .pack = pack_element,
      .operand_registers = float_registers},
+    {.is_integer = true,
+     .lhs = TYPE_I8,
+     .kr = 16,
+     .steps_per_word = 1,
+     .keeps_zero_point = true,
+     .sums_across = true,
+     .dots = DOTS_ACROSS,
+     .accepts = accepts_constant_bytes,
+     .step = k_dot_across,
+     .unpack = unpack_word},
     {FOUR_BYTES, .lhs = TYPE_I8, .dots = 1U << TYPE_I8, .accepts = accepts_bytes,
      .step = dot_signed_bytes, .operand_registers = quad_registers},
     {FOUR_BYTES, .lhs = TYPE_U8, .dots = 1U << TYPE_U8, .accepts = accepts_bytes,
@@ -196,10 +213,16 @@ bool gemm_uses_dot(const GemmForm *form)
     return form->dots != 0;
 }
 
+int gemm_operand_lanes(const GemmForm *form, int lanes)
+{
+    return form->sums_across ? form->kr / WORD_BYTES : lanes;
+}
+
 const GemmForm *choose_gemm_form(const Kernel *k)
 {
-    /* A dot instruction exists only for whole vectors. */
-    unsigned dots = kernel_lanes(k) == k->target->lanes ? k->target->dot_types : 0;
+    /* Only a dot instruction that sums across leaves the epilogue free to take scalars. */
+    unsigned dots =
+        k->target->dot_types & (kernel_lanes(k) == k->target->lanes ? ~0U : DOTS_ACROSS);
     for (const GemmForm *form = FORMS; form < FORMS + COUNT_OF(FORMS); form++)
         if (form->is_integer == is_integer_product(k->anchor) && !(form->dots & ~dots) &&
             (!form->accepts || form->accepts(k)))

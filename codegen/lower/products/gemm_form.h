@@ -20,6 +20,8 @@ typedef struct GemmForm {
      * then start at -zero_point * sum(weights). Any other form subtracts it as the lhs is staged.
      */
     bool keeps_zero_point;
+    /* A step multiplies a whole vector of words from a row by one from a column, into a scalar. */
+    bool sums_across;
     bool suits_winograd; /* Its lhs holds Winograd's points, and no direct form is faster. */
 
     unsigned dots; /* The bits of Target.dot_types that it needs */
@@ -44,6 +46,8 @@ const GemmForm *choose_gemm_form(const Kernel *k);
 void gemm_open(Kernel *k, const GemmForm *form);
 
 bool gemm_uses_dot(const GemmForm *form);
+/* The lanes of a step's operands, where the accumulators have `lanes`. */
+int gemm_operand_lanes(const GemmForm *form, int lanes);
 /* How many steps so many consecutive elements of K take, and how many they fill in a panel. */
 Dim gemm_steps(const GemmForm *form, Dim depth);
 Dim gemm_padded_steps(const GemmForm *form, Dim depth);

@@ -67,7 +67,7 @@ static Expr load_packed(Kernel *k, Value packed, Tile tile, Dim index)
         Lanes all = lanes_at(k->b, index, tile.lanes, dim(tile.lanes));
         return k_splat(k->b, kernel_read(k, packed, SHAPE(all.index), all), tile.lanes);
     }
-    Expr words = kernel_read_words(k, packed, index, tile.lanes);
+    Expr words = kernel_read_words(k, packed, index, gemm_operand_lanes(tile.form, tile.lanes));
     return tile.packing.kr == tile.form->kr ? words : swap_middle_bytes(k->b, words);
 }
 

@@ -58,7 +58,8 @@ static bool fits_registers(const Target *target, Tile tile)
     if (is_scalar_integer(tile) && target->integer_registers)
         return acc + tile.form->steps_per_word * rhs_vectors + (tile.rows == 1 ? 2 : 1) <=
                target->integer_registers;
-    return acc + tile.form->operand_registers(target, rhs_vectors) <= target->registers;
+    return acc + tile.form->operand_registers(target, rhs_vectors) <=
+           target_registers(target, tile.lanes);
 }
 
 /*
@@ -131,8 +132,21 @@ static Tile fastest_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int 
     return best;
 }
 
+/*
+ * The accumulators are scalars, and only the six or so even registers can be one. A row of them
+ * makes one vector for the epilogue.
+ */
+static Tile tile_across(const Kernel *k, const GemmForm *form, Dim columns)
+{
+    int width = lanes_for(columns, k->target->lanes);
+    return (Tile){1, width, 1, width, .form = form, .packing = {width, width, form->kr, 1}};
+}
+
 Tile choose_tile(const Kernel *k, Dim rows, Dim depth, Dim columns, int max_rows)
 {
+    const GemmForm *form = choose_gemm_form(k);
+    if (form->sums_across)
+        return tile_across(k, form, columns);
     Sharing sharing = {0};
     if (k->anchor->primitive != T_ATTENTION && has_packable_weights(k->anchor)) {
         Value weights = k->anchor->operands[1];
@@ -181,7 +195,8 @@ static Expr lhs_word(Kernel *k, const LhsRows *lhs, const GemmForm *form, int ro
 {
     Dim index = dim_madd(step, dim(form->kr), lhs->start[row]);
     if (!lhs->value)
-        return (gemm_uses_dot(form) ? k_load_words : k_load)(k->b, k->scratch, index, 1);
+        return (gemm_uses_dot(form) ? k_load_words : k_load)(k->b, k->scratch, index,
+                                                             gemm_operand_lanes(form, 1));
     Shape position = shape_insert(lhs->position[row], lhs->position[row].rank, index);
     return kernel_read(k, lhs->value, broadcast_position(lhs->value, position), ONE_LANE);
 }
@@ -195,7 +210,8 @@ static void multiply_step(Kernel *k, const Accumulators *acc, const LhsRows *lhs
     for (int j = 0; j < tile.vectors; j++)
         k_let(b, &w[j], "w", panel_vector(k, panel, tile, j, step));
     for (int i = 0; i < tile.rows; i++) {
-        k_let(b, &x, "x", k_splat(b, lhs_word(k, lhs, tile.form, i, step), tile.lanes));
+        x = lhs_word(k, lhs, tile.form, i, step);
+        k_let(b, &x, "x", k->target->has_scalar_operands ? x : k_splat(b, x, tile.lanes));
         for (int j = 0; j < tile.vectors; j++)
             k_set(b, acc->at[i][j], tile.form->step(b, x, w[j], k_get(b, acc->at[i][j])));
     }
@@ -205,7 +221,7 @@ static void multiply_step(Kernel *k, const Accumulators *acc, const LhsRows *lhs
  * be a good part. */
 static int steps_per_trip(const Target *target, Tile tile, const Panel *panel)
 {
-    if (target->lanes == 1 && tile.rows == 1)
+    if (target->favours_size && (tile.rows == 1 || (is_scalar_integer(tile) && tile.form->kr == 1)))
         return 4;
     if (tile.form->steps_per_word == 1)
         return target->unroll;
@@ -327,11 +343,29 @@ static void write_through_scratch(Kernel *k, const Accumulators *acc, const Tile
     }
 }
 
+/* A row of scalar sums, as one vector. */
+static Accumulators joined(Builder *b, const Accumulators *acc)
+{
+    Accumulators row = {acc->tile};
+    Expr sums[MAX_TILE_VECTORS];
+    for (int j = 0; j < acc->tile.vectors; j++)
+        sums[j] = k_get(b, acc->at[0][j]);
+    row.tile.lanes = row.tile.columns;
+    row.tile.vectors = 1;
+    k_declare(b, &row.at[0][0], "sums", k_vector(b, sums, row.tile.lanes));
+    return row;
+}
+
 /* A long epilogue, or one that goes lane by lane, is a loop rather than a copy for each
  * accumulator. */
 void acc_write(Kernel *k, const Accumulators *acc, const TilePlace *place)
 {
     const int max_instructions = 256;
+    Accumulators row;
+    if (acc->tile.form->sums_across && kernel_lanes(k) > 1) {
+        row = joined(k->b, acc);
+        acc = &row;
+    }
     Tile tile = acc->tile;
     Lanes lanes = lanes_at(k->b, dim(0), tile.lanes, dim_min(place->column_count, dim(tile.lanes)));
     if (dim_is_constant(place->column_count) &&

@@ -1,0 +1,6 @@
+compiler_sources += files(
+  'firmware.c',
+  'formula.c',
+  'pairs.c',
+  'rescale.c',
+)
