@@ -15,7 +15,7 @@
 #define RISC_V_WITH_FPU .float_registers = 30, .integer_registers = RISC_V, .has_fma = true
 
 /* The integer registers that an inner loop has left. Most of Thumb-1 reaches only eight in all. */
-enum { THUMB_1 = 6, THUMB_2 = 11, XTENSA = 11, RISC_V = 22 };
+enum { THUMB_1 = 7, THUMB_2 = 11, XTENSA = 11, RISC_V = 22 };
 
 /* The first row of an instruction set is its baseline. */
 const Cpu cpu_table[] = {

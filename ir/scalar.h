@@ -64,7 +64,8 @@ typedef enum ScalarFlags {
     X(LESS, "less", 2, ON_NUMBER | GIVES_BOOL, 1)                                                  \
     X(LESS_EQUAL, "less_equal", 2, ON_NUMBER | GIVES_BOOL, 1)                                      \
     X(SELECT, "select", 3, ON_ANY, 1) /* condition ? second : third */                             \
-    /* saturate(round(x) + zero), of an f32. Ties go to even, and a NaN gives the lowest. */       \
+    /* saturate(round(x) + zero), of an f32. Ties go to even, and a NaN gives the lowest. To an    \
+       i32 only as K_NEAREST has it. */                                                            \
     X(QUANTIZE, "quantize", 2, ON_INTEGER, 4)                                                      \
     /* round(f32(x) * y * 2^(z - RESCALE_BITS)), each step as in f32, for a CPU without an FPU. y  \
        is an i32 that an f32 holds, and at least 2^24 unless z is 0. A result past 255 either      \

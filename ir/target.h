@@ -39,6 +39,7 @@ typedef struct Target {
     bool lacks_f64_fma;       /* With has_fma: only f32 has it */
     bool may_split_fma;       /* With has_fma: K_FMA may still round twice */
     bool has_sqrt;
+    bool has_nearest;
     bool has_rounding;
     bool has_prefetch;
     bool has_permute;

@@ -168,7 +168,7 @@ static const char END_OF_HELIUM_RULES[] = "#ifdef ONNXCC_AVOIDS_HELIUM\n"
 static const char TILE_RULES[] =
     "#if defined(__GNUC__) && !defined(__clang__)\n"
     "#pragma GCC push_options\n"
-    "#pragma GCC optimize(\"no-schedule-insns\", \"no-tree-reassoc\")\n"
+    "#pragma GCC optimize(\"no-schedule-insns\", \"no-tree-reassoc\", \"no-tree-ter\")\n"
     "#endif\n";
 
 /* Undoes the pragmas, since the caller may #include this file in one of its own. */
@@ -176,9 +176,11 @@ static const char END_OF_RULES[] = "\n#if defined(__GNUC__) && !defined(__clang_
                                    "#pragma GCC pop_options\n"
                                    "#endif\n";
 
-static bool has_scalar_tiles(const Unit *unit)
+static bool has_tight_tiles(const Unit *unit)
 {
     const Program *program = unit->program;
+    if (unit->source->dialect.family == FAMILY_HELIUM)
+        return true;
     for (int i = 0; i < program->launches.count; i++)
         if (program->launches.items[i].is_integer && program->launches.items[i].multiply_adds)
             return program->target.favours_size;
@@ -207,7 +209,7 @@ void c_begin_arithmetic(Text *text, const Unit *unit)
     } else {
         text_put(text, "#define ONNXCC_LAUNCH ONNXCC_TRY\n");
     }
-    if (has_scalar_tiles(unit))
+    if (has_tight_tiles(unit))
         text_put(text, TILE_RULES);
 }
 
@@ -217,6 +219,6 @@ void c_end_arithmetic(Text *text, const Unit *unit)
         text_put(text, END_OF_RULES);
         text_put(text, END_OF_HELIUM_RULES);
     }
-    if (has_scalar_tiles(unit))
+    if (has_tight_tiles(unit))
         text_put(text, END_OF_RULES);
 }

@@ -35,6 +35,7 @@ static Dialect scalar_dialect(const Cpu *cpu)
         .integer_registers = cpu->integer_registers,
         .lacks_fpu = cpu->lacks_fpu,
         .has_fma = cpu->has_fma,
+        .has_nearest = cpu->has_fma,
         .lacks_f64_fma = true,
         .unroll = 1,
         .costs = typical_costs,
@@ -54,12 +55,12 @@ static Dialect helium_dialect(const Cpu *cpu)
     dialect.family = FAMILY_HELIUM;
     target->lanes = 4;
     target->scalar_registers = target->registers;
-    target->registers = 8;
+    target->registers = 7; /* Of eight, with all of which gcc spills */
     target->vector_types =
         ((1U << TYPE_COUNT) - 1) & ~(1U << TYPE_I64 | 1U << TYPE_U64 | 1U << TYPE_F64);
     target->dot_types = DOTS_ACROSS;
     target->has_scalar_operands = target->flushes_vectors = true;
-    target->unroll = 2;
+    target->unroll = 4;
     target->costs.madd_latency = 2;
     return dialect;
 }

@@ -268,6 +268,8 @@ static Phrase print_operation(Printer *printer, Expr x, Phrase *operands)
         return print_shuffle(printer, x, operands);
     case K_CONVERT:
         return convert(printer, x->type, operands[0]);
+    case K_NEAREST:
+        return call(printer, "nearest", (KType){TYPE_F32, 1}, operands, 1);
     case K_BITCAST:
         return print_bitcast(printer, x, operands[0]);
     case K_NEG:

@@ -26,6 +26,7 @@ typedef struct Instruction {
 /* A float's "less" is also true of a NaN here, so the comparisons are turned around. */
 static const Instruction INSTRUCTIONS[] = {
     {K_SPLAT, ON_WORDS | ON_F32, "vdupq_n_$(a)"},
+    {K_NEAREST, ON_F32, "vcvtnq_s32_$(a)"},
     {K_NEG, ON_I32 | ON_F32, "vnegq_$(a)"},
     {K_ABS, ON_F32, "vabsq_$(a)"},
     {K_NOT, ON_WORDS, "vmvnq_$(a)"},
@@ -63,7 +64,7 @@ static const Instruction INSTRUCTIONS[] = {
 /* As helpers.c has it for a scalar, to which a vector with a lane next to a tie is left. */
 static const char RESCALE[] =
     "    const int32x4_t raised = vaddq_n_s32(vmulhq_s32(vqshlq_s32(a, c), b), 0x4004);\n"
-    "    if (!vcmpeqq_n_u32((uint32x4_t)raised << 17 >> 20, 0))\n"
+    "    if (vminvq_u32(8u << 17, (uint32x4_t)raised << 17) == 8u << 17)\n"
     "        return raised >> 15;\n";
 
 /* A function that is about to be defined. Its parameters are a, b, c and d. */

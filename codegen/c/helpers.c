@@ -113,6 +113,18 @@ typedef struct Definition {
     "    return (float)sum.value;\n"                                                         \
     "#endif\n}"
 
+/* Adding 1.5 * 2^23 rounds to an integer, which the low bits then hold. */
+#define NEAREST                                                                                  \
+    "$I $F($V a)\n{\n"                                                                           \
+    "#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP)\n"                           \
+    "    __asm__(\"vcvtr.s32.f32 %0, %0\" : \"+t\"(a));\n"                                       \
+    "    return ($I)@bits(a);\n"                                                                 \
+    "#elif defined(__GNUC__) && defined(__riscv_flen)\n    $I r;\n"                              \
+    "    __asm__(\"fcvt.w.s %0, %1, rne\" : \"=r\"(r) : \"f\"(a));\n    return r;\n"             \
+    "#else\n"                                                                                    \
+    "    return ($I)@bits(@max(@min(a, 4194304.0f), -4194304.0f) + 12582912.0f) - 0x4b400000;\n" \
+    "#endif\n}"
+
 static const Definition DEFINITIONS[] = {
     {"add", WRAPPING("+")},
     {"sub", WRAPPING("-")},
@@ -161,6 +173,7 @@ static const Definition DEFINITIONS[] = {
      "$V $F($V a)" WITH_SATURATION("ssat %0, #8, %1", "a < -128 ? -128 : a > 127 ? 127 : a")},
     {"saturate_u8",
      "$V $F($V a)" WITH_SATURATION("usat %0, #8, %1", "a < 0 ? 0 : a > 255 ? 255 : a")},
+    {"nearest", NEAREST},
     {"multiply_high", MULTIPLY_HIGH},
     {"rescale", RESCALE},
     {"rescale_exactly", RESCALE_EXACTLY, .is_rare = true},

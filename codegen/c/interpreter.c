@@ -94,6 +94,8 @@ static Lane apply(Expr x, Lane a, Lane b, Lane c)
     switch (x->op) {
     case K_CONVERT:
         return to_lane(to, scalar_cast(from, to, to_scalar(from, a)));
+    case K_NEAREST:
+        return (Lane){scalar_cast(from, to, (Scalar){.real = nearbyintf(a.f32)}).integer};
     case K_BITCAST:
         return bitcast(from, to, a);
     case K_FMA:

@@ -99,7 +99,8 @@ static LLVMValueRef emit_operation(const Module *module, Expr expression, LLVMVa
     case K_CONSTANT:
     case K_VARIABLE:
     case K_LOAD:
-    case K_DOT_ACROSS: /* Only generated C has these two. */
+    case K_DOT_ACROSS: /* Only generated C has these three. */
+    case K_NEAREST:
     case K_RESCALE:
         break;
     case K_SPLAT:

@@ -142,6 +142,8 @@ static Expr bitcast(Builder *b, Type from, Type to, Expr x)
  */
 static Expr quantize(Builder *b, Type type, Expr x, Expr zero)
 {
+    if (type == TYPE_I32)
+        return k_add(b, k_nearest(b, x), zero);
     const double shifter = 0x1.8p23;
     const int64_t shifter_bits = 0x4b400000, nan_count = 0x7fffff;
     Expr lowest = math_constant(b, type, scalar_lowest(type));

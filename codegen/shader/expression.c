@@ -181,6 +181,7 @@ static Phrase print_operation(Shader *shader, Expr x, const Phrase *operands)
     case K_DOT_U4:
     case K_DOT_ACROSS:
     case K_RESCALE:
+    case K_NEAREST:
     case K_TO_HALF:
     case K_FROM_HALF:
     case K_PERMUTE:

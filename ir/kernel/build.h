@@ -57,6 +57,7 @@ Expr k_select(Builder *b, Expr condition, Expr x, Expr y);
 Expr k_convert(Builder *b, Expr x, Type type);
 /* K_TO_HALF of an f32, and K_FROM_HALF of an i32. */
 Expr k_convert_half(Builder *b, Expr x);
+Expr k_nearest(Builder *b, Expr x);
 Expr k_bitcast(Builder *b, Expr x, Type type);
 
 Expr k_splat(Builder *b, Expr x, int lanes); /* x itself, if it has those lanes */

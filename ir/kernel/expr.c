@@ -415,6 +415,12 @@ Expr k_convert(Builder *b, Expr x, Type type)
     return make(b, K_CONVERT, result, 1, &x);
 }
 
+Expr k_nearest(Builder *b, Expr x)
+{
+    ASSERT(b->target->has_nearest && x->type.element == TYPE_F32);
+    return make(b, K_NEAREST, (KType){TYPE_I32, x->type.lanes}, 1, &x);
+}
+
 Expr k_bitcast(Builder *b, Expr x, Type type)
 {
     ASSERT(type_bytes(x->type.element) == type_bytes(type));

@@ -36,6 +36,8 @@ typedef struct KType {
     X(BITCAST, "bitcast") /* Between numbers of one size */                                        \
     X(TO_HALF, "to_half") /* From f32 to the bits of an f16, as i32. These two only if the */      \
     X(FROM_HALF, "from_half") /* target has_f16_loads. A NaN stays one, with any payload */        \
+    X(NEAREST, "nearest") /* From f32 to i32, with ties to even, if the target has_nearest. Past   \
+                             2^22, to any number from there to its own */                          \
     X(NEG, "neg")                                                                                  \
     X(ABS, "abs")     /* Floats */                                                                 \
     X(SQRT, "sqrt")   /* Only on a target that has_sqrt */                                         \

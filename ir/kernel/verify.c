@@ -81,6 +81,7 @@ static bool is_well_typed(Expr x)
     case K_SHUFFLE:
         return is_valid_shuffle(x);
     case K_CONVERT:
+    case K_NEAREST:
     case K_BITCAST:
         return is_valid_conversion(x);
     case K_NEG:

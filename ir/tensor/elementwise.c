@@ -20,7 +20,7 @@ static bool check_types(Graph *g, ScalarOp op, Type type, const Value *operands,
                type_name(last->type), type_name(type));
     if ((op == OP_QUANTIZE || op == OP_DEQUANTIZE) && operands[0]->type != TYPE_F32)
         t_fail(g, "%s needs f32, not %s", scalar_op_info(op)->name, type_name(operands[0]->type));
-    if (op == OP_QUANTIZE && type_bytes(last->type) > 2)
+    if (op == OP_QUANTIZE && type_bytes(last->type) > 2 && last->type != TYPE_I32)
         t_fail(g, "a tensor cannot be quantized to %s", type_name(last->type));
     if (op == OP_DEQUANTIZE && type_bytes(last->type) > 2 && last->type != TYPE_I32)
         t_fail(g, "a tensor of %s cannot be dequantized", type_name(last->type));

@@ -5,7 +5,7 @@
  *     the sum, difference or product of two                       pairs.c
  *     an accumulator times a multiplier                           rescale.c
  *
- * A CPU with an FPU does the last as fast in floats. Anything else stays as it is.
+ * Anything else stays as it is.
  */
 #include "passes/firmware/firmware.h"
 
@@ -54,8 +54,7 @@ static Value requantize(Rewriter *r, Value v)
         !t_as_scalar(v->operands[1], &zero))
         return v;
     Value result = requantize_bytes(r->g, firmware, v);
-    if (!result && avoids_floats(firmware->target))
-        result = requantize_sum(r->g, v);
+    result = result ? result : requantize_sum(r->g, firmware->target, v);
     return result ? result : v;
 }
 

@@ -49,8 +49,8 @@ Value formula_key(Graph *g, const Formula *formula);
 Value rescale(Graph *g, Value x, Value multiplier);
 /* The i32 x within these bounds, as `type`. */
 Value saturate(Graph *g, Value x, int64_t least, int64_t most, Type type);
-/* These give NULL where they do not apply. v is a Quantize to 8 bits, with one zero point. */
-Value requantize_sum(Graph *g, Value v);
+/* NULL where it does not apply. v is a Quantize to 8 bits, with one zero point. */
+Value requantize_sum(Graph *g, const Target *target, Value v);
 
 /* pairs.c. `wanted` is the formula's table. */
 Value requantize_pair(Graph *g, const Firmware *firmware, const Formula *formula,

@@ -1,4 +1,4 @@
-/* quantize(f32(sum) * multiplier), by OP_RESCALE. */
+/* quantize(f32(sum) * multiplier): rounded by OP_RESCALE or by the FPU, and clamped in integers. */
 #include "ir/evaluate/evaluate.h"
 #include "ir/tensor/tensor.h"
 #include "passes/firmware/firmware.h"
@@ -76,33 +76,38 @@ Value saturate(Graph *g, Value x, int64_t least, int64_t most, Type type)
 }
 
 /* Rounding is monotone, so a bound on the reals is a bound on their integers. */
-static Value rounded(Graph *g, Value real, Range *bounds)
+static Value rounded(Graph *g, const Target *target, Value real, Range *bounds)
 {
     double bound;
     if (is_clamp(real) && match_number(real->operands[1], &bound) && !isnan(bound)) {
-        Value x = rounded(g, real->operands[0], bounds);
+        Value x = rounded(g, target, real->operands[0], bounds);
         int64_t limit = (int64_t)nearbyint(fmax(fmin(bound, FARTHEST), -FARTHEST));
         int64_t (*pick)(int64_t, int64_t) = is_op(real, OP_MIN) ? smaller : larger;
         *bounds = (Range){pick(bounds->min, limit), pick(bounds->max, limit)};
         return x;
     }
     if (primitive_class(real->primitive) == VIEW) {
-        Value x = rounded(g, real->operands[0], bounds);
+        Value x = rounded(g, target, real->operands[0], bounds);
         Node like = *real;
         like.type = TYPE_I32;
         return x ? t_rebuild(g, &like, &x) : NULL;
     }
     Value multiplier = is_op(real, OP_MUL) ? real->operands[1] : t_number(g, TYPE_F32, 1);
     Value sum = is_op(real, OP_MUL) ? real->operands[0] : real;
-    return is_op(sum, OP_CAST) && sum->operands[0]->type == TYPE_I32
-               ? rescale(g, sum->operands[0], multiplier)
+    if (!is_op(sum, OP_CAST) || sum->operands[0]->type != TYPE_I32)
+        return NULL;
+    if (avoids_floats(target))
+        return rescale(g, sum->operands[0], multiplier);
+    /* The product is no NaN, and leaves room in an i32 for the zero point. */
+    return target->has_nearest && is_known_between(g, multiplier, -0.5, 0.5)
+               ? t_quantize(g, real, t_number(g, TYPE_I32, 0))
                : NULL;
 }
 
-Value requantize_sum(Graph *g, Value v)
+Value requantize_sum(Graph *g, const Target *target, Value v)
 {
     Range bounds = {-FARTHEST, FARTHEST};
-    Value x = rounded(g, v->operands[0], &bounds);
+    Value x = rounded(g, target, v->operands[0], &bounds);
     if (!x)
         return NULL;
     Scalar zero;

@@ -110,9 +110,9 @@ static int choose_run(const Kernel *k, const Window *window)
     int axis = window->rank - 1;
     bool is_integer =
         !type_is_float(k->anchor->type) && k->target->integer_registers && kernel_lanes(k) == 1;
-    int registers =
-        is_integer ? k->target->integer_registers + 2
-                   : target_registers(k->target, kernel_lanes(k)) + k->target->has_scalar_operands;
+    int registers = is_integer ? k->target->integer_registers + 2
+                               : target_registers(k->target, kernel_lanes(k)) +
+                                     2 * k->target->has_scalar_operands;
     /* One filter row stays in registers, and a few are left for the input and temporaries. */
     int64_t most = registers - (is_conv(k) ? piece_taps(window) : 0) - 3;
     int64_t width = dim_typical(window->output[axis]);

@@ -359,7 +359,7 @@ static bool narrows_to_integers(Value v)
     bool casts = v->primitive == T_ELEMENTWISE && v->attributes.op == OP_CAST &&
                  v->operands[0]->type == TYPE_I32 && type_is_integer(v->type) &&
                  type_bytes(v->type) == 1;
-    return v->attributes.op == OP_QUANTIZE || casts || t_is_lookup(v);
+    return (v->attributes.op == OP_QUANTIZE && v->type != TYPE_I32) || casts || t_is_lookup(v);
 }
 
 static bool can_join_reader(const Grouping *grouping, Value v, const Plan *plan)

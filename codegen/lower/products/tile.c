@@ -50,11 +50,26 @@ static int64_t padding_cost(int64_t columns, int64_t depth)
     return columns * depth * cycles_per_element;
 }
 
+/*
+ * One operand stays in registers, while the other is loaded just before its use. That is the rhs
+ * for a C compiler, which keeps the order, if the lhs is one row or needs no vector registers.
+ */
+static bool streams_rhs(const Target *target, Tile tile)
+{
+    return target->favours_size &&
+           (tile.rows == 1 || (target->has_scalar_operands && tile.lanes > 1));
+}
+
 static bool fits_registers(const Target *target, Tile tile)
 {
     /* With one row, each vector of the rhs is used as soon as it is loaded. */
-    int rhs_vectors = tile.rows == 1 ? 1 : tile.vectors;
+    int rhs_vectors = tile.rows == 1 || streams_rhs(target, tile) ? 1 : tile.vectors;
     int acc = tile.rows * tile.vectors;
+    /* With so few registers, offsets are short too, and each row would take one for its address. */
+    const int few = 8;
+    if (is_scalar_integer(tile) && target->integer_registers < few && target->integer_registers &&
+        tile.rows > 1)
+        return false;
     if (is_scalar_integer(tile) && target->integer_registers)
         return acc + tile.form->steps_per_word * rhs_vectors + (tile.rows == 1 ? 2 : 1) <=
                target->integer_registers;
@@ -201,19 +216,29 @@ static Expr lhs_word(Kernel *k, const LhsRows *lhs, const GemmForm *form, int ro
     return kernel_read(k, lhs->value, broadcast_position(lhs->value, position), ONE_LANE);
 }
 
+static void accumulate(Builder *b, const Accumulators *acc, int i, int j, Expr x, Expr w)
+{
+    k_set(b, acc->at[i][j], acc->tile.form->step(b, x, w, k_get(b, acc->at[i][j])));
+}
+
 static void multiply_step(Kernel *k, const Accumulators *acc, const LhsRows *lhs,
                           const Panel *panel, Dim step)
 {
     Builder *b = k->b;
     Tile tile = acc->tile;
-    Expr x, w[MAX_TILE_VECTORS];
-    for (int j = 0; j < tile.vectors; j++)
+    Expr x[MAX_TILE_ROWS], w[MAX_TILE_VECTORS];
+    bool streams = streams_rhs(k->target, tile);
+    for (int i = 0; streams && i < tile.rows; i++)
+        k_let(b, &x[i], "x", lhs_word(k, lhs, tile.form, i, step));
+    for (int j = 0; j < tile.vectors; j++) {
         k_let(b, &w[j], "w", panel_vector(k, panel, tile, j, step));
-    for (int i = 0; i < tile.rows; i++) {
-        x = lhs_word(k, lhs, tile.form, i, step);
-        k_let(b, &x, "x", k->target->has_scalar_operands ? x : k_splat(b, x, tile.lanes));
+        for (int i = 0; streams && i < tile.rows; i++)
+            accumulate(b, acc, i, j, x[i], w[j]);
+    }
+    for (int i = 0; !streams && i < tile.rows; i++) {
+        k_let(b, &x[i], "x", k_splat(b, lhs_word(k, lhs, tile.form, i, step), tile.lanes));
         for (int j = 0; j < tile.vectors; j++)
-            k_set(b, acc->at[i][j], tile.form->step(b, x, w[j], k_get(b, acc->at[i][j])));
+            accumulate(b, acc, i, j, x[i], w[j]);
     }
 }
 
