@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/model/inputs.h"
 #include "cli/report/kept.h"
+#include "cli/report/memory.h"
 #include "cli/report/repeats.h"
 #include "cli/report/report.h"
 #include "driver/budget.h"
@@ -265,7 +266,9 @@ static void print_text(Text *report, const Inspection *model)
     if (!model->artifact)
         return;
     kept_print(report, model->artifact->program);
-    print_arenas(report, model->artifact->program);
+    if (model->device)
+        print_arenas(report, model->artifact->program);
+    memory_print(report, model->artifact);
     print_float_nodes(report, model->artifact->float_nodes);
     print_launches(report, model);
 }
@@ -309,6 +312,7 @@ static void put_onnx(json_t *root, Arena *arena, const Inspection *model)
                        &program->launches.items[i]);
     if (model->device)
         put_device(root, program);
+    memory_put(root, model->artifact);
     if (program->target.halves_weights)
         json_put(root, "kept_in_f32", kept_json(arena, program));
     json_put(root, "float_nodes", float_nodes_json(arena, model->artifact->float_nodes));

@@ -18,6 +18,7 @@ command_sources = files(
   'options/options.c',
   'options/values.c',
   'report/kept.c',
+  'report/memory.c',
   'report/metadata.c',
   'report/profile.c',
   'report/repeats.c',

@@ -163,10 +163,13 @@ static void print_sizes(const Header *header)
 {
     Text *text = header->text;
     const Program *program = header->program;
-    /* C has no empty arrays. */
-    int64_t workspace = header->workspace_bytes;
     print_macro(header, "ALIGNMENT", program->target.alignment);
-    print_macro(header, "WORKSPACE_BYTES", workspace ? workspace : program->target.alignment);
+    for (int i = 0; i < header->workspaces.count; i++) {
+        const Workspace *workspace = &header->workspaces.items[i];
+        /* C has no empty arrays. */
+        text_printf(text, "#define %s_BYTES %" PRId64 "\n", workspace->macro,
+                    workspace->bytes ? workspace->bytes : program->target.alignment);
+    }
     print_macro(header, "WEIGHT_BYTES", program->weight_bytes);
 
     text_printf(text, "\n/* How many elements each tensor has%s. */\n",
@@ -292,7 +295,9 @@ RunArguments header_run_arguments(const Header *header, bool takes_overrides, Ar
         LIST_PUSH(arena, &arguments, (RunArgument){"const void *", "weights"});
     if (header->program->draws)
         LIST_PUSH(arena, &arguments, (RunArgument){"uint64_t ", "stream"});
-    LIST_PUSH(arena, &arguments, (RunArgument){"void *", "workspace"});
+    for (int i = 0; i < header->workspaces.count; i++)
+        LIST_PUSH(arena, &arguments,
+                  (RunArgument){"void *", header->workspaces.items[i].identifier});
     return arguments;
 }
 
@@ -329,8 +334,12 @@ static const char *workspace_declaration(const Header *header)
 {
     Arena *arena = header->text->arena;
     const char *prefix = header->macro_prefix;
+    Text text = {.arena = arena};
+    for (int i = 0; i < header->workspaces.count; i++)
+        text_printf(&text, "%s%s(%s)", i ? ";\n *   static " : "",
+                    header->workspaces.items[i].macro, header->workspaces.items[i].identifier);
     if (header->is_source)
-        return arena_format(arena, "%s_WORKSPACE(workspace)", prefix);
+        return text_string(&text);
     return arena_format(arena, "_Alignas(%s_ALIGNMENT) unsigned char workspace[%s_WORKSPACE_BYTES]",
                         prefix, prefix);
 }
@@ -354,9 +363,28 @@ static void print_run_with(const Header *header)
     text_put(text, ";\n");
 }
 
+static void print_input_places(const Header *header)
+{
+    Text *text = header->text;
+    for (int i = 0; i < header->program->inputs.count; i++) {
+        const Parameter *input = &header->parameters.items[i];
+        if (!input->tensor->lies_in_workspace)
+            continue;
+        const char *bank = header->workspaces.items[input->tensor->bank].identifier;
+        text_printf(text,
+                    "\n/* Write %s here, and pass this pointer; any other is copied. A run "
+                    "overwrites it. */\n"
+                    "#define %s_%s_IN(%s) ((%s *)(void *)((char *)(%s) + %" PRId64 "))\n",
+                    input->identifier, header->macro_prefix,
+                    upper_case(text->arena, input->identifier), bank,
+                    header_c_type(input->tensor->type), bank, input->tensor->offset);
+    }
+}
+
 static void print_run(const Header *header)
 {
     print_sizes(header);
+    print_input_places(header);
     print_error_codes(header);
     if (!header->program->is_fixed)
         print_shapes_struct(header);
@@ -420,12 +448,16 @@ static void print_declarations(Header *header, bool has_sessions)
 
 Header header_describe(const Program *program, const char *prefix, Arena *arena)
 {
-    Header header = {NULL,
-                     program,
-                     prefix,
-                     upper_case(arena, prefix),
-                     .workspace_bytes = header_workspace_bytes(program),
-                     .appendix = ""};
+    Header header = {NULL, program, prefix, upper_case(arena, prefix), .appendix = ""};
+    Banks banks = program->target.memory.banks;
+    for (int i = 0; !i || i < banks.count; i++) {
+        const char *name =
+            banks.count ? arena_format(arena, "workspace_%s", banks.items[i].name) : "workspace";
+        Workspace workspace = {
+            name, arena_format(arena, "%s_%s", header.macro_prefix, upper_case(arena, name)),
+            i ? program->arenas.items[i - 1].max_bytes : header_workspace_bytes(program)};
+        LIST_PUSH(arena, &header.workspaces, workspace);
+    }
     add_parameters(&header, program->inputs.items, program->inputs.count, true, arena);
     add_parameters(&header, program->outputs.items, program->outputs.count, false, arena);
     return header;

@@ -38,13 +38,21 @@ typedef struct Parameter {
     const char *rank_identifier; /* "output_scores_rank"; NULL unless the rank depends on the run */
 } Parameter;
 
+/* The model's workspace, or its part in one bank. */
+typedef struct Workspace {
+    const char *identifier; /* "workspace", or "workspace_dtcm" */
+    const char *macro;      /* "MODEL_WORKSPACE_DTCM", with which the names of its macros begin */
+    int64_t bytes;
+} Workspace;
+
 /* What a header says. Generated C amends it, and must agree with it. */
 typedef struct Header {
     Text *text; /* Only while it is printed */
     const Program *program;
     const char *prefix, *macro_prefix;
     LIST(Parameter) parameters; /* The inputs, then the outputs */
-    int64_t workspace_bytes;
+    /* The first also has the scratch, and all else that is no tensor. */
+    LIST(Workspace) workspaces;
     bool is_source;            /* It belongs to generated C, not to a library */
     bool takes_weights;        /* PREFIX_run has them as a parameter */
     const char *appendix;      /* Further declarations */

@@ -63,7 +63,13 @@ static uint64_t hash_header(const Header *header, Arena *arena)
         return hash;
     for (int i = 0; i < header->parameters.count; i++)
         hash = hash_integer(hash, header->parameters.items[i].tensor->max_bytes);
-    int64_t sizes[] = {program->target.alignment, header->workspace_bytes,
+    for (int i = 1; i < header->workspaces.count; i++)
+        hash = hash_integer(hash, header->workspaces.items[i].bytes);
+    for (int i = 0; i < program->inputs.count; i++)
+        if (program->inputs.items[i].lies_in_workspace)
+            hash = hash_integer(hash_integer(hash, program->inputs.items[i].bank),
+                                program->inputs.items[i].offset);
+    int64_t sizes[] = {program->target.alignment, header->workspaces.items[0].bytes,
                        header->takes_weights ? program->weight_bytes : 0};
     return hash_string(hash_bytes(hash, sizes, sizeof sizes), run_prototype(header, false, arena));
 }

@@ -139,8 +139,9 @@ static void print_wrapper(Text *text, const Header *header, bool takes_overrides
                          declared);
     text_printf(text,
                 "\n{\n    onnxcc_lookup lookup =\n        onnxcc_lookup_begin(%s_strings(), (char "
-                "*)workspace + %" PRId64 ", %" PRId64 ");\n    int status;\n",
-                header->prefix, header->workspace_bytes - header_lookup_bytes(header->program),
+                "*)%s + %" PRId64 ", %" PRId64 ");\n    int status;\n",
+                header->prefix, header->workspaces.items[0].identifier,
+                header->workspaces.items[0].bytes - header_lookup_bytes(header->program),
                 header_input_strings(header->program));
     for (int i = 0; i < header->program->inputs.count; i++)
         if (holds_strings(&header->parameters.items[i]))

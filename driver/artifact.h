@@ -53,6 +53,15 @@ typedef struct Footprint {
     int64_t multiply_adds;
 } Footprint;
 
+/* One way to trade time for memory. */
+typedef struct Tradeoff {
+    MemoryGoal goal;
+    MemoryTrade trade;
+    int64_t ram_bytes; /* As --max-ram counts them */
+    bool is_chosen;
+} Tradeoff;
+typedef LIST(Tradeoff) Tradeoffs;
+
 typedef struct Artifact {
     const Driver *driver;
     Lowered lowered;
@@ -61,4 +70,5 @@ typedef struct Artifact {
     Footprint footprint;
     FloatNodes float_nodes; /* What a quantized model still computes in floats */
     const Source *source;   /* NULL except for generated C */
+    Tradeoffs tradeoffs;    /* The fastest first. Only `inspect` gets them all. */
 } Artifact;

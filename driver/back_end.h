@@ -18,10 +18,10 @@ typedef enum BackEndId {
 
 /* The groups of options that only some back ends take. */
 enum {
-    TAKES_CPU = 1 << 0,          /* --target and --cpu */
-    TAKES_SEVERAL_CPUS = 1 << 1, /* --cpu A,B */
-    TAKES_SELFTEST = 1 << 2,
-    TAKES_BUNDLE_OPTIONS = 1 << 3, /* --demo and --split-weights */
+    TAKES_CPU = 1 << 0,              /* --target and --cpu */
+    TAKES_SEVERAL_CPUS = 1 << 1,     /* --cpu A,B */
+    TAKES_FIRMWARE_OPTIONS = 1 << 2, /* --selftest, --ram and --reuse-input */
+    TAKES_BUNDLE_OPTIONS = 1 << 3,   /* --demo and --split-weights */
 };
 
 /* The languages in which --dump prints a back end's code. */

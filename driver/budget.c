@@ -53,6 +53,8 @@ static Uses caller_buffers(const Artifact *artifact)
     for (int i = 0; i < header.parameters.count; i++) {
         const Parameter *parameter = &header.parameters.items[i];
         const char *role = parameter->is_state ? "state" : parameter->is_input ? "input" : "output";
+        if (parameter->tensor->lies_in_workspace)
+            continue;
         if (parameter->is_input ? !parameter->has_default : !parameter->is_state)
             add_use(&uses, arena, named(arena, role, parameter->tensor->name),
                     parameter->tensor->max_bytes);
@@ -94,7 +96,8 @@ static Uses ram_uses(const Artifact *artifact)
     add_use(&uses, arena, "the kernels' scratch", program->max_scratch_bytes);
     if (artifact->source && artifact->source->samples)
         add_use(&uses, arena, "outputs held for --selftest",
-                artifact->footprint.workspace_bytes - header_workspace_bytes(program));
+                source_header(artifact->source, arena).workspaces.items[0].bytes -
+                    header_workspace_bytes(program));
     return uses;
 }
 
@@ -136,6 +139,51 @@ static bool refuse(const Artifact *artifact, const char *option, int64_t limit, 
                 option, limit, text_string(&list), advice);
 }
 
+/* The first bank that is too small, or -1. `needed` receives what it would have to hold. */
+static int overfull_bank(const Artifact *artifact, int64_t *needed)
+{
+    Banks banks = artifact->driver->options->banks;
+    for (int i = 0; i < banks.count; i++) {
+        *needed =
+            source_header(artifact->source, artifact->driver->arena).workspaces.items[i].bytes;
+        if (*needed > banks.items[i].bytes)
+            return i;
+    }
+    return -1;
+}
+
+bool budget_holds_ram(const Artifact *artifact)
+{
+    int64_t most = artifact->driver->options->max_ram;
+    return (!most || budget_ram_bytes(artifact) <= most) &&
+           overfull_bank(artifact, &(int64_t){0}) < 0;
+}
+
+static const char *ram_advice(const Artifact *artifact)
+{
+    bool may_reuse = artifact->source && !artifact->driver->options->reuses_inputs;
+    return arena_format(
+        artifact->driver->arena,
+        "These are in use at once, in the plan that needs the least. Raise the limit,\n"
+        "%sor give smaller inputs (--shape).",
+        may_reuse ? "let a run overwrite its inputs (--reuse-input), " : "");
+}
+
+static bool check_banks(const Artifact *artifact)
+{
+    int64_t needed;
+    int number = overfull_bank(artifact, &needed);
+    if (number < 0)
+        return true;
+    Bank bank = artifact->driver->options->banks.items[number];
+    return fail(artifact->driver->diagnostic, STATUS_REFUSED,
+                "the model needs %" PRId64 " bytes in %s, but --ram allows %" PRId64 ". %s", needed,
+                bank.name, bank.bytes,
+                number || artifact->driver->options->banks.count == 1
+                    ? "That is with the plan that needs the least; enlarge a bank, or add one."
+                    : "The first bank holds the kernels' scratch; enlarge it, or leave it out.");
+}
+
 bool budget_check(const Artifact *artifact)
 {
     int64_t most_ram = artifact->driver->options->max_ram,
@@ -146,12 +194,11 @@ bool budget_check(const Artifact *artifact)
                     "--max-ram cannot be met, since %s",
                     header_missing_bound(artifact->driver->arena, artifact->program));
     if (ram > most_ram)
-        return refuse(
-            artifact, "--max-ram", most_ram, ram, ram_uses(artifact),
-            "These are in use at once. Raise the limit, or give smaller inputs (--shape).");
+        return refuse(artifact, "--max-ram", most_ram, ram, ram_uses(artifact),
+                      ram_advice(artifact));
     if (most_flash && flash > most_flash)
         return refuse(
             artifact, "--max-flash", most_flash, flash, flash_uses(artifact),
             "Raise the limit, halve the weights with --weights f16, or quantize the model.");
-    return true;
+    return check_banks(artifact);
 }

@@ -13,5 +13,6 @@ compiler_sources += files(
   'source.c',
   'spirv.c',
   'states.c',
+  'tradeoffs.c',
   'web.c',
 )

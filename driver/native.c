@@ -140,7 +140,7 @@ const char *write_native(const Artifact *artifact, const char *path, Staging *st
 
     Header header =
         header_describe(artifact->program, symbol_prefix(artifact->driver->options, arena), arena);
-    header.workspace_bytes = artifact->footprint.workspace_bytes;
+    header.workspaces.items[0].bytes = artifact->footprint.workspace_bytes;
     Text text = {.arena = arena};
     header_print(&text, header, artifact->lowered.hardware->machines.items[0].has_sessions);
     bool is_written = !failed(diagnostic) &&

@@ -39,11 +39,16 @@ static bool check_cpus(const Driver *driver)
                 needs_one);
 }
 
-static bool check_selftest(const Driver *driver)
+static bool check_firmware_options(const Driver *driver)
 {
-    return !driver->options->wants_selftest || driver->back_end->takes & TAKES_SELFTEST ||
-           fail(driver->diagnostic, STATUS_USAGE, "--selftest is only for generated C; use %s",
-                driver->options->purpose == PURPOSE_INSPECT ? "--on c" : "-o NAME.c");
+    const CompileOptions *options = driver->options;
+    const char *given = options->wants_selftest  ? "--selftest"
+                        : options->banks.count   ? "--ram"
+                        : options->reuses_inputs ? "--reuse-input"
+                                                 : NULL;
+    return !given || driver->back_end->takes & TAKES_FIRMWARE_OPTIONS ||
+           fail(driver->diagnostic, STATUS_USAGE, "%s is only for generated C; use %s", given,
+                options->purpose == PURPOSE_WRITE ? "-o NAME.c" : "--on c");
 }
 
 static bool check_bundle_options(const Driver *driver)
@@ -67,7 +72,7 @@ static bool check_hardware(const Driver *driver)
 
 bool check_options(const Driver *driver)
 {
-    return check_max_ram(driver) && check_cpus(driver) && check_selftest(driver) &&
+    return check_max_ram(driver) && check_cpus(driver) && check_firmware_options(driver) &&
            dump_check_stage(driver) && check_bundle_options(driver) && check_hardware(driver);
 }
 

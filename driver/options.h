@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/import.h"
+#include "ir/target.h"
 
 /* What the caller will do with the artifact. */
 typedef enum Purpose { PURPOSE_WRITE, PURPOSE_INSPECT, PURPOSE_RUN, PURPOSE_VERIFY } Purpose;
@@ -21,7 +22,10 @@ typedef struct CompileOptions {
     bool wants_profile; /* The code times each launch */
     const char *prefix; /* Of C symbols */
     int64_t max_ram, max_flash;
-    const char *dump; /* The stage to print */
+    Banks banks;
+    bool reuses_inputs;
+    const char *command; /* All this in words, for the banner of generated C; may be NULL */
+    const char *dump;    /* The stage to print */
 
     bool wants_selftest;     /* Of generated C */
     bool has_demo;           /* Of a web bundle */

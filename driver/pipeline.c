@@ -6,6 +6,7 @@
 #include "driver/dump.h"
 #include "driver/stages.h"
 #include "driver/states.h"
+#include "driver/tradeoffs.h"
 #include "ir/tensor/verify.h"
 
 const Driver *driver_create(const CompileOptions *options, Arena *arena, Diagnostic *diagnostic)
@@ -111,9 +112,12 @@ static const Optimized *specialize(const Driver *driver, Graph *shared, bool is_
 }
 
 /* Fuses, plans memory and schedules, once for each of the hardware's targets. */
-static const Lowered *lower(const Driver *driver, const Optimized *optimized, Probes *probes)
+static const Lowered *lower(const Driver *driver, const Optimized *optimized, MemoryGoal goal,
+                            Probes *probes)
 {
     const Hardware *hardware = optimized->hardware;
+    for (int i = 0; i < hardware->targets.count; i++)
+        hardware->targets.items[i].memory = goal;
     console_show_progress(driver->options, "scheduling");
     Lowered *lowered = ARENA_NEW(driver->arena, Lowered);
     lowered->hardware = hardware;
@@ -128,8 +132,8 @@ static const Lowered *lower(const Driver *driver, const Optimized *optimized, Pr
     return failed(driver->diagnostic) ? NULL : lowered;
 }
 
-static const Artifact *package(const Driver *driver, const Interface *interface,
-                               const Optimized *optimized, const Lowered *lowered)
+static Artifact *package(const Driver *driver, const Interface *interface,
+                         const Optimized *optimized, const Lowered *lowered)
 {
     const Program *program = lowered->programs.items[0];
     Artifact *artifact = ARENA_NEW(driver->arena, Artifact);
@@ -142,6 +146,19 @@ static const Artifact *package(const Driver *driver, const Interface *interface,
     artifact->float_nodes = find_float_nodes(optimized->reported, target, driver->arena);
     const BackEnd *back_end = driver->back_end;
     return !back_end->package || back_end->package(artifact, interface) ? artifact : NULL;
+}
+
+typedef struct Drafting {
+    const Driver *driver;
+    const Interface *interface;
+    const Optimized *optimized;
+} Drafting;
+
+static const Artifact *draft(void *context, MemoryGoal goal)
+{
+    const Drafting *job = context;
+    const Lowered *lowered = lower(job->driver, job->optimized, goal, NULL);
+    return lowered ? package(job->driver, job->interface, job->optimized, lowered) : NULL;
 }
 
 static const Artifact *run_stages(const Driver *driver, const ImportedModel *model)
@@ -158,14 +175,20 @@ static const Artifact *run_stages(const Driver *driver, const ImportedModel *mod
     if (!optimized)
         return NULL;
 
-    const Lowered *lowered = lower(driver, optimized, NULL);
+    Tradeoffs tradeoffs = {0};
+    MemoryGoal goal = tradeoffs_choose(driver, optimized->hardware, &tradeoffs, draft,
+                                       &(Drafting){driver, interface, optimized});
+    const Lowered *lowered =
+        failed(driver->diagnostic) ? NULL : lower(driver, optimized, goal, NULL);
     if (!lowered)
         return NULL;
     console_note_kept_weights(lowered->programs.items[0], driver->arena);
     if (!dump_programs(driver, lowered))
         return NULL;
 
-    const Artifact *artifact = package(driver, interface, optimized, lowered);
+    Artifact *artifact = package(driver, interface, optimized, lowered);
+    if (artifact)
+        artifact->tradeoffs = tradeoffs;
     return artifact && budget_check(artifact) ? artifact : NULL;
 }
 
@@ -190,7 +213,7 @@ const Artifact *driver_compile(const Driver *driver, ImportedModel *model)
 const Artifact *driver_compile_graph(const Driver *driver, Graph *g, Probes *probes)
 {
     const Optimized *optimized = specialize(driver, g, true);
-    const Lowered *lowered = optimized ? lower(driver, optimized, probes) : NULL;
+    const Lowered *lowered = optimized ? lower(driver, optimized, (MemoryGoal){0}, probes) : NULL;
     if (!lowered)
         return NULL;
     /* Probes give the program inputs and outputs that the graph lacks. */

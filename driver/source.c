@@ -38,6 +38,13 @@ bool describe_source(Hardware *hardware, const Driver *driver)
     return true;
 }
 
+bool check_source(const Driver *driver, const ImportedModel *model)
+{
+    return !driver->options->reuses_inputs || signature_is_fixed(model->signature) ||
+           fail(driver->diagnostic, STATUS_REFUSED,
+                "--reuse-input needs inputs of fixed shapes; give them with --shape or --dim");
+}
+
 /* Made-up integers are zeros, in case they are indices. But 8-bit ones are pixels or samples. */
 static void fill_bytes(Tensor *tensor, Arena *arena)
 {
@@ -97,6 +104,7 @@ bool package_source(Artifact *artifact, const Interface *interface)
         .stem =
             options->output ? path_without_extension(arena, path_name(options->output)) : "model",
         .samples = options->wants_selftest ? make_up_samples(driver, interface->signature) : NULL,
+        .command = options->command,
     };
     artifact->source = source;
     if (failed(driver->diagnostic))
@@ -105,9 +113,13 @@ bool package_source(Artifact *artifact, const Interface *interface)
     if (!header_has_run(source->program) && options->purpose == PURPOSE_INSPECT)
         return true;
     if (!source_check(source, driver->diagnostic) ||
-        (source->samples && !compute_expected_outputs(driver, source)))
+        (source->samples && !source->program->target.memory.is_draft &&
+         !compute_expected_outputs(driver, source)))
         return false;
-    artifact->footprint.workspace_bytes = source_header(source, arena).workspace_bytes;
+    Header header = source_header(source, arena);
+    artifact->footprint.workspace_bytes = 0;
+    for (int i = 0; i < header.workspaces.count; i++)
+        artifact->footprint.workspace_bytes += header.workspaces.items[i].bytes;
     return true;
 }
 

@@ -18,6 +18,7 @@ void print_assembly(Text *text, const Driver *driver, const Lowered *lowered);
 
 /* source.c: generated C */
 bool describe_source(Hardware *hardware, const Driver *driver);
+bool check_source(const Driver *driver, const ImportedModel *model);
 bool package_source(Artifact *artifact, const Interface *interface);
 const char *write_source(const Artifact *artifact, const char *path, Staging *staging);
 

@@ -3,6 +3,7 @@
 
 #include "ir/type.h"
 #include "runtime/abi.h"
+#include "support/arena.h"
 
 /* The constants of the cost models for a class of cores. A "cycle" is the issue time of one vector
  * multiply-add, which on most cores is half a clock cycle. */
@@ -18,6 +19,23 @@ typedef struct Costs {
 
 /* For a core of which nothing more is known. */
 extern const Costs typical_costs;
+
+/* A part of a microcontroller's RAM, as --ram names it. */
+typedef struct Bank {
+    const char *name;
+    int64_t bytes;
+} Bank;
+typedef LIST(Bank) Banks;
+
+/* What the memory plan is to aim for. With all zeros it takes the fastest way. */
+typedef struct MemoryGoal {
+    /* The most that the tensors should take at once. If that cannot be had, the least that can. */
+    int64_t tensor_bytes;
+    Banks banks;            /* Fastest first. The last takes what fits in no other. */
+    int64_t reserved_bytes; /* Of the first bank, for what is no tensor */
+    bool reuses_inputs;     /* --reuse-input */
+    bool is_draft;          /* Only the sizes are wanted, so no weights are computed. */
+} MemoryGoal;
 
 /* In Target.dot_types: it has K_DOT_ACROSS. */
 enum { DOTS_ACROSS = 1 << TYPE_COUNT };
@@ -52,6 +70,7 @@ typedef struct Target {
     bool has_threads;
     bool has_flat_memory; /* Accesses take byte addresses and are never partial; see Access */
     bool favours_size;    /* Weights and workspace stay small, at a cost in speed */
+    MemoryGoal memory;
     bool derives_at_load; /* Program.setup computes the weights that would outgrow the model's */
     bool halves_weights;  /* --weights f16 */
     bool skips_winograd;  /* --no-winograd */

@@ -4,6 +4,7 @@
 #include "cli/options/values.h"
 #include "driver/dump.h"
 #include "support/escape.h"
+#include "support/file.h"
 #include "support/suggest.h"
 
 #include <inttypes.h>
@@ -150,8 +151,12 @@ static const Option table[] = {
      "Carry an output into an input of the next run: 'present.*=past.*'"},
     {"--selftest", NULL, COMPILE | INSPECT | COMPILED_IN, set_flag, FIELD(compile.wants_selftest),
      "With generated C: add a function that checks a built-in case"},
-    {"--max-ram", "BYTES", COMPILE | INSPECT | COMPILED_IN, parse_bytes, FIELD(compile.max_ram),
-     "Fail if workspace, inputs, outputs and state need more: 256K"},
+    {"--max-ram", "BYTES", (ALL & ~VERIFY) | COMPILED_IN, parse_bytes, FIELD(compile.max_ram),
+     "Take the fastest plan whose workspace, inputs, outputs and state fit: 256K"},
+    {"--ram", "BANK=BYTES", (ALL & ~VERIFY) | COMPILED_IN, parse_bank, FIELD(compile.banks),
+     "With generated C: a bank with a workspace of its own, the fastest first"},
+    {"--reuse-input", NULL, (ALL & ~VERIFY) | COMPILED_IN, set_flag, FIELD(compile.reuses_inputs),
+     "With generated C: keep the inputs in the workspace, where a run overwrites them"},
     {"--max-flash", "BYTES", COMPILE | INSPECT | COMPILED_IN, parse_bytes, FIELD(compile.max_flash),
      "Fail if the weights and the self-test need more: 1M"},
     {"--name", "PREFIX", ALL | COMPILED_IN, parse_prefix, FIELD(compile.prefix),
@@ -199,6 +204,14 @@ static const Option *find_option(const Options *options, const char *name, Diagn
     return NULL;
 }
 
+/* Where the files lay is no part of what was compiled. */
+static const char *without_folders(Arena *arena, const Option *option, const char *value)
+{
+    const char *file = option->parse == parse_binding ? strrchr(value, '=') : NULL;
+    return file ? arena_format(arena, "%.*s=%s", (int)(file - value), value, path_name(file + 1))
+                : value;
+}
+
 static bool apply(Options *options, const Option *option, const char *value, Diagnostic *diagnostic)
 {
     if (option->value && !value)
@@ -209,6 +222,11 @@ static bool apply(Options *options, const Option *option, const char *value, Dia
     unsigned compiled_in = options->command == COMMAND_BENCH ? COMPILED_IN : COMPILED_IN | SIZES;
     if (option->use & compiled_in && !options->compile_option)
         options->compile_option = option->name;
+    if (option->use & (COMPILED_IN | SIZES))
+        text_printf(
+            &options->spelled, " %s%s%s", option->name, value ? " " : "",
+            value ? escape_shell(options->arena, without_folders(options->arena, option, value))
+                  : "");
     option->parse((char *)options + option->field, value, diagnostic);
     fail_context(diagnostic, "%s %s", option->name, value && *value ? value : "''");
     return !failed(diagnostic);
@@ -265,6 +283,7 @@ bool options_parse(Options *options, int count, char *const *arguments, Diagnost
 {
     Words words = {arguments, arguments + count};
     options->command = take_command(&words);
+    options->spelled = (Text){.arena = options->arena};
     bool only_files = false;
     while (words.next < words.end && !failed(diagnostic)) {
         const char *word = *words.next++;
@@ -276,6 +295,11 @@ bool options_parse(Options *options, int count, char *const *arguments, Diagnost
             parse_option(options, word, &words, diagnostic);
     }
     options->compile.purpose = commands[options->command].purpose;
+    if (options->compile.model)
+        options->compile.command =
+            arena_format(options->arena, "onnxcc " ONNXCC_VERSION ": %s%s",
+                         escape_shell(options->arena, path_name(options->compile.model)),
+                         text_string(&options->spelled));
     /* A list names no one back end. `verify` makes a driver for each of its members later. */
     bool is_list = options->command == COMMAND_VERIFY && options->on && strchr(options->on, ',');
     options->compile.on = is_list && !options->compile.device ? NULL : options->on;

@@ -42,6 +42,7 @@ typedef struct Options {
 
     /* The first option given that a library cannot take, because it is compiled already. */
     const char *compile_option;
+    Text spelled; /* The options that are compiled in, as they were given */
 } Options;
 
 /* Start `options` with only `arena` set. */

@@ -99,6 +99,25 @@ bool parse_bytes(void *bytes, const char *value, Diagnostic *diagnostic)
     return true;
 }
 
+bool parse_bank(void *banks, const char *value, Diagnostic *diagnostic)
+{
+    Banks *earlier = banks;
+    int length = 0;
+    while (isalnum((unsigned char)value[length]) || value[length] == '_')
+        length++;
+    if (!length || value[length] != '=')
+        return fail(diagnostic, STATUS_USAGE,
+                    "expected a name of letters and digits, and a size: dtcm=128K");
+    Bank bank = {arena_format(diagnostic->arena, "%.*s", length, value)};
+    for (int i = 0; i < earlier->count; i++)
+        if (strcasecmp(earlier->items[i].name, bank.name) == 0)
+            return fail(diagnostic, STATUS_USAGE, "another bank has that name");
+    if (!parse_bytes(&bank.bytes, value + length + 1, diagnostic))
+        return false;
+    LIST_PUSH(diagnostic->arena, earlier, bank);
+    return true;
+}
+
 bool parse_device(void *device, const char *value, Diagnostic *diagnostic)
 {
     *(const char **)device = value;

@@ -11,6 +11,7 @@ bool parse_io(void *is_quantized, const char *value, Diagnostic *diagnostic); /*
 bool parse_weights(void *halves, const char *value, Diagnostic *diagnostic);  /* bool */
 bool parse_prefix(void *prefix, const char *value, Diagnostic *diagnostic);   /* const char * */
 bool parse_bytes(void *bytes, const char *value, Diagnostic *diagnostic);     /* int64_t */
+bool parse_bank(void *banks, const char *value, Diagnostic *diagnostic);
 bool parse_device(void *device, const char *value, Diagnostic *diagnostic);   /* const char * */
 bool parse_state(void *states, const char *value, Diagnostic *diagnostic);    /* Strings */
 bool parse_input(void *options, const char *value, Diagnostic *diagnostic);   /* Options */

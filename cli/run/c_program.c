@@ -125,15 +125,17 @@ static const char *print_arguments(Text *text, const Header *header)
     }
     if (header->takes_weights) {
         text_printf(text, "    fill(&memory[%d], %d, %" PRId64 ", fopen(\"model.bin\", \"rb\"));\n",
-                    count + 1, MEMORY_ALIGNMENT, program->weight_bytes);
-        text_printf(&arguments, "memory[%d], ", count + 1);
+                    count, MEMORY_ALIGNMENT, program->weight_bytes);
+        text_printf(&arguments, "memory[%d], ", count);
     }
     /* The command's runs take the stream of a first run with seed 0. */
     if (program->draws)
         text_put(&arguments, "0, ");
-    text_printf(text, "    fill(&memory[%d], %d, %" PRId64 ", NULL);\n", count,
-                program->target.alignment, header->workspace_bytes);
-    text_printf(&arguments, "memory[%d]", count);
+    for (int i = 0; i < header->workspaces.count; i++) {
+        text_printf(text, "    fill(&memory[%d], %d, %" PRId64 ", NULL);\n", count + 1 + i,
+                    program->target.alignment, header->workspaces.items[i].bytes);
+        text_printf(&arguments, "%smemory[%d]", i ? ", " : "", count + 1 + i);
+    }
     return text_string(&arguments);
 }
 
@@ -172,7 +174,7 @@ static void print_main(Text *text, const Header *header, Job job)
         "    guard = *argv[2];\n"
         "    FILE *request = fopen(\"request\", \"rb\"), *reply = fopen(\"reply\", \"wb\");\n"
         "    if (!request || !reply) return 1;\n",
-        header->parameters.count + 2);
+        header->parameters.count + 1 + header->workspaces.count);
     const char *arguments = print_arguments(text, header);
     text_printf(text,
                 "    for (int64_t run = 0, spent = 0; !(%s); run++) {\n"

@@ -27,7 +27,7 @@ typedef struct Locals {
 typedef struct Interpreter {
     const Program *program;
     const Sample *samples;
-    char *workspace;
+    char **banks;
     Locals kernel; /* Reused by every kernel, and sized for the largest */
 } Interpreter;
 
@@ -235,7 +235,7 @@ static char *address_of(const Interpreter *interpreter, const Locals *locals, Bi
         start = STREAM;
         break;
     case REGION_WORKSPACE:
-        start = interpreter->workspace;
+        start = interpreter->banks[binding.number];
         break;
     }
     int64_t offset = integer_of(locals, binding.offset);
@@ -255,10 +255,9 @@ static bool run_launch(const Interpreter *interpreter, const Locals *segment, co
     if (tasks <= 0)
         return false;
     for (int i = 0; i < kernel->buffers.count; i++)
-        locals->buffers[i] =
-            kernel->buffers.items[i]->is_scratch
-                ? interpreter->workspace + interpreter->program->max_workspace_bytes
-                : address_of(interpreter, segment, launch->bindings[i]);
+        locals->buffers[i] = kernel->buffers.items[i]->is_scratch
+                                 ? interpreter->banks[0] + interpreter->program->max_workspace_bytes
+                                 : address_of(interpreter, segment, launch->bindings[i]);
     for (int i = 0; i < kernel->parameters.count; i++)
         locals->variables[kernel->parameters.items[i]->id]->integer =
             integer_of(segment, launch->arguments[i]);
@@ -350,6 +349,21 @@ static const Sample *bind_states(const Program *program, Sample *samples, Arena 
     return bound;
 }
 
+static char **fill_banks(const Program *program, const Sample *samples, Arena *arena)
+{
+    char **banks = ARENA_ARRAY(arena, char *, program->arenas.count + 1);
+    banks[0] = ARENA_ARRAY(arena, char, header_workspace_bytes(program));
+    for (int i = 0; i < program->arenas.count; i++)
+        banks[i + 1] = ARENA_ARRAY(arena, char, program->arenas.items[i].max_bytes);
+    for (int i = 0; i < program->inputs.count; i++) {
+        const ProgramTensor *input = &program->inputs.items[i];
+        if (input->lies_in_workspace && input->max_bytes)
+            memcpy(banks[input->bank] + input->offset, samples[i].elements,
+                   (size_t)input->max_bytes);
+    }
+    return banks;
+}
+
 static void run_commit(const Interpreter *interpreter, void *frame, Arena *arena)
 {
     Locals locals = locals_for(&interpreter->program->commit, 1, arena);
@@ -363,7 +377,7 @@ const ProgramError *interpret_program(const Program *program, Sample *samples, A
     for (int i = 0; i < program->outputs.count; i++)
         outputs[i].elements = ARENA_ARRAY(arena, char, program->outputs.items[i].max_bytes);
     Interpreter interpreter = {program, bind_states(program, samples, arena),
-                               ARENA_ARRAY(arena, char, header_workspace_bytes(program)),
+                               fill_banks(program, samples, arena),
                                locals_for(program->kernels.items, program->kernels.count, arena)};
     interpreter.kernel.flushes_vectors = program->target.flushes_vectors;
     Locals segment = locals_for(program->segments.items, program->segments.count, arena);

@@ -123,4 +123,5 @@ void c_print_strings(Unit *unit, Text *text);
 
 /* The self-test keeps the outputs and the states in the workspace, after what a run needs. */
 int64_t c_selftest_workspace_bytes(const Header *header);
+const char *c_selftest_parameters(const Header *header, Arena *arena);
 void c_print_selftest(Unit *unit, Text *text);

@@ -14,15 +14,15 @@ static const char *use_argument(Unit *unit, const char *name)
     return name;
 }
 
-static const char *in_workspace(Unit *unit, const char *offset, const char *element)
+static const char *in_workspace(Unit *unit, int bank, const char *offset, const char *element)
 {
-    use_argument(unit, "workspace");
-    return arena_format(unit->arena, "ONNXCC_WORKSPACE(%s, %s)", element, offset);
+    return arena_format(unit->arena, "ONNXCC_AT(%s, %s, %s)", element,
+                        use_argument(unit, unit->header.workspaces.items[bank].identifier), offset);
 }
 
 const char *c_in_workspace(Unit *unit, int64_t offset, const char *element)
 {
-    return in_workspace(unit, arena_format(unit->arena, "%" PRId64, offset), element);
+    return in_workspace(unit, 0, arena_format(unit->arena, "%" PRId64, offset), element);
 }
 
 const char *c_scratch_string(Unit *unit, Type element)
@@ -78,7 +78,7 @@ const char *c_binding_string(Printer *printer, Binding binding, Type element)
     case REGION_WORKSPACE:
         break;
     }
-    return in_workspace(printer->unit, c_expression_string(printer, binding.offset),
+    return in_workspace(printer->unit, binding.number, c_expression_string(printer, binding.offset),
                         c_scalar_type(printer->unit, element));
 }
 
@@ -103,7 +103,8 @@ static void print_locals(Printer *printer)
         c_print_line(printer, "const uint64_t stream_words[2] = {stream, stream};");
     if (!unit->program->is_fixed)
         print_if_unused(printer, "shapes");
-    print_if_unused(printer, "workspace");
+    for (int i = 0; i < unit->header.workspaces.count; i++)
+        print_if_unused(printer, unit->header.workspaces.items[i].identifier);
 }
 
 static void print_input_shape(Printer *printer, const Parameter *input)
@@ -225,10 +226,30 @@ static void print_run_with_defaults(Printer *printer)
     text_put(printer->text, "}\n");
 }
 
+/* Copies each input that kernels read in the workspace, unless the caller has put it there. */
+static void print_input_copies(Printer *printer)
+{
+    Unit *unit = printer->unit;
+    for (int i = 0; i < unit->program->inputs.count; i++) {
+        const ProgramTensor *input = &unit->program->inputs.items[i];
+        if (!input->lies_in_workspace || !input->max_bytes)
+            continue;
+        const char *name = use_argument(unit, unit->header.parameters.items[i].identifier);
+        const char *place =
+            in_workspace(unit, input->bank, arena_format(unit->arena, "%" PRId64, input->offset),
+                         header_c_type(input->type));
+        c_print_line(printer, "if (%s != %s)", name, place);
+        c_print_line(printer, "    for (int32_t i = 0; i < %" PRId64 "; i++)",
+                     input->max_bytes / type_bytes(input->type));
+        c_print_line(printer, "        %s[i] = %s[i];", place, name);
+    }
+}
+
 void c_print_run(Unit *unit, Text *text)
 {
     Text body = {.arena = unit->arena};
     Printer printer = {unit, &body, .indent = 1};
+    print_input_copies(&printer);
     if (unit->program->is_fixed)
         c_print_segment(&printer, unit->program->segments.items[1]);
     else

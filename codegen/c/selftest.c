@@ -166,7 +166,8 @@ static void print_call(Printer *printer, const char **arrays)
     /* The interpreter made the expected outputs, and its stream is 0. */
     if (unit->program->draws)
         LIST_PUSH(unit->arena, &arguments, "0");
-    LIST_PUSH(unit->arena, &arguments, "workspace");
+    for (int i = 0; i < header->workspaces.count; i++)
+        LIST_PUSH(unit->arena, &arguments, header->workspaces.items[i].identifier);
     c_print_line(printer, "ONNXCC_TRY(%s(%s));",
                  header_run_name(unit->program, header->prefix, false, unit->arena),
                  c_join(unit->arena, arguments));
@@ -190,8 +191,8 @@ void c_print_selftest(Unit *unit, Text *text)
     bool has_weights = unit->program->weights.count > 0;
     if (has_weights)
         text_printf(text, CHECKSUM, FNV_PRIME);
-    text_printf(text, "\nint %s_selftest(%svoid *workspace)\n{\n", header->prefix,
-                header->takes_weights ? "const void *weights, " : "");
+    text_printf(text, "\nint %s_selftest(%s)\n{\n", header->prefix,
+                c_selftest_parameters(header, unit->arena));
     if (has_weights)
         print_weights_check(&printer);
     print_call(&printer, arrays);

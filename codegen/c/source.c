@@ -22,7 +22,7 @@ static const char HOOK[] =
     "}\n"
     "#define ONNXCC_TRY(call) \\\n"
     "    do { const int status = call; if (status) return status; } while (0)\n"
-    "#define ONNXCC_WORKSPACE(type, offset) ((type *)(void *)((char *)workspace + (offset)))\n";
+    "#define ONNXCC_AT(type, bank, offset) ((type *)(void *)((char *)bank + (offset)))\n";
 
 static const char WEIGHTS_ACCESS[] =
     "#define ONNXCC_WEIGHTS(type, offset) \\\n"
@@ -61,23 +61,23 @@ static const char ATTRIBUTES[] =
 
 static const char HEADER_MACROS[] =
     "\n/*\n"
-    " * $M_WORKSPACE declares a workspace, in C99 or C++.\n"
-    " *\n"
     " * You may define these macros, with -D or in a file that then includes the source:\n"
     " *\n"
-    " *   $M_WORKSPACE_SECTION  The linker section of that workspace, such as \".ccmram\".\n"
-    " *   $M_WEIGHTS_SECTION    That of the weights.\n"
-    " *   $M_YIELD()            A statement that runs before each task of each kernel. It may\n"
+    " *   $M_WEIGHTS_SECTION  The linker section of the weights, such as \".qspi\".\n"
+    " *   $M_YIELD()          A statement that runs before each task of each kernel. It may\n"
     " *       `return` a nonzero int, which cancels the run and becomes its result.\n"
-    " */\n"
-    "#ifdef $M_WORKSPACE_SECTION\n"
-    "#define $M_WORKSPACE(name) unsigned char name[$M_WORKSPACE_BYTES] \\\n"
-    "    __attribute__((aligned($M_ALIGNMENT), section($M_WORKSPACE_SECTION)))\n"
+    " */\n";
+
+static const char HEADER_WORKSPACE[] =
+    "\n/* Declares a workspace, in C99 or C++. $1_SECTION may name its linker section. */\n"
+    "#ifdef $1_SECTION\n"
+    "#define $1(name) unsigned char name[$1_BYTES] \\\n"
+    "    __attribute__((aligned($M_ALIGNMENT), section($1_SECTION)))\n"
     "#elif defined(__GNUC__)\n"
-    "#define $M_WORKSPACE(name) unsigned char name[$M_WORKSPACE_BYTES] \\\n"
+    "#define $1(name) unsigned char name[$1_BYTES] \\\n"
     "    __attribute__((aligned($M_ALIGNMENT)))\n"
     "#else\n"
-    "#define $M_WORKSPACE(name) uint64_t name[$M_WORKSPACE_BYTES / 8]\n"
+    "#define $1(name) uint64_t name[$1_BYTES / 8]\n"
     "#endif\n";
 
 static const char HEADER_WEIGHTS[] =
@@ -85,7 +85,7 @@ static const char HEADER_WEIGHTS[] =
     " * $M_ALIGNMENT. They are little-endian. */\n";
 
 #define RESET_PROTOTYPE "void $P_reset($P_state *state)"
-#define SELFTEST_PROTOTYPE "int $P_selftest($1void *workspace)"
+#define SELFTEST_PROTOTYPE "int $P_selftest($1)"
 
 static const char HEADER_RESET[] = "\n/* Zeroes the state, as it must be before the first run. A "
                                    "run that fails leaves it alone. */\n" RESET_PROTOTYPE ";\n";
@@ -119,15 +119,21 @@ bool source_has_weights_file(const Source *source)
     return source->program->weight_bytes > MOST_EMBEDDED_BYTES;
 }
 
-static const char *weights_parameter(const Header *header)
+const char *c_selftest_parameters(const Header *header, Arena *arena)
 {
-    return header->takes_weights ? "const void *weights, " : "";
+    Strings parameters = {0};
+    if (header->takes_weights)
+        LIST_PUSH(arena, &parameters, "const void *weights");
+    for (int i = 0; i < header->workspaces.count; i++)
+        LIST_PUSH(arena, &parameters,
+                  arena_format(arena, "void *%s", header->workspaces.items[i].identifier));
+    return c_join(arena, parameters);
 }
 
 static void add_function(Header *header, const char *prototype, Arena *arena)
 {
     Text text = {.arena = arena};
-    print_template(&text, header, prototype, weights_parameter(header));
+    print_template(&text, header, prototype, c_selftest_parameters(header, arena));
     LIST_PUSH(arena, &header->further_functions, text_string(&text));
 }
 
@@ -138,10 +144,11 @@ Header source_header(const Source *source, Arena *arena)
     header.is_source = true;
     header.takes_weights = source_has_weights_file(source);
     if (source->samples)
-        header.workspace_bytes = c_selftest_workspace_bytes(&header);
+        header.workspaces.items[0].bytes = c_selftest_workspace_bytes(&header);
     /* C has no empty arrays. */
-    if (!header.workspace_bytes)
-        header.workspace_bytes = program->target.alignment;
+    for (int i = 0; i < header.workspaces.count; i++)
+        if (!header.workspaces.items[i].bytes)
+            header.workspaces.items[i].bytes = program->target.alignment;
     if (program->states.count)
         add_function(&header, RESET_PROTOTYPE, arena);
     if (source->samples)
@@ -152,7 +159,9 @@ Header source_header(const Source *source, Arena *arena)
 static int64_t largest_buffer(const Source *source, Arena *arena)
 {
     Header header = source_header(source, arena);
-    int64_t largest = larger(header.workspace_bytes, source->program->weight_bytes);
+    int64_t largest = source->program->weight_bytes;
+    for (int i = 0; i < header.workspaces.count; i++)
+        largest = larger(largest, header.workspaces.items[i].bytes);
     for (int i = 0; i < header.parameters.count; i++)
         largest = larger(largest, header.parameters.items[i].tensor->max_bytes);
     return largest;
@@ -186,7 +195,10 @@ void source_print_header(Text *text, const Source *source)
     if (source->program->states.count)
         print_template(&appendix, &header, HEADER_RESET, "");
     if (source->samples)
-        print_template(&appendix, &header, HEADER_SELFTEST, weights_parameter(&header));
+        print_template(&appendix, &header, HEADER_SELFTEST,
+                       c_selftest_parameters(&header, text->arena));
+    for (int i = 0; i < header.workspaces.count; i++)
+        print_template(&appendix, &header, HEADER_WORKSPACE, header.workspaces.items[i].macro);
     print_template(&appendix, &header, HEADER_MACROS, "");
     header.appendix = text_string(&appendix);
     header_print(text, header, false);
@@ -196,8 +208,11 @@ static void print_prelude(const Unit *unit, Text *text)
 {
     const Source *source = unit->source;
     const Dialect *dialect = &source->dialect;
-    text_printf(text, "/* The model \"%s\", compiled by onnxcc for %s. Do not edit. */\n\n",
+    text_printf(text, "/* The model \"%s\", compiled by onnxcc for %s. Do not edit. */\n",
                 source->prefix, dialect_cpu_string(dialect));
+    if (source->command)
+        text_printf(text, "/* %s */\n", header_escape_comment(unit->arena, source->command));
+    text_put(text, "\n");
     text_printf(text, "#include \"%s.h\"\n", source->stem);
     header_print_source_check(text, &unit->header);
     text_put(text, "\n#include <stdbool.h>\n");

@@ -20,6 +20,8 @@ typedef struct Source {
     const char *prefix; /* A C identifier */
     const char *stem;   /* The files are STEM.c, STEM.h and STEM.bin */
     Sample *samples;    /* The inputs and then the outputs; NULL for no self-test */
+    const char
+        *command; /* For the banner: the version, the model's file and the options; or NULL */
 } Source;
 
 /* Refuses what C cannot express, and names the way out. */

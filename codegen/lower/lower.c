@@ -192,10 +192,15 @@ static void fuse(Lowering *lowering, Graph *g, const Target *target)
     group_graph(&lowering->grouping, g, target, g->arena);
     packing_survey(lowering);
     lowering->has_large_filters = has_large_filters(&lowering->grouping);
-    if (target->favours_size)
+    if (target->favours_size || target->memory.tensor_bytes)
         order_for_memory(&lowering->grouping);
     else if (!target->is_gpu)
         find_chains(lowering);
+    if (target->memory.tensor_bytes) {
+        MemoryTrade trade = find_pipelines(&lowering->grouping);
+        if (!lowering->is_fallback)
+            lowering->program->trade = trade;
+    }
 }
 
 Stations survey_graph(Graph *g, const Target *target)

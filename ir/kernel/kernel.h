@@ -174,7 +174,7 @@ typedef enum RegionKind {
 
 typedef struct Binding {
     RegionKind region;
-    int number;  /* Which input or output, or which of the program's weights or arenas */
+    int number;  /* Which input or output, or which of the program's weights, arenas or banks */
     Expr offset; /* In bytes, and a multiple of the element's size. In a GPU's launch it is 0 */
 } Binding;
 

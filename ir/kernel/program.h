@@ -51,6 +51,11 @@ typedef struct ProgramTensor {
     PixelFormat image; /* From --image or --image-output */
     Quantization quantization;
     PortForm form;
+    /* With reuses_inputs, kernels read an input at this place in the workspace, and may overwrite
+     * it. The host copies it there, unless the caller has put it there. */
+    bool lies_in_workspace;
+    int bank;
+    int64_t offset;
 } ProgramTensor;
 
 typedef enum ErrorKind { ERROR_SHAPE, ERROR_INDEX, ERROR_DEVICE } ErrorKind;
@@ -113,6 +118,13 @@ typedef struct ProgramArena {
     int64_t max_bytes; /* -1 if unbounded */
 } ProgramArena;
 
+/* What a MemoryGoal has come to, by the planner's estimates. */
+typedef struct MemoryTrade {
+    int64_t tensor_bytes;
+    int streamed_kernels; /* Those that take turns on strips */
+    double slowdown;      /* As a share of the time without them */
+} MemoryTrade;
+
 typedef struct Program {
     Target target; /* Of the segments, and of the kernels unless it has a device */
     LIST(ProgramTensor) inputs, outputs;
@@ -129,7 +141,8 @@ typedef struct Program {
     LIST(ProgramError) errors;
     LIST(LaunchRecord) launches;
     LIST(ProgramUse) peak;     /* The tensors in the workspace when it is fullest */
-    LIST(ProgramArena) arenas; /* Only with a device */
+    LIST(ProgramArena) arenas; /* A device's; or the banks after the first, numbered from 1 */
+    MemoryTrade trade;
     int frame_slots;
     /* If not 0, the model has states that a session keeps. The host then keeps the workspace's
      * contents from run to run, and so many slots from FRAME_FIRST_FREE on. To reset the states, it

@@ -88,6 +88,16 @@ static Buffer *buffer_at(Kernel *k, const Place *place)
     return ring_for(k, place->storage) ? k->scratch : buffer_of(k, place->storage);
 }
 
+/* No read is a whole ring past the strip's lowest line, so only that needs a division. */
+static Dim line_in_ring(const Strip *strip, Dim line, Dim length, bool is_in_strip)
+{
+    Dim laps = dim_div(is_in_strip ? strip->first : strip->lowest, length);
+    line = dim_sub(line, dim_mul(laps, length));
+    if (is_in_strip)
+        return line;
+    return dim_sub(line, dim_mul(dim_test_less(dim_offset(length, -1), line), length));
+}
+
 /*
  * The index of an element in its buffer, wrapped around if a ring stands in for the storage. All
  * lines of the current strip lie in one slot, which saves a division per line.
@@ -95,6 +105,11 @@ static Buffer *buffer_at(Kernel *k, const Place *place)
 static Dim index_at(const Kernel *k, const Place *place, Shape position, bool is_in_strip)
 {
     const Ring *ring = ring_for(k, place->storage);
+    if (place->storage->is_ring) {
+        position.dims[0] = dim(0);
+        position.dims[1] =
+            line_in_ring(k->strip, position.dims[1], place->storage->shape.dims[1], is_in_strip);
+    }
     if (!ring)
         return place_index(place, position);
     Dim slots = dim(ring->slots), length = dim(ring->slots * ring->lines);

@@ -42,6 +42,7 @@ typedef struct Strip {
     Shape shape;
     /* The anchor has no halo: it reads only the input strip of this number. */
     bool reads_own_lines;
+    Dim lowest; /* The first line that the anchor reads, which may lie in the padding */
     int winograd_out_size;
     LIST(Ring) rings;
 } Strip;

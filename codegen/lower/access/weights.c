@@ -56,7 +56,8 @@ static const StoredWeights *append_to_store(Lowering *lowering, const Graph *g, 
     store->bytes = weights->offset + weights->byte_count;
 
     KnownRecipe known = {{produce_known}, g, v, stored};
-    if (weights->byte_count >= LEAST_UNHELD_BYTES && store->bytes > MOST_HELD_BYTES) {
+    if (lowering->program->target.memory.is_draft ||
+        (weights->byte_count >= LEAST_UNHELD_BYTES && store->bytes > MOST_HELD_BYTES)) {
         weights->recipe = &ARENA_COPY(lowering->arena, KnownRecipe, &known, 1)->recipe;
     } else {
         void *bytes = arena_allocate(lowering->arena, (size_t)weights->byte_count, 1);

@@ -2,146 +2,30 @@
  * Finds the chains (plan/chain.h): which consecutive kernels can form one, what bounds each stage
  * needs, and which set of disjoint chains saves the most (chain_cost.c).
  */
-#include "codegen/lower/cpu/cpu.h"
-
 #include "codegen/lower/access/window.h"
-#include "codegen/lower/plan/reads.h"
+#include "codegen/lower/cpu/cpu.h"
+#include "codegen/lower/cpu/stages.h"
 #include "support/integers.h"
 
 enum { MAX_STAGES = 8, MAX_LINES = 64 };
 
-/* The def-use summary of a storage: how many steps write it, and the last step that reads it. */
-typedef struct Traffic {
-    int writers, last_reader;
-} Traffic;
-
-/* A step of the program, as a possible stage. */
-typedef struct Candidate {
-    Group *group; /* NULL if the step cannot be a stage. */
-    Reads reads;
-    int winograd_out_size; /* -1 until out_size_of computes it. */
-} Candidate;
-
 typedef struct Chainer {
     Lowering *lowering;
-    const Grouping *grouping;
-    Candidate *candidates;
-    Table traffic;
+    StepSurvey survey;
+    int *out_sizes; /* For each step: 1 + its Winograd's out_size, once that is known */
 } Chainer;
 
-static const Window *window_of(Value anchor)
+/* Rings lie in the scratch, which holds floats. */
+static bool can_be_chained(const Chainer *chainer, int step)
 {
-    return anchor ? anchor->attributes.window : NULL;
+    const Group *group = chainer->survey.candidates[step].group;
+    return group && (!group->anchor || group->anchor->type == TYPE_F32);
 }
 
-bool reads_other_lines(Value anchor)
+static bool can_be_in_scratch(Chainer *chainer, int step, int last)
 {
-    const Window *window = window_of(anchor);
-    return window && !reads_one_pixel(window, 0, anchor->operands[0]->shape.dims[1]);
-}
-
-/* Whether each output line of the anchor depends on a fixed range of its first operand's lines. */
-static bool works_by_lines(Value anchor)
-{
-    const Window *window = anchor->attributes.window;
-    if (anchor->type != TYPE_F32 || anchor->operands[0]->is_known || has_empty_operand(anchor))
-        return false;
-    if (anchor->primitive == T_CONV || anchor->primitive == T_MATMUL) {
-        Value weights = anchor->operands[1];
-        Shape batch = shape_part(weights->shape, 0, window ? 0 : weights->shape.rank - 2);
-        if (!weights->is_known || !dim_is(shape_count(batch), 1))
-            return false;
-    }
-    if (window)
-        return dim_is_constant(window->size[0]) && dim_is_constant(window->before[0]) &&
-               window->before[0].constant >= 0;
-    return anchor->primitive == T_MATMUL || anchor->primitive == T_NORMALIZE ||
-           anchor->primitive == T_SOFTMAX;
-}
-
-/* A transpose in registers needs more of the tensor at once than a strip has. */
-static bool only_transposes(const Group *group)
-{
-    for (int i = 0; i < group->members.count && !group->anchor; i++) {
-        const Permutation *order = &group->members.items[i]->attributes.permutation;
-        if (order->rank && order->axes[order->rank - 1] != order->rank - 1)
-            return true;
-    }
-    return false;
-}
-
-static bool can_be_stage(const Step *step)
-{
-    const Group *group = step->group;
-    return step->kind == STEP_KERNEL && group->members.count && group_domain(group).rank >= 3 &&
-           !group->destination.storage->carriage && !only_transposes(group) &&
-           !group->is_on_planes && (!group->anchor || works_by_lines(group->anchor));
-}
-
-static Traffic *traffic_of(Chainer *chainer, const Storage *storage)
-{
-    if (!map_get(&chainer->traffic, storage))
-        map_put(&chainer->traffic, storage, ARENA_NEW(chainer->grouping->arena, Traffic));
-    return map_get(&chainer->traffic, storage);
-}
-
-static void survey_steps(Chainer *chainer)
-{
-    const Grouping *grouping = chainer->grouping;
-    for (int i = 0; i < grouping->steps.count; i++) {
-        const Step *step = &grouping->steps.items[i];
-        if (step->kind != STEP_KERNEL)
-            continue;
-        Candidate *candidate = &chainer->candidates[i];
-        *candidate = (Candidate){can_be_stage(step) ? step->group : NULL,
-                                 group_reads(grouping, step->group), -1};
-        traffic_of(chainer, step->group->destination.storage)->writers++;
-        for (int j = 0; j < candidate->reads.count; j++)
-            traffic_of(chainer, candidate->reads.items[j].storage)->last_reader = i;
-    }
-}
-
-/* Whether the step's result could lie in a ring, if the chain ended with step `last`. */
-static bool can_be_inner(Chainer *chainer, int step, int last)
-{
-    const Group *group = chainer->candidates[step].group;
-    if (!group)
-        return false;
-    const Storage *storage = group->destination.storage;
-    const Traffic *traffic = traffic_of(chainer, storage);
-    return storage->region == REGION_WORKSPACE && storage->type == TYPE_F32 &&
-           !group->route.count && shape_equal(storage->shape, group_domain(group)) &&
-           traffic->writers == 1 && traffic->last_reader > step && traffic->last_reader <= last;
-}
-
-/* How a group reads the result of another. */
-typedef struct Use {
-    bool by_anchor, by_epilogue;
-    bool is_opaque; /* In a way that cannot be analyzed, as through a view. Prevents chaining. */
-} Use;
-
-static Use find_use(const Candidate *reader, const Group *writer)
-{
-    const Group *group = reader->group;
-    Use use = {0};
-    int unexplained = 0;
-    bool has_views = false;
-    for (int i = 0; i < reader->reads.count; i++)
-        unexplained += reader->reads.items[i].storage == writer->destination.storage;
-    for (int i = 0; i < group->members.count; i++) {
-        Value member = group->members.items[i];
-        has_views |= member != group->anchor && member->primitive != T_ELEMENTWISE;
-        for (int j = 0; j < member->operand_count; j++) {
-            if (member->operands[j] != writer->root)
-                continue;
-            *(member == group->anchor ? &use.by_anchor : &use.by_epilogue) = true;
-            unexplained--;
-        }
-    }
-    use.is_opaque =
-        unexplained ||
-        (use.by_epilogue && (has_views || !shape_equal(writer->root->shape, group->root->shape)));
-    return use;
+    return can_be_chained(chainer, step) && can_be_inner(&chainer->survey, step, last) &&
+           chainer->survey.candidates[step].group->root->type == TYPE_F32;
 }
 
 /*
@@ -167,7 +51,7 @@ static bool require_lines(Stage *stage, const Stage *reader, int64_t stride, int
 
 static bool require_for_use(Stage *stage, const Stage *reader, Use use)
 {
-    const Window *window = window_of(reader->group->anchor);
+    const Window *window = window_of(reader->group);
     if (use.is_opaque ||
         ((use.by_epilogue || (use.by_anchor && !window)) && !require_lines(stage, reader, 1, 0, 1)))
         return false;
@@ -176,15 +60,15 @@ static bool require_for_use(Stage *stage, const Stage *reader, Use use)
                          window_input_extent(window, 0, dim(1)).constant);
 }
 
-static int out_size_of(const Chainer *chainer, Candidate *candidate)
+static int out_size_of(const Chainer *chainer, int step)
 {
-    const Group *group = candidate->group;
-    if (candidate->winograd_out_size < 0) {
-        Kernel k = {chainer->lowering, chainer->grouping->target, group, group->anchor};
-        candidate->winograd_out_size =
-            k.anchor && k.anchor->primitive == T_CONV ? winograd_out_size(&k) : 0;
+    const Group *group = chainer->survey.candidates[step].group;
+    if (!chainer->out_sizes[step]) {
+        Kernel k = {chainer->lowering, chainer->survey.grouping->target, group, group->anchor};
+        chainer->out_sizes[step] =
+            1 + (k.anchor && k.anchor->primitive == T_CONV ? winograd_out_size(&k) : 0);
     }
-    return candidate->winograd_out_size;
+    return chainer->out_sizes[step] - 1;
 }
 
 /* Winograd's squares lie on consecutive lines only in a 2-D filter without a dilation. */
@@ -203,16 +87,18 @@ static bool holds_whole_squares(const Stage *stage)
  */
 static bool infer_bounds(const Chainer *chainer, int first, int64_t lines, Chain *chain)
 {
-    Candidate *candidates = chainer->candidates + first;
+    Candidate *candidates = chainer->survey.candidates + first;
     Stage *stages = chain->stages.items;
     int last = chain->stages.count - 1;
     chain->warmup = 0;
     for (int i = last; i >= 0; i--) {
         Stage *stage = &stages[i];
-        *stage = (Stage){candidates[i].group, out_size_of(chainer, &candidates[i]),
-                         i == last ? lines : 0};
+        *stage =
+            (Stage){candidates[i].group, out_size_of(chainer, first + i), i == last ? lines : 0};
         for (int j = i + 1; j <= last; j++)
-            if (!require_for_use(stage, &stages[j], find_use(&candidates[j], stage->group)))
+            if (!require_for_use(
+                    stage, &stages[j],
+                    find_use(&chainer->survey, first + j, stage->group->destination.storage)))
                 return false;
         if (!holds_whole_squares(stage))
             return false;
@@ -229,11 +115,11 @@ static double best_chain(Chainer *chainer, int first, int last, Chain *chain)
     *chain = (Chain){{stages, last - first + 1}};
     for (int64_t lines = 1; lines <= MAX_LINES; lines *= 2) {
         double saved = infer_bounds(chainer, first, lines, chain)
-                           ? chain_saving(chain, chainer->grouping->target)
+                           ? chain_saving(chain, chainer->survey.grouping->target)
                            : 0;
         if (saved > 0) {
             chain->stages.items =
-                ARENA_COPY(chainer->grouping->arena, Stage, stages, chain->stages.count);
+                ARENA_COPY(chainer->survey.grouping->arena, Stage, stages, chain->stages.count);
             return saved;
         }
     }
@@ -262,8 +148,7 @@ void find_chains(Lowering *lowering)
     int count = grouping->steps.count;
     if (!count)
         return;
-    Chainer chainer = {lowering, grouping, ARENA_ARRAY(arena, Candidate, count), {.arena = arena}};
-    survey_steps(&chainer);
+    Chainer chainer = {lowering, survey_steps(grouping), ARENA_ARRAY(arena, int, count)};
 
     /*
      * Dynamic programming: saved[n] is the most that the first n steps can save, and ending[n] is
@@ -273,8 +158,9 @@ void find_chains(Lowering *lowering)
     Chain *ending = ARENA_ARRAY(arena, Chain, count + 1);
     for (int last = 0; last < count; last++) {
         saved[last + 1] = saved[last];
-        for (int first = last - 1; chainer.candidates[last].group && first >= 0 &&
-                                   last - first < MAX_STAGES && can_be_inner(&chainer, first, last);
+        for (int first = last - 1;
+             can_be_chained(&chainer, last) && first >= 0 && last - first < MAX_STAGES &&
+             can_be_in_scratch(&chainer, first, last);
              first--) {
             Chain chain;
             double own = best_chain(&chainer, first, last, &chain);

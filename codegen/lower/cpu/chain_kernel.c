@@ -1,8 +1,8 @@
 /*
- * The kernel of a chain (plan/chain.h). Each stage calls its ordinary schedule on a copy of its
- * anchor that is cut down to one strip, and that schedule's tasks become a serial loop.
- * Intermediates lie in rings in the thread's scratch: index_at, in access/kernel.c, redirects their
- * loads and stores there.
+ * The kernel of a chain, or of a pipeline's stage (plan/chain.h). Each stage calls its ordinary
+ * schedule on a copy of its anchor that is cut down to one strip, and that schedule's tasks become
+ * a serial loop. Intermediates lie in rings in the thread's scratch: index_at, in access/kernel.c,
+ * redirects their loads and stores there.
  */
 #include "codegen/lower/access/scratch.h"
 #include "codegen/lower/access/window.h"
@@ -78,7 +78,11 @@ static void make_strip(Kernel *k, const Stage *stage, Strip *strip, Report *repo
         k_let_dim(k->b, &lines, "lines",
                   dim_clamp(dim_sub(whole.dims[1], strip->first), dim(1), lines));
     strip->shape = shape_with(shape_with(whole, 0, dim(1)), 1, lines);
-    strip->reads_own_lines = !reads_other_lines(group->anchor);
+    const Window *window = group->anchor ? group->anchor->attributes.window : NULL;
+    /* A pipeline's strips all have one height, so with a stride they are not each other's own. */
+    strip->reads_own_lines =
+        !reads_other_lines(group->anchor) && !(group->turn && window && window->stride[0] > 1);
+    strip->lowest = window ? window_source(window, 0, strip->first, dim(0)) : strip->first;
     strip->winograd_out_size = stage->winograd_out_size;
 
     Dim rings_end = k->scratch_count;
@@ -151,6 +155,33 @@ void schedule_chain(Kernel *k)
     k->anchor = whole->anchor;
     k->description = arena_format(k_arena(b), "strips of %s", text_string(&report.description));
     k->cycles = dim_mul(report.cycles, k->tasks);
+    k->multiply_adds = report.multiply_adds;
+    k->scratch_count = report.scratch_count;
+}
+
+void schedule_turn(Kernel *k)
+{
+    const Group *group = k->group;
+    const Turn *turn = group->turn;
+    Dim time = dim_offset(dim_mod(turn->trip, turn->trips), -turn->lag), period = dim(turn->period);
+    Dim number = dim_div(time, period), strips = strips_of(&turn->stage);
+    Dim is_due = dim_min(dim_test_less(dim_mod(time, period), dim(1)),
+                         dim_min(dim_test_less(dim(-1), number), dim_test_less(number, strips)));
+    /* As parameters, these let equal stages share a kernel. */
+    Strip strip = {
+        dim_alias("image", dim_div(turn->trip, turn->trips)),
+        dim_alias("strip", dim_clamp(number, dim(0), dim_max(dim_offset(strips, -1), dim(0))))};
+    Report report = {.description = {.arena = k_arena(k->b)}};
+    K_FOR_TASKS(k, task, SHAPE(dim(1))) {
+        k->strip = &strip;
+        make_strip(k, &turn->stage, &strip, &report);
+        k->strip = NULL;
+    }
+    k->tasks = is_due;
+    k->group = group;
+    k->anchor = group->anchor;
+    k->description = arena_format(k_arena(k->b), "strips of %s", text_string(&report.description));
+    k->cycles = dim(0);
     k->multiply_adds = report.multiply_adds;
     k->scratch_count = report.scratch_count;
 }

@@ -77,6 +77,8 @@ void schedule_for_cpu(Kernel *k)
     Primitive primitive = k->anchor ? k->anchor->primitive : T_ELEMENTWISE;
     if (k->group->chain)
         schedule_chain(k);
+    else if (k->group->turn && !k->strip)
+        schedule_turn(k);
     else if (!k->anchor)
         schedule_moves(k);
     else if (k->group->is_on_planes)

@@ -12,6 +12,8 @@ void schedule_for_cpu(Kernel *k);
 
 /* Of a group without an anchor. */
 void schedule_moves(Kernel *k);
+/* Of a stage of a pipeline. */
+void schedule_turn(Kernel *k);
 /* Takes f32 and 8-bit integers. */
 void schedule_sliding(Kernel *k);
 /* These take f32. */
@@ -30,6 +32,8 @@ bool reduces_long_columns(const Kernel *k);
 
 /* Before planning memory, replaces the steps of each chain that pays by one step. */
 void find_chains(Lowering *lowering);
+/* In place of that: meets the target's MemoryGoal with the pipelines that cost the least time. */
+MemoryTrade find_pipelines(Grouping *grouping);
 /* Roughly how many bytes of waiting for memory the chain saves; at most 0 if it does not pay. */
 double chain_saving(const Chain *chain, const Target *target);
 

@@ -7,8 +7,10 @@ compiler_sources += files(
   'forest.c',
   'forest_crown.c',
   'moves.c',
+  'pipelines.c',
   'planes.c',
   'sliding.c',
   'sort.c',
+  'stages.c',
   'survivors.c',
 )

@@ -307,7 +307,8 @@ static void bound_memory(const Entry *entry)
 static void total_memory(Program *program)
 {
     for (int i = 0; i < program->arenas.count; i++) {
-        program->max_workspace_bytes += smaller(program->arenas.items[i].max_bytes, DIM_LIMIT);
+        if (program->target.device)
+            program->max_workspace_bytes += smaller(program->arenas.items[i].max_bytes, DIM_LIMIT);
         if (program->unbounded)
             program->arenas.items[i].max_bytes = -1;
     }

@@ -30,8 +30,15 @@ void describe_ports(Entry *entry, Routines routines)
     Program *program = entry->program;
     for (int i = 0; i < graph_given_count(g); i++) {
         const Port *port = &g->inputs.items[i];
-        LIST_PUSH(entry->lowering->arena, &program->inputs,
-                  describe_port(entry, port, outline_of_port(port)));
+        ProgramTensor input = describe_port(entry, port, outline_of_port(port));
+        const Place *place = grouping_place(&routines.items[0].grouping, port->value);
+        if (place && place->storage->region == REGION_WORKSPACE) {
+            ASSERT(dim_is_constant(place->storage->offset));
+            input.lies_in_workspace = true;
+            input.bank = place->storage->number;
+            input.offset = place->storage->offset.constant;
+        }
+        LIST_PUSH(entry->lowering->arena, &program->inputs, input);
     }
     for (int i = 0; i < graph_returned_count(g); i++)
         LIST_PUSH(entry->lowering->arena, &program->outputs,

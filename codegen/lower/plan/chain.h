@@ -24,3 +24,15 @@ typedef struct Chain {
     LIST(Stage) stages;
     int64_t warmup; /* The most strips that any stage computes in a warm-up. */
 } Chain;
+
+/*
+ * A pipeline is the same idea for the least memory. Its stages stay kernels of their own, which a
+ * loop launches in turn, and its rings are storages that hold just the lines that are still needed.
+ * A stage makes its strip y of an image in that image's trip number lag + y * period.
+ */
+typedef struct Turn {
+    Stage stage; /* Only its group and its lines */
+    int64_t lag, period;
+    Dim trip, trips;     /* The loop's counter, and how many trips an image takes */
+    Storage *overwrites; /* An input of the pipeline whose place the stage's result may take */
+} Turn;

@@ -559,13 +559,26 @@ void plan_graph(Grouping *grouping, Graph *g, Values order, int phase, Plan *whe
     }
 }
 
+static bool is_plain_input(const Graph *g, int number)
+{
+    const Port *port = &g->inputs.items[number];
+    for (int i = 0; g->states && i < g->states->pairs.count; i++)
+        if (g->states->pairs.items[i].input == number)
+            return false;
+    return !port->form.default_elements && port_type(port) != TYPE_STRING;
+}
+
 void group_graph(Grouping *grouping, Graph *g, const Target *target, Arena *arena)
 {
     *grouping = (Grouping){.arena = arena, .target = target, .plans = {.arena = arena}};
     Values order = order_with_phases(grouping, g, phase_after_states(g));
     for (int i = 0; i < graph_given_count(g); i++) {
         Value input = g->inputs.items[i].value;
-        set_place(grouping, input, dense_place(new_storage(grouping, REGION_INPUT, i, input)));
+        bool is_reused = target->memory.reuses_inputs && is_plain_input(g, i);
+        Storage *storage = is_reused ? new_storage(grouping, REGION_WORKSPACE, 0, input)
+                                     : new_storage(grouping, REGION_INPUT, i, input);
+        storage->is_given = true;
+        set_place(grouping, input, dense_place(storage));
     }
     Plan whole = {0}, end = {0}, commit = {0};
     if (g->states)

@@ -28,6 +28,8 @@ typedef struct Storage {
     struct Storage *reuses;    /* The storage that this one overwrites in place, or NULL. */
     Dim offset;                /* In bytes, from the start of its region. */
     struct Carriage *carriage; /* The carriage whose block or value this is; usually NULL. */
+    bool is_ring;              /* It holds a pipeline's last lines, which wrap around axis 1. */
+    bool is_given;             /* An input, and so in use from the start. */
 } Storage;
 
 /*
@@ -69,6 +71,7 @@ typedef struct Group {
     int epilogue_cost; /* Rough instructions per element, outside the anchor. */
     bool is_on_planes; /* See planes.h. */
     const struct Chain *chain; /* If not NULL, the group stands for all its stages (chain.h). */
+    const struct Turn *turn;   /* If not NULL, it is a stage of a pipeline (chain.h). */
 } Group;
 
 typedef enum StepKind {

@@ -1,4 +1,5 @@
 /* Liveness: when each storage is in use, and which kernels can overwrite an input in place. */
+#include "codegen/lower/plan/chain.h"
 #include "codegen/lower/plan/memory.h"
 #include "codegen/lower/plan/reads.h"
 
@@ -31,6 +32,9 @@ static void touch_all(const Grouping *grouping, Reads *reads)
 {
     LIST(int) loops = {0};
     touch_blocks(grouping, NULL, 1);
+    for (int i = 0; i < grouping->workspace.count; i++)
+        if (grouping->workspace.items[i]->is_given)
+            touch(grouping->workspace.items[i], 1);
     for (int number = 1; number <= grouping->steps.count; number++) {
         const Step *step = &grouping->steps.items[number - 1];
         switch (step->kind) {
@@ -40,6 +44,8 @@ static void touch_all(const Grouping *grouping, Reads *reads)
             if (loops.count && !written->first_step &&
                 written->shape.rank > step->group->root->shape.rank)
                 touch(written, loops.items[0]);
+            if (loops.count && step->group->turn)
+                touch(written, loops.items[loops.count - 1]);
             touch(written, number);
             reads[number] = group_reads(grouping, step->group);
             for (int i = 0; i < reads[number].count; i++)
@@ -95,11 +101,25 @@ static void work_in_place(const Group *group, const Reads *reads, int step)
     }
 }
 
+/* The stage is its pipeline's last, so the loop ends with the next step. */
+static void overwrite_by_strips(const Group *group, int step)
+{
+    Storage *written = group->destination.storage, *source = group->turn->overwrites;
+    if (!source || storage_owner(source)->last_step != step + 1)
+        return;
+    written->reuses = storage_owner(source);
+    written->reuses->last_step = written->last_step;
+}
+
 void find_lifetimes(const Grouping *grouping)
 {
     Reads *reads = ARENA_ARRAY(grouping->arena, Reads, grouping->steps.count + 1);
     touch_all(grouping, reads);
-    for (int i = 0; i < grouping->steps.count; i++)
-        if (grouping->steps.items[i].kind == STEP_KERNEL)
-            work_in_place(grouping->steps.items[i].group, &reads[i + 1], i + 1);
+    for (int i = 0; i < grouping->steps.count; i++) {
+        const Step *step = &grouping->steps.items[i];
+        if (step->kind == STEP_KERNEL && step->group->turn)
+            overwrite_by_strips(step->group, i + 1);
+        else if (step->kind == STEP_KERNEL)
+            work_in_place(step->group, &reads[i + 1], i + 1);
+    }
 }

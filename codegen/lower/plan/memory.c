@@ -2,12 +2,15 @@
  * Storages are packed at their typical sizes, largest first. That decides only which lies below
  * which; the offsets follow from the true sizes, so one plan holds for every shape.
  *
+ * With banks of RAM, each is packed on its own, and the busiest storages choose first.
+ *
  * On a GPU each storage instead has an arena (a device buffer) to itself while it lives. So no
  * buffer is larger than the largest tensor, which is all that a device's limits must allow, and no
  * two bindings alias.
  */
 #include "codegen/lower/plan/memory.h"
 
+#include "codegen/lower/plan/reads.h"
 #include "support/integers.h"
 
 #include <stdlib.h>
@@ -18,6 +21,7 @@ typedef struct Box {
     int rank;             /* Breaks ties, so that sorting has one result. */
     int64_t size, bottom; /* In bytes, at typical sizes. */
     Dim top;
+    double traffic; /* Accesses for each byte, where there are banks. */
 } Box;
 
 /*
@@ -111,12 +115,12 @@ static int64_t pack_in_order(Box **boxes, Area *areas, int count,
 }
 
 /* Tries two orders. If the largest tensors are never live together, execution order can win. */
-static void pack_boxes(Arena *arena, Box **boxes, int count)
+static int64_t pack_boxes(Arena *arena, Box **boxes, int count)
 {
     Area *areas = ARENA_ARRAY(arena, Area, count);
     int64_t by_size = pack_in_order(boxes, areas, count, by_level_then_size);
-    if (pack_in_order(boxes, areas, count, by_level_then_step) >= by_size)
-        pack_in_order(boxes, areas, count, by_level_then_size);
+    int64_t by_step = pack_in_order(boxes, areas, count, by_level_then_step);
+    return by_step < by_size ? by_step : pack_in_order(boxes, areas, count, by_level_then_size);
 }
 
 typedef struct Planner {
@@ -139,8 +143,9 @@ static Dim make_room(const Planner *planner, const Storage *storage)
     const Target *target = planner->grouping->target;
     Dim bytes = dim_round_up(storage_bytes(storage), target->alignment);
     Dim end = name_offset(planner, dim_add(storage->offset, bytes), storage->phase);
-    Dim *total = target->is_gpu ? planner->plan->arenas.items[storage->number].bytes
-                                : planner->plan->workspace_bytes.items;
+    Dim *total = target->is_gpu    ? planner->plan->arenas.items[storage->number].bytes
+                 : storage->number ? planner->plan->arenas.items[storage->number - 1].bytes
+                                   : planner->plan->workspace_bytes.items;
     total += storage->phase;
     *total = name_offset(planner, dim_max(*total, end), storage->phase);
     return end;
@@ -200,6 +205,85 @@ static void stack_boxes(const Planner *planner)
     }
 }
 
+static int by_traffic(const void *left, const void *right)
+{
+    const Box *a = *(Box *const *)left, *b = *(Box *const *)right;
+    return a->traffic == b->traffic ? compare(a->rank, b->rank) : a->traffic < b->traffic ? 1 : -1;
+}
+
+static void add_accesses(const Table *boxes, Storage *storage, double count)
+{
+    Box *box = map_get(boxes, storage_owner(storage));
+    if (box)
+        box->traffic += count / (double)box->size;
+}
+
+/* A window reads each element once for each tap. */
+static void count_traffic(const Planner *planner)
+{
+    const Grouping *grouping = planner->grouping;
+    Table boxes = {.arena = grouping->arena};
+    for (int i = 0; i < planner->boxes.count; i++)
+        map_put(&boxes, planner->boxes.items[i]->storage, planner->boxes.items[i]);
+    for (int i = 0; i < grouping->steps.count; i++) {
+        if (grouping->steps.items[i].kind != STEP_KERNEL)
+            continue;
+        const Group *group = grouping->steps.items[i].group;
+        const Window *window = group->anchor ? group->anchor->attributes.window : NULL;
+        double results = (double)dim_typical(shape_count(group->root->shape)), terms = results;
+        if (group->anchor)
+            terms = (double)dim_typical(shape_count(group->anchor->operands[0]->shape));
+        for (int axis = 0; window && axis < window->rank; axis++)
+            terms *= (double)dim_typical(window->size[axis]) / (double)window->stride[axis];
+        add_accesses(&boxes, group->destination.storage, results);
+        Reads reads = group_reads(grouping, group);
+        for (int j = 0; j < reads.count; j++)
+            add_accesses(&boxes, reads.items[j].storage,
+                         reads.items[j].is_in_step ? results : terms);
+    }
+}
+
+/* Gives a bank the busiest boxes that fit. Those of a carriage grow together, and so go in the
+ * last. */
+static void fill_bank(Planner *rest, int bank)
+{
+    Arena *arena = rest->grouping->arena;
+    const MemoryGoal *goal = &rest->grouping->target->memory;
+    int64_t room = goal->banks.items[bank].bytes - (bank ? 0 : goal->reserved_bytes);
+    Planner own = {rest->plan, rest->grouping};
+    int left = 0;
+    for (int i = 0; i < rest->boxes.count; i++) {
+        Box *box = rest->boxes.items[i];
+        Arena *trial = arena_create();
+        LIST_PUSH(arena, &own.boxes, box);
+        Box **boxes = ARENA_COPY(trial, Box *, own.boxes.items, own.boxes.count);
+        if (bank == goal->banks.count - 1 ||
+            (!box->storage->carriage && pack_boxes(trial, boxes, own.boxes.count) <= room)) {
+            box->storage->number = bank;
+        } else {
+            own.boxes.count--;
+            rest->boxes.items[left++] = box;
+        }
+        arena_destroy(trial);
+    }
+    rest->boxes.count = left;
+    stack_boxes(&own);
+}
+
+static void fill_banks(const Planner *planner)
+{
+    Planner rest = *planner;
+    Arena *arena = planner->grouping->arena;
+    count_traffic(planner);
+    sort_boxes(rest.boxes.items, rest.boxes.count, by_traffic);
+    for (int bank = 0; bank < planner->grouping->target->memory.banks.count; bank++) {
+        if (bank)
+            LIST_PUSH(arena, &rest.plan->arenas,
+                      (PlannedArena){ARENA_ARRAY(arena, Dim, rest.plan->workspace_bytes.count)});
+        fill_bank(&rest, bank);
+    }
+}
+
 /* Each storage takes the first arena that is free for its whole lifetime. */
 static void share_arenas(const Planner *planner)
 {
@@ -238,17 +322,18 @@ void plan_memory(MemoryPlan *plan, const Grouping *grouping)
             LIST_PUSH(arena, &plan->workspace_bytes, dim(0));
 
     Planner planner = {plan, grouping};
+    bool has_banks = grouping->target->memory.banks.count > 1;
     for (int i = 0; i < grouping->workspace.count; i++) {
         Storage *storage = grouping->workspace.items[i];
         if (!takes_room(storage))
             continue;
-        int64_t size =
-            dim_typical(dim_round_up(storage_bytes(storage), grouping->target->alignment));
+        Dim bytes = dim_round_up(storage_bytes(storage), grouping->target->alignment);
+        int64_t size = has_banks ? dim_range(bytes).max : dim_typical(bytes);
         Box box = {storage, i, .size = larger(smaller(size, LARGEST_BYTES), 1)};
         LIST_PUSH(arena, &planner.boxes, ARENA_COPY(arena, Box, &box, 1));
     }
     sort_boxes(planner.boxes.items, planner.boxes.count, by_level_then_size);
-    (grouping->target->is_gpu ? share_arenas : stack_boxes)(&planner);
+    (grouping->target->is_gpu ? share_arenas : has_banks ? fill_banks : stack_boxes)(&planner);
 }
 
 static int64_t most_bytes(const Storage *storage)

@@ -13,7 +13,7 @@ typedef struct NamedOffset {
     int phase;
 } NamedOffset;
 
-/* On a GPU, a buffer that holds one storage at a time. */
+/* On a GPU, a buffer that holds one storage at a time. On a CPU, a bank after the first. */
 typedef struct PlannedArena {
     Dim *bytes; /* For each phase. */
 } PlannedArena;
