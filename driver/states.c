@@ -3,6 +3,7 @@
 #include "driver/pairs.h"
 #include "ir/tensor/first_sizes.h"
 #include "ir/tensor/states.h"
+#include "passes/passes.h"
 
 static bool check_once(const Driver *driver, Signature signature, StatePairs earlier, State state)
 {
@@ -109,13 +110,29 @@ StateOptions states_options(const Driver *driver, const ImportedModel *model)
     return options;
 }
 
+/* --io quantized may have given the two ports of a state different steps, or only one of them any.
+ */
+static Signature requantize_states(const Driver *driver, const ImportedModel *model)
+{
+    StatePairs pairs = find_states(driver, model->signature, false);
+    bool has_changed = false;
+    for (Graph *g = model->imported.graph; g; g = g->fallback)
+        for (int i = 0; i < pairs.count; i++)
+            has_changed |= requantize_state(g, pairs.items[i]);
+    return has_changed ? signature_of_graph(model->imported.graph, driver->arena)
+                       : model->signature;
+}
+
 const Interface *states_bind(const Driver *driver, const ImportedModel *model)
 {
     StateOwner owner = driver->back_end->state_owner;
-    StatePairs pairs = find_states(driver, model->signature, owner == OWNER_CALLER);
+    Graph *g = model->imported.graph;
+    Signature signature = requantize_states(driver, model);
+    StatePairs pairs = {0};
+    if (!failed(driver->diagnostic))
+        pairs = find_states(driver, signature, owner == OWNER_CALLER);
     if (failed(driver->diagnostic))
         return NULL;
-    Graph *g = model->imported.graph;
     if (pairs.count && !graph_keep_states(g, pairs.items, pairs.count, owner)) {
         fail_context(driver->diagnostic, "--state");
         return NULL;

@@ -27,6 +27,15 @@ const ImageOption *image_option_for(ImageOptions options, const char *name)
     return NULL;
 }
 
+const ImageOption *image_with_steps(Arena *arena, const ImageOption *option, Quantization steps)
+{
+    ImageOption *copy = ARENA_COPY(arena, ImageOption, option, 1);
+    /* A model that takes u8 has the scaling of pixels in its scale. */
+    if (steps.type == TYPE_I8 || option->mean.count || option->std.count)
+        copy->steps = steps;
+    return copy;
+}
+
 bool image_check_names(ImageOptions options, const Port *ports, int count, bool is_input,
                        Diagnostic *diagnostic)
 {
@@ -80,9 +89,10 @@ static const ImageLayout *guess_layout(Shape shape, Diagnostic *diagnostic)
 static bool check_scaling(const ImageOption *option, Type type, Dim channels,
                           Diagnostic *diagnostic)
 {
+    type = option->steps.scale ? TYPE_F32 : type;
     if (type == TYPE_BOOL || type == TYPE_I8)
-        return fail(diagnostic, STATUS_USAGE, "it is %s, which cannot hold pixels",
-                    type_name(type));
+        return fail(diagnostic, STATUS_USAGE, "it is %s%s, which cannot hold pixels",
+                    type_name(type), type == TYPE_I8 ? " without one constant scale" : "");
     if (!type_is_float(type) && (option->mean.count || option->std.count))
         return fail(diagnostic, STATUS_USAGE,
                     "it is %s, which holds pixels as they are; leave out mean and std",
@@ -155,7 +165,7 @@ static Scaling scaling_to_model(const ImageOption *option, Type type)
     for (int i = 0; i < COLORS; i++) {
         int channel = option->is_bgr ? COLORS - 1 - i : i;
         double std = channel_value(option->std, channel, 1);
-        scaling.scale[i] = type_is_float(type) ? 1 / (255 * std) : 1;
+        scaling.scale[i] = type_is_float(type) || option->steps.scale ? 1 / (255 * std) : 1;
         scaling.offset[i] = -channel_value(option->mean, channel, 0) / std;
     }
     return scaling;
@@ -231,7 +241,11 @@ Value image_add_input(Graph *g, const ImageOption *option, Type type, Shape shap
     bool has_colors = dim_is(extent_at(shape, layout->channels), COLORS);
     x = t_with_rank(g, x, 4);
     x = has_colors || option->format == PIXELS_GRAY ? t_cast(g, x, TYPE_F32) : to_gray(g, x);
-    x = narrow_to(g, apply_scaling(g, x, scaling_to_model(option, type)), type);
+    x = apply_scaling(g, x, scaling_to_model(option, type));
+    Quantization steps = option->steps;
+    x = steps.scale ? t_quantize(g, t_div(g, x, t_number(g, TYPE_F32, steps.scale)),
+                                 t_number(g, type, steps.zero))
+                    : narrow_to(g, x, type);
     if (has_colors)
         x = take_colors(g, x, option->is_bgr);
     return t_reshape(g, is_planar(layout) ? t_move_axis(g, x, CHANNEL_AXIS, 1) : x, shape);
@@ -259,7 +273,11 @@ void image_add_output(Graph *g, const ImageOption *option, Value x)
                           : t_reshape(g, x, working_shape(layout, shape, channels));
     if (has_colors)
         x = take_colors(g, x, option->is_bgr);
-    x = apply_scaling(g, t_cast(g, x, TYPE_F32), invert(scaling_to_model(option, type)));
+    Quantization steps = option->steps;
+    x = steps.scale
+            ? t_dequantize(g, t_number(g, TYPE_F32, steps.scale), x, t_number(g, type, steps.zero))
+            : t_cast(g, x, TYPE_F32);
+    x = apply_scaling(g, x, invert(scaling_to_model(option, type)));
     if (has_colors && option->format == PIXELS_GRAY)
         x = to_gray(g, clamped(g, x, 0, 255));
     x = narrow_to(g, x, TYPE_U8);

@@ -18,18 +18,22 @@ typedef struct PerChannel {
     double values[3];
 } PerChannel;
 
-/* The model's value is (pixel / 255 - mean) / std, or for an integer tensor the pixel itself. */
+/* The model's value is (pixel / 255 - mean) / std, in `steps` if there are any. For any other
+ * tensor of integers it is the pixel itself. */
 typedef struct ImageOption {
     const char *name;
     PixelFormat format;
     PerChannel mean, std;
     bool is_bgr;               /* The model's order; pixels always start with red. */
     const ImageLayout *layout; /* NULL to tell it from the shape. */
+    Quantization steps;
 } ImageOption;
 
 typedef LIST(ImageOption) ImageOptions;
 
 const ImageOption *image_option_for(ImageOptions options, const char *name);
+/* The option for a tensor with these steps, which may be none. */
+const ImageOption *image_with_steps(Arena *arena, const ImageOption *option, Quantization steps);
 /* Fails for the first option that names none of the ports. */
 bool image_check_names(ImageOptions options, const Port *ports, int count, bool is_input,
                        Diagnostic *diagnostic);

@@ -219,5 +219,8 @@ const ModelProto *flatten_ports(Importer *importer, const ModelProto *model);
 bool assemble_inputs(Scope *scope);
 /* Whether --bind gives this input a value. */
 bool is_bound(const ImportOptions *options, const char *name);
+/* ports/steps.c: what the nodes beside a port of integers say that those stand for, if anything. */
+Quantization input_steps(const Scope *scope, const char *name, Type type);
+Quantization output_steps(const Scope *scope, const char *name, Type type);
 /* Adds one or a few outputs. */
 void import_result(Scope *scope, const char *name, Item item);

@@ -32,6 +32,7 @@ typedef struct Input {
     Size *sizes[MAX_RANK];
     const Tensor *bound, *sample;
     const ImageOption *image;
+    Quantization steps;
 } Input;
 
 typedef struct Inputs {
@@ -135,11 +136,10 @@ static Size *declare_size(Inputs *inputs, const Input *input, int axis, const Di
     return size;
 }
 
-static bool declare_input(Inputs *inputs, const ValueInfoProto *info)
+static bool declare_input(Inputs *inputs, const Scope *scope, const ValueInfoProto *info)
 {
     Diagnostic *diagnostic = inputs->importer->diagnostic;
     Input input = {.info = info, .rank = -1};
-    input.image = image_option_for(inputs->importer->options->images, info->name);
     const ShapeProto *shape = NULL;
     if (!info->type || !info->type->tensor_type)
         fail(diagnostic, STATUS_REFUSED,
@@ -153,6 +153,10 @@ static bool declare_input(Inputs *inputs, const ValueInfoProto *info)
         fail_context(diagnostic, "the input '%s'", info->name);
         return false;
     }
+    input.steps = input_steps(scope, info->name, input.type);
+    input.image = image_option_for(inputs->importer->options->images, info->name);
+    if (input.image)
+        input.image = image_with_steps(inputs->importer->arena, input.image, input.steps);
     if (shape)
         input.rank = (int)shape->n_dim;
     for (int axis = 0; shape && axis < input.rank; axis++)
@@ -173,7 +177,7 @@ static bool declare_inputs(Inputs *inputs, const Scope *scope, const GraphProto 
         names_put(&seen, info->name, info);
         bool is_constant =
             scope_binds(scope, info->name) && !is_bound(inputs->importer->options, info->name);
-        if (!is_constant && !declare_input(inputs, info))
+        if (!is_constant && !declare_input(inputs, scope, info))
             return false;
     }
     return true;
@@ -459,6 +463,8 @@ static Value add_input(Importer *importer, const Input *input)
     if (input->image)
         return image_add_input(g, input->image, input->type, shape);
     Value value = graph_add_input(g, name, input->type, shape);
+    if (!failed(g->diagnostic))
+        g->inputs.items[g->inputs.count - 1].quantization = input->steps;
     if (input->sample && input->sample->type == input->type &&
         shape_count(shape).constant <= MAX_SPECIALIZED_ELEMENTS)
         map_put(&importer->specialized, value, constant_of(g, input->sample));

@@ -97,10 +97,13 @@ void import_output(Scope *scope, const char *name, Item item)
     for (int i = 0, axis; i < bounds.count; i++)
         if (names_axis_of(g->arena, bounds.items[i]->name, name, &axis))
             value = bound_output(g, value, axis, bounds.items[i]);
+    Quantization steps = output_steps(scope, name, value->type);
     if (image)
-        image_add_output(g, image, value);
+        image_add_output(g, image_with_steps(g->arena, image, steps), value);
     else
         graph_add_output(g, name, value);
+    if (!image && !failed(g->diagnostic))
+        g->outputs.items[g->outputs.count - 1].quantization = steps;
     if (item.forms)
         g->outputs.items[g->outputs.count - 1].open_rank = open_rank_of(g->arena, item.forms);
 }

@@ -135,18 +135,18 @@ static Value raise_sum(Graph *g, Value v)
     return sum ? t_dequantize(g, x.scale, sum, t_number(g, TYPE_I32, 0)) : v;
 }
 
-static bool comes_from_raise_sum(Value sum)
+static bool comes_from_raise_sum(Graph *g, Value sum)
 {
     sum = is_op(sum, OP_SUB) ? sum->operands[0] : sum;
     return sum->primitive == T_REDUCE ||
-           (sum->primitive == T_CONV && sum->operands[1]->primitive == T_BROADCAST);
+           (sum->primitive == T_CONV && is_known_between(g, sum->operands[1], 1, 1));
 }
 
 /* Takes a mean's division by its count into the scale of its sum. */
 static Value fold_count(Graph *g, Value v)
 {
     Quantized sum;
-    if (!match_sum(g, v->operands[0], &sum) || !comes_from_raise_sum(sum.integers) ||
+    if (!match_sum(g, v->operands[0], &sum) || !comes_from_raise_sum(g, sum.integers) ||
         !is_known_between(g, v->operands[1], 0, INFINITY) ||
         !shape_equal(sum.integers->shape, v->shape))
         return v;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ir/graph/graph.h"
+#include "ir/state.h"
 #include "ir/target.h"
 
 typedef struct Pass {
@@ -25,6 +26,8 @@ Graph *prepare_for_firmware(const Graph *g, const Target *target, Arithmetic ari
 
 /* --io quantized. It changes the graph's ports, so it is no pass, and comes before them all. */
 Graph *quantize_ports(Graph *g);
+/* After that, gives a state's output the steps of its input. Returns whether they differed. */
+bool requantize_state(Graph *g, State state);
 
 typedef struct FloatNode {
     const char *node; /* Text from the model */

@@ -5,6 +5,8 @@
 #include "passes/passes.h"
 #include "passes/quantized.h"
 
+#include "ir/tensor/tensor.h"
+
 #include <math.h>
 
 /* The per-tensor scale and zero point, if they are constant. Otherwise the scale is 0. */
@@ -15,11 +17,6 @@ static Quantization constant_steps(Quantized quantized)
         !(scale > 0 && isfinite(scale)) || type_bytes(quantized.zero->type) > 2)
         return (Quantization){0};
     return (Quantization){quantized.zero->type, (float)scale, (int)zero};
-}
-
-static bool same_steps(Quantization a, Quantization b)
-{
-    return a.type == b.type && a.scale == b.scale && a.zero == b.zero;
 }
 
 /* What the uses of one input have shown so far. */
@@ -75,10 +72,9 @@ static int mark_inputs(Graph *g)
 
     int count = 0;
     for (int i = 0; i < g->inputs.count; i++) {
-        if (surveys[i].steps.scale && !surveys[i].is_read_as_float) {
+        if (surveys[i].steps.scale && !surveys[i].is_read_as_float)
             g->inputs.items[i].quantization = surveys[i].steps;
-            count++;
-        }
+        count += g->inputs.items[i].quantization.scale != 0;
     }
     return count;
 }
@@ -91,8 +87,8 @@ static int strip_outputs(Graph *g)
         if (match_dequantized(g, port->value, &quantized) && constant_steps(quantized).scale) {
             port->value = quantized.integers;
             port->quantization = constant_steps(quantized);
-            count++;
         }
+        count += port->quantization.scale != 0;
     }
     return count;
 }
@@ -112,4 +108,31 @@ Graph *quantize_ports(Graph *g)
              "comes from DequantizeLinear, with one constant scale and zero point; this model has "
              "neither, so leave the option out");
     return failed(g->diagnostic) ? NULL : result;
+}
+
+static bool is_converted(Quantization steps)
+{
+    return steps.scale && !steps.is_declared;
+}
+
+bool requantize_state(Graph *g, State state)
+{
+    Port *output = &g->outputs.items[state.output];
+    Quantization from = output->quantization, to = g->inputs.items[state.input].quantization;
+    bool is_real = is_converted(from) || output->value->type == TYPE_F32;
+    if (!is_real || same_steps(from, to) || !(is_converted(from) || is_converted(to)) ||
+        to.is_declared)
+        return false;
+    Value next = output->value;
+    g->origin = next->origin;
+    if (is_converted(from))
+        next = t_dequantize(g, t_number(g, TYPE_F32, from.scale), next,
+                            t_number(g, from.type, from.zero));
+    if (is_converted(to))
+        next = t_quantize(g, t_div(g, next, t_number(g, TYPE_F32, to.scale)),
+                          t_number(g, to.type, to.zero));
+    g->origin = NULL;
+    output->value = next;
+    output->quantization = to;
+    return true;
 }

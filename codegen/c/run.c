@@ -191,8 +191,11 @@ static void print_reset(Printer *printer)
     const Unit *unit = printer->unit;
     const char *prefix = unit->source->prefix;
     text_printf(printer->text, "\nvoid %s_reset(%s_state *state)\n{\n", prefix, prefix);
-    for (int i = 0; i < unit->program->states.count; i++)
-        c_print_state_fill(printer, unit->program->states.items[i], "0");
+    for (int i = 0; i < unit->program->states.count; i++) {
+        State state = unit->program->states.items[i];
+        int zero = quantized_zero(unit->program->inputs.items[state.input].quantization);
+        c_print_state_fill(printer, state, arena_format(unit->arena, "%d", zero));
+    }
     text_put(printer->text, "}\n");
 }
 

@@ -224,6 +224,7 @@ const ModelProto *flatten_ports(Importer *importer, const ModelProto *model)
 {
     Arena *arena = importer->arena, *lasting = importer->diagnostic->arena;
     ModelPorts *ports = ARENA_NEW(arena, ModelPorts);
+    ports->graph = model->graph;
     ports->input_forms.arena = ports->output_types.arena = arena;
     ports->boundary = ARENA_NEW(lasting, Boundary);
     ports->boundary->strings = importer->tensors.strings;

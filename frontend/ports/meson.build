@@ -5,4 +5,5 @@ compiler_sources += files(
   'inputs.c',
   'metadata.c',
   'outputs.c',
+  'steps.c',
 )

@@ -23,6 +23,7 @@ typedef struct Composite {
 } Composite;
 
 struct ModelPorts {
+    const GraphProto *graph;
     Boundary *boundary;
     LIST(Composite) composites;
     Table input_forms;  /* From a plain input's name to its PortForm */

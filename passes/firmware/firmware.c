@@ -60,5 +60,8 @@ static Value requantize(Rewriter *r, Value v)
 
 Graph *prepare_for_firmware(const Graph *g, const Target *target, Arithmetic arithmetic)
 {
-    return rewrite_with(g, requantize, &(Firmware){target, arithmetic});
+    Graph *prepared = rewrite_with(g, requantize, &(Firmware){target, arithmetic});
+    if (prepared)
+        spell_out_shifts(prepared);
+    return prepared;
 }

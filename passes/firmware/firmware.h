@@ -1,7 +1,7 @@
 /*
  * Requantization without floats, for microcontrollers. This folder takes the Quantize at the end of
  * some float arithmetic, and gives integer arithmetic with the same result for every input. Read
- * firmware.c first.
+ * firmware.c first. shifts.c readies the states of a streaming model to be updated in place.
  */
 #pragma once
 
@@ -55,3 +55,6 @@ Value requantize_sum(Graph *g, const Target *target, Value v);
 /* pairs.c. `wanted` is the formula's table. */
 Value requantize_pair(Graph *g, const Firmware *firmware, const Formula *formula,
                       const int32_t *wanted, Arena *arena);
+
+/* shifts.c. The graph must be the result of a rewrite. */
+void spell_out_shifts(Graph *g);

@@ -3,4 +3,5 @@ compiler_sources += files(
   'formula.c',
   'pairs.c',
   'rescale.c',
+  'shifts.c',
 )

@@ -536,7 +536,8 @@ def test_wrong_options_are_refused(options, status, message, tmp_path):
     ],
 )
 def test_a_limit_holds_to_the_byte_and_names_the_tensors(option, fact, culprits, tmp_path):
-    needed = json.loads(run_onnxcc("inspect", DIGITS, "--on", "c", "--json").stdout)[fact]
+    needed = json.loads(run_onnxcc("inspect", DIGITS, "--on", "c", "--json").stdout)
+    needed = needed["plans"][-1][fact] if option == "--max-ram" else needed[fact]
     refusal = run_onnxcc(DIGITS, "-o", tmp_path / "m.c", option, needed - 1, status=3).stderr
     assert f"needs {needed} bytes" in refusal
     assert re.search(culprits, refusal, re.DOTALL), refusal

@@ -72,10 +72,13 @@ def test_a_forest_on_the_cortex_m4f(tmp_path):
     assert int(sizes.splitlines()[1].split()[0]) < 40 * 1024
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m4", pytest.param("generic", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    ("cpu", "most"),
+    [("cortex-m4", 2.4), ("cortex-m55", 0.8), pytest.param("generic", 3.5, marks=pytest.mark.full)],
+)
 @pytest.mark.parametrize("name", MODELS)
-def test_tiny_model_on_the_cortex_m4f(name, cpu, tmp_path):
+def test_tiny_model_on_a_board(name, cpu, most, tmp_path):
     """QEMU counts instructions exactly, so this does not depend on the machine's speed."""
     cost = cortex.measure(zoo_model(name), cpu, tmp_path)
     assert 0 < cost.stack_bytes < 1024
-    assert 1 < cost.per_multiply_add <= 3.5
+    assert 0.25 < cost.per_multiply_add <= most

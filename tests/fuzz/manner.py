@@ -36,7 +36,10 @@ HOST_CPUS = [cpu for cpu in VECTOR_CPUS if cpu.flag in HOST_FLAGS]
 # A cache of 0 bytes stands for a target that has neither chains nor Winograd's method.
 CPUS = {
     "native": HOST_CPUS,
-    "c": [Cpu(None, 0), Cpu("cortex-m4", 0), Cpu("cortex-m0", 0), *HOST_CPUS[-3:]],
+    "c": [
+        *(Cpu(name, 0) for name in (None, "cortex-m4", "cortex-m0", "cortex-m55")),
+        *HOST_CPUS[-3:],
+    ],
     "wasm": [Cpu(None, 512 * KIB)],
     "vulkan": [Cpu(None, 0)],
     "webgpu": [Cpu(None, 0)],

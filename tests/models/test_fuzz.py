@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.fuzz import open_runs
+from tests.fuzz import boards, open_runs
 from tests.fuzz.batch import Outcome, check_batch
 from tests.fuzz.draft import Draft
 from tests.fuzz.manner import BATCH, Manner
@@ -49,6 +49,14 @@ def test_open_graphs_pass_at_many_sizes(batch, tmp_path):
     drawn = [open_runs.draw(seed) for seed in range(first, first + open_runs.BATCH)]
     assert open_runs.check_batch(drawn, tmp_path, tally) == []
     assert tally["runs"] > 2 * len(drawn)
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize(
+    "number", [*range(8), *(pytest.param(n, marks=pytest.mark.full) for n in range(8, 100))]
+)
+def test_random_graphs_pass_on_boards(number, tmp_path):
+    boards.check_seed(rotation() * 100 + number, tmp_path)
 
 
 def convolved(fill):

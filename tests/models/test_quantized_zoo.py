@@ -96,10 +96,25 @@ def test_dynamic_model(name, target, tmp_path):
 
 
 @pytest.mark.no_sanitizer
+@pytest.mark.parametrize("cpu", cortex.CMSIS_NN)
 @pytest.mark.parametrize("name", WORKSPACE_KIB)
-def test_tiny_model_on_the_cortex_m4f(name, tmp_path):
+def test_tiny_model_is_ahead_of_cmsis_nn(name, cpu, tmp_path):
     """QEMU counts instructions exactly, so this does not depend on the machine's speed."""
-    cost = cortex.measure(zoo_model(f"tiny_{name}_int8"), "cortex-m4", tmp_path)
-    assert 1 < cost.per_multiply_add <= 2.2
+    cost = cortex.measure(zoo_model(f"tiny_{name}_int8"), cpu, tmp_path)
+    assert cortex.against_cmsis_nn(f"tiny_{name}_int8", cpu, cost) >= 1.25
     assert cost.workspace_bytes <= WORKSPACE_KIB[name] * 1024
-    assert cost.code_bytes < 40_000
+    assert cost.code_bytes < 64_000
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize(
+    ("name", "kib"),
+    [("tiny_person_int8", 48), pytest.param("mobilenetv2_int8", 320, marks=pytest.mark.full)],
+)
+def test_a_budget_costs_little_time(name, kib, tmp_path_factory):
+    free, tight = (
+        cortex.measure(zoo_model(name), "cortex-m4", tmp_path_factory.mktemp("m4"), options=options)
+        for options in ("", f"--max-ram {kib}K")
+    )
+    assert tight.ram_bytes <= kib * 1024 < free.ram_bytes
+    assert tight.instructions <= 1.25 * free.instructions

@@ -79,6 +79,8 @@ void schedule_for_cpu(Kernel *k)
         schedule_chain(k);
     else if (k->group->turn && !k->strip)
         schedule_turn(k);
+    else if (k->group->is_shift)
+        schedule_shift(k);
     else if (!k->anchor)
         schedule_moves(k);
     else if (k->group->is_on_planes)

@@ -12,6 +12,8 @@ void schedule_for_cpu(Kernel *k);
 
 /* Of a group without an anchor. */
 void schedule_moves(Kernel *k);
+/* A copy in ascending order, whose source may overlap its destination from above. */
+void schedule_shift(Kernel *k);
 /* Of a stage of a pipeline. */
 void schedule_turn(Kernel *k);
 /* Takes f32 and 8-bit integers. */

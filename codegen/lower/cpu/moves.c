@@ -245,3 +245,22 @@ void schedule_moves(Kernel *k)
     }
     map_epilogue(k, walks[best]);
 }
+
+static void copy_ascending(Kernel *k, Shape position)
+{
+    Value root = k->group->root;
+    if (position.rank == root->shape.rank) {
+        kernel_store(k, position, ONE_LANE, kernel_read(k, root, position, ONE_LANE));
+        return;
+    }
+    K_FOR(k->b, i, root->shape.dims[position.rank])
+        copy_ascending(k, shape_join(position, SHAPE(i)));
+}
+
+void schedule_shift(Kernel *k)
+{
+    k->description = "shift in place";
+    k->cycles = shape_count(k->group->root->shape);
+    K_FOR_TASKS(k, task, SHAPE(dim(1)))
+        copy_ascending(k, SCALAR_SHAPE);
+}

@@ -2,7 +2,8 @@
  * Lowers --state. A run first *stages* each next value in the workspace, and copies it over the
  * state only after the *commit*, past which nothing can fail. So a failed run changes no state.
  *
- * States that the caller owns are its own buffers. Those that a session owns lie at the start of
+ * States that the caller owns are its own buffers, and of one that shifts only what is new is
+ * staged. Those that a session owns lie at the start of
  * the workspace, in a block that lasts from run to run, and are replaced like the resized values of
  * a loop. A state that the model only appends to, such as a KV cache, has spare capacity (its
  * *room*) along that axis, so a run writes only what is new. When the room runs out, a loop of one
@@ -227,7 +228,9 @@ static void plan_session_state(Grouping *grouping, Keeper *keeper, int number, i
     } else {
         value.next = storage_in(grouping, output, keeper->last, keeper->renewed);
         value.staged = storage_in(grouping, output, keeper->last, keeper->renewed);
-        Value zeros = t_fill(g, input->type, scalar_of(input->type, 0), input->shape);
+        int zero =
+            quantized_zero(g->inputs.items[g->states->pairs.items[number].input].quantization);
+        Value zeros = t_fill(g, input->type, scalar_of(input->type, zero), input->shape);
         add_copy(grouping, &keeper->clear, g, zeros, place);
         plan_renewal(grouping, keeper, output, value.staged, value.next);
     }
@@ -281,13 +284,50 @@ static void plan_session_states(Grouping *grouping, Keeper *keeper, Plan *before
     add_step(grouping, before, (Step){STEP_LOOP_END, .loop = clearing});
 }
 
+/* Whether `next` is Concat(state[dropped:], new). */
+static bool is_shift_of(Value next, Value state)
+{
+    if (next->primitive != T_CONCAT || next->operand_count != 2)
+        return false;
+    Value kept = next->operands[0];
+    int along = next->attributes.axis;
+    if (kept->primitive != T_SLICE || kept->operands[0] != state)
+        return false;
+    const Slice *slice = kept->attributes.slice;
+    for (int axis = 0; axis < kept->shape.rank; axis++) {
+        Dim dropped = axis == along ? next->operands[1]->shape.dims[axis] : dim(0);
+        if (!dim_equal(slice->starts[axis], dropped) || !dim_is(slice->steps[axis], 1))
+            return false;
+    }
+    return true;
+}
+
+/* Only the new elements are staged. The commit moves the others down, and puts those behind. */
+static void plan_shift(Grouping *grouping, Keeper *keeper, Value next, Place state)
+{
+    Value added = next->operands[1];
+    /* A copy of the node, which stays a view of the state even if the graph's own is stored. */
+    Value kept = ARENA_COPY(grouping->arena, Node, next->operands[0], 1);
+    Storage *staged = new_storage(grouping, REGION_WORKSPACE, 0, added);
+    deliver(grouping, &keeper->complete, keeper->g, added, dense_place(staged));
+    add_copy(grouping, &keeper->renew, keeper->g, kept, state);
+    keeper->renew.steps.items[keeper->renew.steps.count - 1].group->is_shift = true;
+    int axis = next->attributes.axis;
+    state.start = dim_mul(kept->shape.dims[axis], state.strides.dims[axis]);
+    add_copy(grouping, &keeper->renew, keeper->g, stand_in(grouping, added, staged), state);
+}
+
 static void plan_caller_states(Grouping *grouping, Keeper *keeper)
 {
     const Graph *g = keeper->g;
     for (int i = 0; i < g->states->pairs.count; i++) {
-        Value next = state_output(g, i);
-        plan_renewal(grouping, keeper, next, new_storage(grouping, REGION_WORKSPACE, 0, next),
-                     grouping_place(grouping, state_input(g, i))->storage);
+        Value state = state_input(g, i), next = state_output(g, i);
+        const Place *place = grouping_place(grouping, state);
+        if (grouping->target->favours_size && is_shift_of(next, state))
+            plan_shift(grouping, keeper, next, *place);
+        else
+            plan_renewal(grouping, keeper, next, new_storage(grouping, REGION_WORKSPACE, 0, next),
+                         place->storage);
     }
 }
 
