@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+import onnxcc
 from tests.harness import RefusedError, make_model, noise, run_onnxcc, run_onnxruntime
 from tests.harness.boards import BOARDS, call, inspect, run_on_board
 from tests.harness.integers import quantize
@@ -244,8 +245,9 @@ def test_a_quantized_cell_keeps_bytes_and_needs_no_floats(kind, tmp_path):
     np.testing.assert_array_equal([y for (y,) in got], want)
     assert "int8_t input_h[8];" in (tmp_path / "model.h").read_text()
     assert not software_floats(tmp_path)
-    first = run_natively(tmp_path / "cell.onnx", {"x": runs[0]}, tmp_path, *options)
-    np.testing.assert_array_equal(first, want[:1])
+    run_onnxcc(tmp_path / "cell.onnx", "-o", tmp_path / "cell.so", *options)
+    session = onnxcc.load(tmp_path / "cell.so")
+    np.testing.assert_array_equal([session.run(None, {"x": x})[0] for x in runs], want)
 
 
 SHIFTS = {

@@ -531,7 +531,7 @@ def test_wrong_options_are_refused(options, status, message, tmp_path):
 @pytest.mark.parametrize(
     ("option", "fact", "culprits"),
     [
-        ("--max-ram", "ram_bytes", r"18432  tensor 'r1'\n.*input 'image'"),
+        ("--max-ram", "ram_bytes", r"3136  input 'image'\n.*tensor 'r1'"),
         ("--max-flash", "flash_bytes", r"allows \d+:\n +\d+  weight '\w+'"),
     ],
 )

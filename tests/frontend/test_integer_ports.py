@@ -1,4 +1,4 @@
-"""Models whose inputs and outputs are integers already, as tf2onnx writes them from TensorFlow Lite."""
+"""Models whose inputs and outputs are integers, as tf2onnx writes them from TensorFlow Lite."""
 
 import json
 
