@@ -139,7 +139,7 @@ static bool comes_from_raise_sum(Graph *g, Value sum)
 {
     sum = is_op(sum, OP_SUB) ? sum->operands[0] : sum;
     return sum->primitive == T_REDUCE ||
-           (sum->primitive == T_CONV && is_known_between(g, sum->operands[1], 0, 1));
+           (sum->primitive == T_CONV && is_known_between(g, sum->operands[1], 0, 2));
 }
 
 /* Takes a mean's division by its count into the scale of its sum. */

@@ -23,7 +23,8 @@ typedef struct Instruction {
     int scalar; /* The bit of the operand that is a scalar here, if any */
 } Instruction;
 
-/* A float's "less" is also true of a NaN here, so the comparisons are turned around. */
+/* A float's "less" is also true of a NaN here, so the comparisons are turned around. clang 19 gets
+ * that wrong when it turns one back or sees equal operands, so one operand is hidden from it. */
 static const Instruction INSTRUCTIONS[] = {
     {K_SPLAT, ON_WORDS | ON_F32, "vdupq_n_$(a)"},
     {K_NEAREST, ON_F32, "vcvtnq_s32_$(a)"},
@@ -47,20 +48,24 @@ static const Instruction INSTRUCTIONS[] = {
     {K_FMA, ON_F32, "vfmaq_n_$(c, a, b)", 2},
     {K_FMA, ON_F32, "vfmaq_$(c, a, b)"},
     {K_MIN, ON_WORDS, "vminq_$(a, b)"},
-    {K_MIN, ON_F32, "vpselq_$(a, b, vcmpgtq_$(b, a))"},
+    {K_MIN, ON_F32, "b = ONNXCC_HIDDEN(b), vpselq_$(a, b, vcmpgtq_$(b, a))"},
     {K_MAX, ON_WORDS, "vmaxq_$(a, b)"},
-    {K_MAX, ON_F32, "vpselq_$(a, b, vcmpgtq_$(a, b))"},
+    {K_MAX, ON_F32, "a = ONNXCC_HIDDEN(a), vpselq_$(a, b, vcmpgtq_$(a, b))"},
     {K_SHIFT_LEFT, ON_WORDS, "vshlq_r_$(a, (int32_t)b)", 2},
     {K_SHIFT_LEFT, ON_WORDS, "vshlq_$(a, (int32x4_t)b)"},
     {K_SHIFT_RIGHT, ON_WORDS, "a >> b", 2},
     {K_SHIFT_RIGHT, ON_WORDS, "vshlq_$(a, vnegq_s32((int32x4_t)b))"},
     {K_DOT_ACROSS, ON_I32, "vmladavaq_s8(c, (int8x16_t)a, (int8x16_t)b)"},
-    {K_EQUAL, ON_WORDS | ON_F32, "vcmpeqq_$(a, b)"},
-    {K_NOT_EQUAL, ON_WORDS | ON_F32, "vcmpneq_$(a, b)"},
-    {K_LESS, ON_I32 | ON_F32, "vcmpgtq_$(b, a)"},
+    {K_EQUAL, ON_WORDS, "vcmpeqq_$(a, b)"},
+    {K_EQUAL, ON_F32, "vcmpeqq_$(ONNXCC_HIDDEN(a), b)"},
+    {K_NOT_EQUAL, ON_WORDS, "vcmpneq_$(a, b)"},
+    {K_NOT_EQUAL, ON_F32, "vpnot(vcmpeqq_$(ONNXCC_HIDDEN(a), b))"},
+    {K_LESS, ON_I32, "vcmpgtq_$(b, a)"},
     {K_LESS, 1 << TYPE_U32, "vcmphiq_$(b, a)"},
-    {K_LESS_EQUAL, ON_I32 | ON_F32, "vcmpgeq_$(b, a)"},
+    {K_LESS, ON_F32, "vcmpgtq_$(ONNXCC_HIDDEN(b), a)"},
+    {K_LESS_EQUAL, ON_I32, "vcmpgeq_$(b, a)"},
     {K_LESS_EQUAL, 1 << TYPE_U32, "vcmpcsq_$(b, a)"},
+    {K_LESS_EQUAL, ON_F32, "vcmpgeq_$(ONNXCC_HIDDEN(b), a)"},
     {K_SELECT, ON_WORDS | ON_F32, "vpselq_$(b, c, a)"},
 };
 
@@ -290,6 +295,9 @@ static const char *fast_statements(Unit *unit, Expr x, const Instruction *row)
                             (const char *[]){"~a", "a & b", "a | b", "a ^ b"}[x->op - K_NOT]);
     if (type_bytes(from) != 4 || type_bytes(to) != 4 || (x->op != K_CONVERT && x->op != K_BITCAST))
         return NULL;
+    /* clang 19 would merge this with a product by a power of two, and take the wrong power. */
+    if (x->op == K_CONVERT && to == TYPE_F32)
+        return arena_format(arena, "    return ONNXCC_HIDDEN(vcvtq_f32_%s(a));\n", suffix_of(from));
     return arena_format(arena, "    return v%sq_%s_%s(a);\n",
                         x->op == K_CONVERT ? "cvt" : "reinterpret", suffix_of(to), suffix_of(from));
 }
