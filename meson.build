@@ -58,14 +58,22 @@ compiler = declare_dependency(
 )
 
 subdir('cli')
+command_place = {'install_dir': get_option('bindir')}
+if get_option('wheel')
+  python = import('python').find_installation()
+  wheel_folder = python.get_install_dir(pure: false) / 'onnxcc' / 'bin'
+  runner_folder = wheel_folder
+  command_place = {'install_dir': wheel_folder, 'link_args': ['-s', '-Wl,-rpath,$ORIGIN']}
+endif
 # Programs are declared here so that they land at the top of the build folder.
 command_dependencies = [compiler, dependency('stb', include_type: 'system'), dependency('libexif')]
 onnxcc = executable(
   'onnxcc',
-  command_sources,
+  command_sources + command_extras,
   c_args: command_arguments,
   dependencies: command_dependencies,
   install: true,
+  kwargs: command_place,
 )
 executable(
   'onnxcc-runner',
@@ -75,7 +83,7 @@ executable(
   install: true,
   install_dir: runner_folder,
 )
-subdir('packaging')
+subdir(get_option('wheel') ? 'packaging/wheel' : 'packaging')
 
 if dependency('cmocka', required: get_option('unit_tests')).found()
   subdir('tests/unit')

@@ -55,6 +55,16 @@ static void summarize(Text *report, const Artifact *artifact, const char *side_f
                     quantity_string(arena, (double)footprint.workspace_bytes, "B"));
 }
 
+static void summarize_as_json(Text *report, const Model *model, const Artifact *artifact)
+{
+    Strings sources = model_sources(model);
+    json_t *root = json_object();
+    json_put(root, "sources", json_texts(report->arena, sources.items, sources.count));
+    json_put(root, "weight_bytes", json_integer(artifact->footprint.weight_bytes));
+    json_put(root, "workspace_bytes", cost_json(artifact->footprint.workspace_bytes));
+    json_print(report, root);
+}
+
 /* Finds a wrong path before a long compilation. The files of weights are known only after it. */
 static bool check_paths(const Model *model)
 {
@@ -91,7 +101,9 @@ bool command_compile(Model *model, Text *report)
     if (!side_files || (model->options->depfile && !stage_depfile(model, &staging)) ||
         !outputs_commit(model, &staging))
         return false;
-    if (!options->dump)
+    if (model->options->wants_json)
+        summarize_as_json(report, model, artifact);
+    else if (!options->dump)
         summarize(report, artifact, side_files);
     return true;
 }

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "codegen/llvm/linker.h"
 #include "support/escape.h"
 
 #include <errno.h>
@@ -53,6 +54,10 @@ static void obey(const Options *options, Arena *arena, Diagnostic *diagnostic)
 
 int main(int argc, char **argv)
 {
+#ifdef ONNXCC_HAS_LLD
+    if (argc > 1 && strcmp(argv[1], "-flavor") == 0)
+        return linker_main(argc, argv);
+#endif
     /* A limit on the size of files should fail a write, as a full disk does. */
     signal(SIGXFSZ, SIG_IGN);
     /* If whoever started us ignores this signal, a child that fails would seem to succeed. */

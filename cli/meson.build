@@ -46,6 +46,8 @@ command_sources = files(
 runner_sources = files(
   '../runtime/guard.c',
   '../runtime/memory.c',
+  '../runtime/system/linux.c',
+  '../runtime/system/posix.c',
   '../support/arena.c',
   '../support/diagnostic.c',
   '../support/file.c',

@@ -109,7 +109,7 @@ const Cpu cpu_table[] = {
     {NULL},
 };
 
-/* All are little-endian, like the weights, and all use ELF. */
+/* All are little-endian, like the weights. */
 static const Triple triples[] = {
     {"x86_64-linux-gnu", ISA_X86_64, SYSTEM_GLIBC},
     {"x86_64-linux-musl", ISA_X86_64, SYSTEM_MUSL},
@@ -117,6 +117,11 @@ static const Triple triples[] = {
     {"aarch64-linux-gnu", ISA_AARCH64, SYSTEM_GLIBC},
     {"aarch64-linux-musl", ISA_AARCH64, SYSTEM_MUSL},
     {"aarch64-none-elf", ISA_AARCH64, SYSTEM_NONE},
+    {"aarch64-linux-android", ISA_AARCH64, SYSTEM_ANDROID, "aarch64-linux-android24"},
+    {"x86_64-apple-macos", ISA_X86_64, SYSTEM_MACOS, "x86_64-apple-macos11"},
+    {"aarch64-apple-macos", ISA_AARCH64, SYSTEM_MACOS, "arm64-apple-macos11", "apple-m1"},
+    {"aarch64-apple-ios", ISA_AARCH64, SYSTEM_IOS, "arm64-apple-ios14"},
+    {"x86_64-windows", ISA_X86_64, SYSTEM_WINDOWS, "x86_64-pc-windows-gnu"},
     {"i686-linux-gnu", ISA_I686, SYSTEM_GLIBC},
     {"armv7-linux-gnueabihf", ISA_ARMV7, SYSTEM_GLIBC},
     {"thumbv6m-none-eabi", ISA_THUMBV6M, SYSTEM_NONE},
@@ -127,6 +132,16 @@ static const Triple triples[] = {
     {"riscv64-linux-gnu", ISA_RISCV64, SYSTEM_GLIBC},
     {"riscv64-none-elf", ISA_RISCV64, SYSTEM_NONE},
     {"powerpc64le-linux-gnu", ISA_POWERPC64LE, SYSTEM_GLIBC},
+};
+
+/* Other tools' names for the same. */
+static const struct {
+    const char *name, *meaning;
+} synonyms[] = {
+    {"x86_64-windows-msvc", "x86_64-windows"},       {"x86_64-windows-gnu", "x86_64-windows"},
+    {"x86_64-w64-mingw32", "x86_64-windows"},        {"x86_64-apple-darwin", "x86_64-apple-macos"},
+    {"aarch64-apple-darwin", "aarch64-apple-macos"}, {"arm64-apple-darwin", "aarch64-apple-macos"},
+    {"arm64-apple-macos", "aarch64-apple-macos"},    {"arm64-apple-ios", "aarch64-apple-ios"},
 };
 
 static const char *isa_name(Isa isa)
@@ -252,6 +267,8 @@ static const char *without_vendor(Arena *arena, const char *triple)
 const Triple *triple_find(const char *name, Arena *arena)
 {
     const char *bare = without_vendor(arena, name);
+    for (int i = 0; i < COUNT_OF(synonyms); i++)
+        bare = strcmp(synonyms[i].name, bare) == 0 ? synonyms[i].meaning : bare;
     for (int i = 0; i < COUNT_OF(triples); i++)
         if (strcmp(triples[i].name, bare) == 0)
             return &triples[i];

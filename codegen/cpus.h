@@ -67,12 +67,22 @@ bool cpu_has_vectors(const Cpu *cpu);
 /* What the schedules see of the CPU in native code, on one thread. */
 Target cpu_target(const Cpu *cpu);
 
-typedef enum System { SYSTEM_NONE, SYSTEM_GLIBC, SYSTEM_MUSL } System;
+typedef enum System {
+    SYSTEM_NONE,
+    SYSTEM_GLIBC,
+    SYSTEM_MUSL,
+    SYSTEM_ANDROID,
+    SYSTEM_MACOS,
+    SYSTEM_IOS,
+    SYSTEM_WINDOWS
+} System;
 
 typedef struct Triple {
     const char *name; /* Without a vendor */
     Isa isa;
     System system;
+    const char *llvm_name;  /* If it says more: the oldest release of the system */
+    const char *oldest_cpu; /* If that is not the instruction set's baseline */
 } Triple;
 
 /* Both take a name with or without a vendor, and give NULL for an unknown one. */

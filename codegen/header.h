@@ -53,7 +53,8 @@ typedef struct Header {
     LIST(Parameter) parameters; /* The inputs, then the outputs */
     /* The first also has the scratch, and all else that is no tensor. */
     LIST(Workspace) workspaces;
-    bool is_source;            /* It belongs to generated C, not to a library */
+    bool is_source; /* It belongs to generated C, not to a library */
+    bool is_for_dll;
     bool takes_weights;        /* PREFIX_run has them as a parameter */
     const char *appendix;      /* Further declarations */
     Strings further_functions; /* The prototypes of all but PREFIX_run */

@@ -142,8 +142,8 @@ void header_print_check(Text *text, const Header *header)
                 "it. If it is\n"
                 " * undefined, rebuild the program with the header that came with the model.\n"
                 " */\n"
-                "extern const char %s;\n",
-                symbol);
+                "extern %sconst char %s;\n",
+                header->is_for_dll ? "__declspec(dllimport) " : "", symbol);
     if (header->is_source)
         text_printf(text, "#define %s_HEADER_HASH 0x%016" PRIx64 "\n", header->macro_prefix,
                     hash_header(header, arena));

@@ -40,7 +40,7 @@ struct BackEnd {
     unsigned takes, prints;
     StateOwner state_owner; /* Who holds each --state between runs */
 
-    const char *suffixes[4];      /* Of -o, up to a NULL */
+    const char *suffixes[6];      /* Of -o, up to a NULL */
     const char *side_suffixes[3]; /* Of the text files that always go with that, up to a NULL */
 
     /* Fills in all but the options of the targets, which are the same for all back ends. */

@@ -16,8 +16,7 @@ static bool add_machine(Hardware *hardware, const Driver *driver, const char *cp
         return false;
     if (hardware->machines.count && !added.has_sessions)
         return fail(driver->diagnostic, STATUS_USAGE,
-                    "--cpu %s: only Linux on x86-64 or AArch64 can choose among CPUs",
-                    options->cpu);
+                    "--cpu %s: only a target with sessions can choose among CPUs", options->cpu);
     LIST_PUSH(driver->arena, &hardware->machines, added);
     Machine *machines = hardware->machines.items;
     for (int i = hardware->machines.count - 1; i > 0; i--) {
@@ -32,6 +31,23 @@ static bool add_machine(Hardware *hardware, const Driver *driver, const char *cp
         machines[i - 1] = added;
     }
     return true;
+}
+
+/* Each system has its own kinds of file. */
+static bool check_suffix(const Driver *driver, const Machine *machine)
+{
+    const char *output = driver->options->output, *suffix = output ? path_extension(output) : "";
+    const char *allowed = machine->system == SYSTEM_WINDOWS ? ".dll"
+                          : machine->system == SYSTEM_MACOS ? ".dylib, .a or .o"
+                          : machine->system == SYSTEM_IOS   ? ".a or .o"
+                                                            : ".so, .a or .o";
+    if (strstr(allowed, suffix))
+        return true;
+    const char *hint = strcmp(suffix, ".dll") == 0     ? ", or give --target x86_64-windows"
+                       : strcmp(suffix, ".dylib") == 0 ? ", or give --target aarch64-apple-macos"
+                                                       : "";
+    return fail(driver->diagnostic, STATUS_USAGE, "-o %s: for %s the name must end with %s%s",
+                output, machine->triple, allowed, hint);
 }
 
 /* `cpus` is as in --cpu, and may be NULL. */
@@ -50,7 +66,7 @@ static bool describe_cpus(Hardware *hardware, const Driver *driver, const char *
     hardware->triple = hardware->machines.items[0].triple;
     hardware->cpu = hardware->machines.items[0].cpu;
     hardware->summary = text_string(&summary);
-    return true;
+    return check_suffix(driver, &hardware->machines.items[0]);
 }
 
 bool describe_native(Hardware *hardware, const Driver *driver)
@@ -114,7 +130,8 @@ static const char *soname_of(const char *path, const char *given_prefix)
     return strstr(name, "lib") == name && strstr(name + 3, given_prefix) == name + 3 ? name : NULL;
 }
 
-static bool write_library(const Artifact *artifact, const Header *header, const char *path)
+static bool write_library(const Artifact *artifact, const Header *header, const char *path,
+                          const char *import_library)
 {
     const Driver *driver = artifact->driver;
     const char *suffix = path_extension(path);
@@ -123,7 +140,7 @@ static bool write_library(const Artifact *artifact, const Header *header, const 
                                                       : NATIVE_SHARED;
     console_show_progress(driver->options, "generating code");
     NativeNames names = {header->prefix, soname_of(path, driver->options->prefix),
-                         header_symbol(header, driver->arena)};
+                         header_symbol(header, driver->arena), import_library};
     bool is_written = native_write(path, format, variants_of(&artifact->lowered, driver->arena),
                                    names, driver->arena, driver->diagnostic);
     console_show_progress(driver->options, NULL);
@@ -137,14 +154,20 @@ const char *write_native(const Artifact *artifact, const char *path, Staging *st
     const char *header_path = arena_format(arena, "%s.h", path_without_extension(arena, path));
     const char *staged_header = staging_add(staging, header_path, diagnostic);
     const char *staged_library = staging_add(staging, path, diagnostic);
+    bool is_dll = artifact->lowered.hardware->machines.items[0].system == SYSTEM_WINDOWS;
+    const char *import_path = arena_format(arena, "%s.lib", path_without_extension(arena, path));
+    const char *staged_import = is_dll ? staging_add(staging, import_path, diagnostic) : NULL;
 
     Header header =
         header_describe(artifact->program, symbol_prefix(artifact->driver->options, arena), arena);
     header.workspaces.items[0].bytes = artifact->footprint.workspace_bytes;
+    header.is_for_dll = is_dll;
     Text text = {.arena = arena};
     header_print(&text, header, artifact->lowered.hardware->machines.items[0].has_sessions);
     bool is_written = !failed(diagnostic) &&
                       file_write(staged_header, text.bytes, text.length, diagnostic) &&
-                      write_library(artifact, &header, staged_library);
-    return is_written ? path_name(header_path) : NULL;
+                      write_library(artifact, &header, staged_library, staged_import);
+    return !is_written ? NULL
+           : is_dll ? arena_format(arena, "%s, %s", path_name(header_path), path_name(import_path))
+                    : path_name(header_path);
 }

@@ -44,11 +44,11 @@ FeatureSet cpu_missing_features(FeatureSet needed)
     return needed & ~present;
 }
 #else
-#include "runtime/system.h"
+#include "runtime/system/system.h"
 
 FeatureSet cpu_missing_features(FeatureSet needed)
 {
-    FeatureSet present = getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? 1U << FEATURE_DOTPROD : 0;
+    FeatureSet present = system_has_dot_product() ? 1U << FEATURE_DOTPROD : 0;
     return needed & ~present;
 }
 #endif

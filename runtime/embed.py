@@ -9,14 +9,19 @@ from pathlib import Path
 
 BYTES_PER_LINE = 24
 PROPERTY_NOTE = re.compile(r'\t\.section\t"?\.note\.gnu\.property.*?(?=\t\.text\n)', re.DOTALL)
+FOR_THE_LINKER = re.compile(r"^\s*\.(globl|file|build_version)\s.*\n", re.MULTILINE)
+# In Mach-O a C name starts with an underscore, and a local label with an L of either case.
+LOCAL_LABEL = re.compile(r"^(\.L[\w.$]+|L[\w.$]+|l(?:_|CPI|JTI)[\w.$]+):", re.MULTILINE)
+TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*"|[\w.]+')
 
 
 def privatize(assembly: str) -> str:
     """Keep the symbols inside the object, and the labels apart from those of the model."""
-    assembly = re.sub(r"^\s*\.(globl|file)\s.*\n", "", assembly, flags=re.MULTILINE)
+    assembly = re.sub(FOR_THE_LINKER, "", assembly).replace(".scl\t2;", ".scl\t3;")
     # An object has one note of its properties, and the model brings that.
     assembly = PROPERTY_NOTE.sub("", assembly)
-    return re.sub(r'("(?:\\.|[^"\\\n])*")|\.L', lambda found: found[1] or ".Lruntime.", assembly)
+    labels = set(LOCAL_LABEL.findall(assembly))
+    return TOKEN.sub(lambda token: token[0] + ".runtime" * (token[0] in labels), assembly)
 
 
 def definition(path: Path) -> str:

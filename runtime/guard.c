@@ -1,7 +1,7 @@
 #include "runtime/guard.h"
 
 #include "runtime/onnxcc.h"
-#include "runtime/system.h"
+#include "runtime/system/system.h"
 
 /* A multiple of every system's page. */
 enum { GUARD_BYTES = 64 << 10 };
@@ -17,15 +17,15 @@ Memory guard_allocate(size_t size, size_t count, int32_t guard)
     if (stride > PTRDIFF_MAX / count)
         return (Memory){0};
     size_t mapped_bytes = GUARD_BYTES + count * stride;
-    char *mapping = mmap(NULL, mapped_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if ((intptr_t)mapping == -1)
+    char *mapping = system_map(mapped_bytes, false);
+    if (!mapping)
         return (Memory){0};
     size_t slack = guard == ONNXCC_GUARD_END ? room - size : 0;
     Memory memory = {mapping + GUARD_BYTES + slack, size, mapping, mapped_bytes};
     for (size_t i = 0; i < count; i++) {
         char *block = memory.bytes + i * stride;
-        if (mprotect(block - slack, room, PROT_READ | PROT_WRITE) != 0) {
-            munmap(mapping, mapped_bytes);
+        if (!system_open_pages(block - slack, room)) {
+            system_unmap(mapping, mapped_bytes);
             return (Memory){0};
         }
         memset(block, 0xff, size);

@@ -1,8 +1,7 @@
 /* Executes a model on the CPU. */
-#include "runtime/cpu_count.h"
 #include "runtime/guard.h"
 #include "runtime/session.h"
-#include "runtime/system.h"
+#include "runtime/system/system.h"
 
 #include <stdatomic.h>
 
@@ -71,7 +70,7 @@ static int32_t run_segment(Session *session, Segment segment)
     if (executor->pool)
         pool_begin(executor->pool, stride);
     return segment(frame, session->tensors, session->plan->weights, workspace, scratch,
-                   executor->pool);
+                   executor->pool, &session->watch);
 }
 
 static int run_segments(Session *session, onnxcc_tensor *outputs)
@@ -81,7 +80,7 @@ static int run_segments(Session *session, onnxcc_tensor *outputs)
     /* Until a segment has passed its checks, the frame has no sizes. */
     do
         next = plan->segments[-next](session->frame, session->tensors, plan->weights, NULL, NULL,
-                                     NULL);
+                                     NULL, NULL);
     while (next < 0 && next % 2 == 0);
     for (bool has_launched = false; next <= 0; has_launched = true) {
         int status = provide_outputs(session, outputs, has_launched);
@@ -115,7 +114,7 @@ int executor_execute(Session *session, onnxcc_tensor *outputs)
 
 static int32_t default_threads(void)
 {
-    int32_t cpus = cpu_count();
+    int32_t cpus = system_cpu_count();
     return cpus < POOL_MAX_THREADS ? cpus : POOL_MAX_THREADS;
 }
 
@@ -160,9 +159,7 @@ void executor_stop(Executor *executor)
 
 int64_t profile_begin(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
+    return system_nanoseconds();
 }
 
 void profile_end(LaunchTime *time, int64_t start)

@@ -1,7 +1,7 @@
 #include "runtime/memory.h"
 
 #include "runtime/guard.h"
-#include "runtime/system.h"
+#include "runtime/system/system.h"
 
 /* From a quarter of a huge page up, a block would overflow the first level of the TLB. */
 enum { HUGE_PAGE = 2 << 20, MIN_HUGE_BYTES = HUGE_PAGE / 4, LARGEST_SMALL_PAGE = 64 << 10 };
@@ -20,15 +20,14 @@ static Memory allocate(size_t size)
 {
     if (size < MIN_HUGE_BYTES) {
         size_t capacity = round_up(size ? size : 1, MEMORY_ALIGNMENT);
-        return (Memory){.bytes = aligned_alloc(MEMORY_ALIGNMENT, capacity), .capacity = capacity};
+        return (Memory){.bytes = system_allocate(MEMORY_ALIGNMENT, capacity), .capacity = capacity};
     }
     size_t capacity = round_up(size, HUGE_PAGE);
-    void *mapping = mmap(NULL, capacity + HUGE_PAGE, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if ((intptr_t)mapping == -1)
+    void *mapping = system_map(capacity + HUGE_PAGE, true);
+    if (!mapping)
         return (Memory){0};
     Memory memory = {align_up(mapping, HUGE_PAGE), capacity, mapping, capacity + HUGE_PAGE};
-    madvise(memory.bytes, capacity, MADV_HUGEPAGE);
+    system_advise(memory.bytes, capacity, ADVISE_HUGE_PAGES);
     return memory;
 }
 
@@ -40,7 +39,7 @@ static void move_contents(const Memory *to, const Memory *from)
         char *piece = (char *)from->bytes + done;
         memcpy((char *)to->bytes + done, piece, rest < HUGE_PAGE ? rest : HUGE_PAGE);
         if (from->mapping && rest >= HUGE_PAGE && piece == align_up(piece, HUGE_PAGE))
-            madvise(piece, HUGE_PAGE, MADV_DONTNEED);
+            system_advise(piece, HUGE_PAGE, ADVISE_DISCARD);
     }
 }
 
@@ -66,9 +65,9 @@ bool memory_reserve(Memory *memory, size_t size, bool keeps_contents, int32_t gu
 void memory_release(Memory *memory)
 {
     if (memory->mapping)
-        munmap(memory->mapping, memory->mapped_bytes);
+        system_unmap(memory->mapping, memory->mapped_bytes);
     else
-        free(memory->bytes);
+        system_free(memory->bytes);
     *memory = (Memory){0};
 }
 
@@ -78,6 +77,6 @@ void memory_prefault(const void *bytes, size_t size)
         return;
     char *start = align_up(bytes, LARGEST_SMALL_PAGE);
     size -= (size_t)(start - (const char *)bytes);
-    madvise(start, size, MADV_HUGEPAGE);
-    madvise(start, size, MADV_POPULATE_READ);
+    system_advise(start, size, ADVISE_HUGE_PAGES);
+    system_advise(start, size, ADVISE_READ_SOON);
 }

@@ -1,6 +1,7 @@
 /*
  * The session API of models compiled by onnxcc, for C99 and C++. There is nothing to link: each
- * model carries its own runtime, which these functions reach through the model's descriptor.
+ * model carries its own runtime, which these functions reach through the model's descriptor. For
+ * other languages, libonnxcc exports the same functions.
  *
  * A struct that starts with `size` may gain fields at its end. The others never change.
  */
@@ -10,6 +11,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifndef ONNXCC_API
+#define ONNXCC_API static inline
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -17,17 +22,19 @@ extern "C" {
 /* Functions that can fail return one of these as an int. */
 enum onnxcc_status {
     ONNXCC_OK = 0,
-    ONNXCC_ERROR_SHAPE = 1,       /* The model does not accept an input's rank or dimensions */
-    ONNXCC_ERROR_INDEX = 2,       /* An index in the data is out of range */
-    ONNXCC_ERROR_CPU = 3,         /* The model was compiled for features that this CPU lacks */
-    ONNXCC_ERROR_TYPE = 4,        /* An input has another element type */
-    ONNXCC_ERROR_ARGUMENT = 5,    /* A pointer is null or misaligned, or an option is invalid */
-    ONNXCC_ERROR_CAPACITY = 6,    /* An output does not fit in the caller's buffer */
-    ONNXCC_ERROR_MEMORY = 7,      /* The system or the GPU has no more memory or threads */
-    ONNXCC_ERROR_LOAD = 8,        /* The file cannot be loaded; dlerror() says why */
-    ONNXCC_ERROR_FORMAT = 9,      /* The file is a library, but not a compiled model */
-    ONNXCC_ERROR_DEVICE = 10,     /* There is no GPU that can run the model, or it has failed */
-    ONNXCC_ERROR_UNSUPPORTED = 11 /* The call is not for this model, or is newer than its library */
+    ONNXCC_ERROR_SHAPE = 1,    /* The model does not accept an input's rank or dimensions */
+    ONNXCC_ERROR_INDEX = 2,    /* An index in the data is out of range */
+    ONNXCC_ERROR_CPU = 3,      /* The model was compiled for features that this CPU lacks */
+    ONNXCC_ERROR_TYPE = 4,     /* An input has another element type */
+    ONNXCC_ERROR_ARGUMENT = 5, /* A pointer is null or misaligned, or an option is invalid */
+    ONNXCC_ERROR_CAPACITY = 6, /* An output does not fit in the caller's buffer */
+    ONNXCC_ERROR_MEMORY = 7,   /* The system or the GPU has no more memory or threads */
+    ONNXCC_ERROR_LOAD = 8,     /* The file cannot be loaded; see dlerror() or GetLastError() */
+    ONNXCC_ERROR_FORMAT = 9,   /* The file is a library, but not a compiled model */
+    ONNXCC_ERROR_DEVICE = 10,  /* There is no GPU that can run the model, or it has failed */
+    ONNXCC_ERROR_UNSUPPORTED =
+        11,                     /* The call is not for this model, or is newer than its library */
+    ONNXCC_ERROR_CANCELLED = 12 /* See onnxcc_session_cancel */
 };
 
 /*
@@ -134,10 +141,10 @@ typedef struct onnxcc_metadata {
 typedef void (*onnxcc_parallel_for)(void *context, void (*task)(void *argument, int32_t index),
                                     void *argument, int32_t count);
 
-/* Zero is the default of each field. */
 /* For finding faults in a model's code: which end of each buffer touches an unreadable page. */
 enum onnxcc_guard { ONNXCC_GUARD_NONE = 0, ONNXCC_GUARD_START = 1, ONNXCC_GUARD_END = 2 };
 
+/* Zero is the default of each field. */
 typedef struct onnxcc_options {
     size_t size;     /* onnxcc_session_create fills this in */
     int32_t threads; /* Counting the caller's; 0 for one on each CPU that the process may use */
@@ -173,6 +180,12 @@ typedef struct onnxcc_options {
      * and the run succeeds. Its `data` then points there, and its `capacity` is 0.
      */
     int32_t outgrows_buffers;
+    /*
+     * If set, the thread that called a long run calls this about ten times a second. A result other
+     * than 0 cancels the run.
+     */
+    int (*should_cancel)(void *context);
+    void *cancel_context;
 } onnxcc_options;
 
 /* The GPU that a session runs on. */
@@ -200,6 +213,7 @@ typedef struct onnxcc_runtime {
     int (*run_with)(onnxcc_session *session, const onnxcc_tensor *overrides,
                     const onnxcc_tensor *inputs, onnxcc_tensor *outputs);
     int (*truncate_caches)(onnxcc_session *session, int64_t length);
+    void (*cancel)(onnxcc_session *session);
 } onnxcc_runtime;
 
 /* A model's descriptor. A shared library also exports it as `onnxcc_describe()`. */
@@ -228,6 +242,7 @@ struct onnxcc_model {
     const char *string_bytes;
     const int32_t *string_offsets;
     int32_t string_count; /* 0 if no input, output or label is a string */
+    int32_t remembers;    /* Whether runs depend on earlier ones, by states or random numbers */
 };
 
 static inline const onnxcc_runtime *onnxcc_session_runtime(const onnxcc_session *session)
@@ -241,8 +256,8 @@ static inline const onnxcc_runtime *onnxcc_session_runtime(const onnxcc_session 
  * reason: destroy it either way. A session serves one run at a time; a model serves any number of
  * sessions.
  */
-static inline int onnxcc_session_create(const onnxcc_model *model, const onnxcc_options *options,
-                                        onnxcc_session **session)
+ONNXCC_API int onnxcc_session_create(const onnxcc_model *model, const onnxcc_options *options,
+                                     onnxcc_session **session)
 {
     onnxcc_options sized;
     if (!options)
@@ -253,8 +268,8 @@ static inline int onnxcc_session_create(const onnxcc_model *model, const onnxcc_
 }
 
 /* Both arrays are in graph order. The session stays usable after an error. */
-static inline int onnxcc_session_run(onnxcc_session *session, const onnxcc_tensor *inputs,
-                                     onnxcc_tensor *outputs)
+ONNXCC_API int onnxcc_session_run(onnxcc_session *session, const onnxcc_tensor *inputs,
+                                  onnxcc_tensor *outputs)
 {
     if (!session)
         return ONNXCC_ERROR_ARGUMENT;
@@ -265,8 +280,8 @@ static inline int onnxcc_session_run(onnxcc_session *session, const onnxcc_tenso
  * The same, with a tensor for each of the model's `overridable_count` inputs that have a default.
  * One whose `data` is NULL keeps its default for this run.
  */
-static inline int onnxcc_session_run_with(onnxcc_session *session, const onnxcc_tensor *overrides,
-                                          const onnxcc_tensor *inputs, onnxcc_tensor *outputs)
+ONNXCC_API int onnxcc_session_run_with(onnxcc_session *session, const onnxcc_tensor *overrides,
+                                       const onnxcc_tensor *inputs, onnxcc_tensor *outputs)
 {
     if (!session || onnxcc_session_runtime(session)->size <= offsetof(onnxcc_runtime, run_with))
         return onnxcc_session_run(session, inputs, outputs);
@@ -277,7 +292,7 @@ static inline int onnxcc_session_run_with(onnxcc_session *session, const onnxcc_
  * Returns the states of a model compiled with --state to how they were at first, and starts over
  * the numbers of random nodes that have a `seed` attribute.
  */
-static inline void onnxcc_session_reset(onnxcc_session *session)
+ONNXCC_API void onnxcc_session_reset(onnxcc_session *session)
 {
     if (session && onnxcc_session_runtime(session)->size > offsetof(onnxcc_runtime, reset))
         onnxcc_session_runtime(session)->reset(session);
@@ -288,7 +303,7 @@ static inline void onnxcc_session_reset(onnxcc_session *session)
  * Every state must be one that the model only appends to. A library that is older than this call
  * gives ONNXCC_ERROR_UNSUPPORTED, and no message.
  */
-static inline int onnxcc_session_truncate(onnxcc_session *session, int64_t length)
+ONNXCC_API int onnxcc_session_truncate(onnxcc_session *session, int64_t length)
 {
     if (!session)
         return ONNXCC_ERROR_ARGUMENT;
@@ -297,27 +312,42 @@ static inline int onnxcc_session_truncate(onnxcc_session *session, int64_t lengt
     return onnxcc_session_runtime(session)->truncate_caches(session, length);
 }
 
+/*
+ * From any thread or a signal handler: makes the run that is under way, if any, end soon with
+ * ONNXCC_ERROR_CANCELLED. Its states stay as they were, and the session stays usable. A library
+ * that is older than this call gives ONNXCC_ERROR_UNSUPPORTED.
+ */
+ONNXCC_API int onnxcc_session_cancel(onnxcc_session *session)
+{
+    if (!session)
+        return ONNXCC_ERROR_ARGUMENT;
+    if (onnxcc_session_runtime(session)->size <= offsetof(onnxcc_runtime, cancel))
+        return ONNXCC_ERROR_UNSUPPORTED;
+    onnxcc_session_runtime(session)->cancel(session);
+    return ONNXCC_OK;
+}
+
 /* Why the latest call failed, or "" if it did not. */
-static inline const char *onnxcc_session_error(const onnxcc_session *session)
+ONNXCC_API const char *onnxcc_session_error(const onnxcc_session *session)
 {
     return session ? onnxcc_session_runtime(session)->error(session) : "out of memory";
 }
 
 /* How many threads a run may use: fewer than were asked for, if the model is too small to share. */
-static inline int32_t onnxcc_session_threads(const onnxcc_session *session)
+ONNXCC_API int32_t onnxcc_session_threads(const onnxcc_session *session)
 {
     return session ? onnxcc_session_runtime(session)->threads(session) : 0;
 }
 
 /* NULL if the session runs on the CPU, or could not be created. It lasts as long as the session. */
-static inline const onnxcc_gpu *onnxcc_session_gpu(const onnxcc_session *session)
+ONNXCC_API const onnxcc_gpu *onnxcc_session_gpu(const onnxcc_session *session)
 {
     if (!session || onnxcc_session_runtime(session)->size <= offsetof(onnxcc_runtime, gpu))
         return NULL;
     return onnxcc_session_runtime(session)->gpu(session);
 }
 
-static inline void onnxcc_session_destroy(onnxcc_session *session)
+ONNXCC_API void onnxcc_session_destroy(onnxcc_session *session)
 {
     if (session)
         onnxcc_session_runtime(session)->destroy(session);
@@ -327,44 +357,63 @@ static inline void onnxcc_session_destroy(onnxcc_session *session)
 }
 #endif
 
-#if defined(__unix__) && __STDC_HOSTED__
-#include <dlfcn.h>
+#if (defined(__unix__) || defined(__APPLE__) || defined(_WIN32)) && __STDC_HOSTED__
 #include <stdlib.h>
 #include <string.h>
+
+#if defined(_WIN32)
+/* As in <windows.h>, whose macros a program may not want. */
+#ifdef __cplusplus
+extern "C" {
+#endif
+struct HINSTANCE__;
+__declspec(dllimport) struct HINSTANCE__ *__stdcall LoadLibraryW(const wchar_t *);
+__declspec(dllimport) int __stdcall FreeLibrary(struct HINSTANCE__ *);
+__declspec(dllimport) intptr_t(__stdcall *__stdcall GetProcAddress(struct HINSTANCE__ *,
+                                                                   const char *))();
+__declspec(dllimport) int __stdcall MultiByteToWideChar(unsigned, unsigned long, const char *, int,
+                                                        wchar_t *, int);
+#ifdef __cplusplus
+}
+#endif
+
+static inline void *onnxcc_load_library(const char *path)
+{
+    enum { UTF_8 = 65001 };
+    size_t length = strlen(path) + 1;
+    wchar_t *wide = (wchar_t *)calloc(length, sizeof *wide), *whole = NULL;
+    void *library;
+    if (wide && MultiByteToWideChar(UTF_8, 0, path, -1, wide, (int)length))
+        whole = _wfullpath(NULL, wide, 0);
+    library = whole ? LoadLibraryW(whole) : NULL;
+    free(whole);
+    free(wide);
+    return library;
+}
+
+#define ONNXCC_FIND_SYMBOL(library, name) \
+    (void *)(intptr_t)GetProcAddress((struct HINSTANCE__ *)(library), name)
+#define ONNXCC_FREE_LIBRARY(library) FreeLibrary((struct HINSTANCE__ *)(library))
+#else
+#include <dlfcn.h>
 #include <sys/stat.h>
 
-/* A copy of the descriptor, in which the fields that an older library lacks are zero. */
-typedef struct onnxcc_opened {
-    onnxcc_model model;
-    void *library;
-} onnxcc_opened;
-
-/*
- * Loads a shared library by its path. Unlike dlopen, it does not search for a bare file name, and
- * it gives the file that is there now, even while a model that lay there before is still loaded.
- */
-static inline int onnxcc_open(const char *path, const onnxcc_model **model)
+static inline void *onnxcc_load_library(const char *path)
 {
     enum { IDENTITY_BITS = 64 };
-    const onnxcc_model *(*describe)(void);
-    const onnxcc_model *found;
-    void *symbol, *earlier;
     size_t length = strlen(path) + 1;
-    onnxcc_opened *opened =
-        (onnxcc_opened *)calloc(1, sizeof *opened + sizeof "./" * (1 + IDENTITY_BITS) + length);
-    char *name, *rest;
+    char *name = (char *)calloc(1, sizeof "./" * (1 + IDENTITY_BITS) + length), *rest = name;
+    void *library;
 
-    *model = NULL;
-    if (!opened)
-        return ONNXCC_ERROR_MEMORY;
-    name = rest = (char *)(opened + 1);
+    if (!name)
+        return NULL;
     if (path[0] != '/') {
         *rest++ = '.';
         *rest++ = '/';
     }
     memcpy(rest, path, length);
-    earlier = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-    if (earlier) {
+    library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (library) {
         /*
          * For a name that it knows, the loader does not look at the file. So the name is made the
          * file's own, by a run of "/" and "/." that spells the inode and the device.
@@ -379,33 +428,59 @@ static inline int onnxcc_open(const char *path, const onnxcc_model **model)
         }
         *rest++ = '/';
         memcpy(rest, path, length);
-        dlclose(earlier);
+        dlclose(library);
     }
-    opened->library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    if (!opened->library) {
-        free(opened);
-        return ONNXCC_ERROR_LOAD;
-    }
-    symbol = dlsym(opened->library, "onnxcc_describe");
+    library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    free(name);
+    return library;
+}
+
+#define ONNXCC_FIND_SYMBOL dlsym
+#define ONNXCC_FREE_LIBRARY dlclose
+#endif
+
+/* A copy of the descriptor, in which the fields that an older library lacks are zero. */
+typedef struct onnxcc_opened {
+    onnxcc_model model;
+    void *library;
+} onnxcc_opened;
+
+/* Unloads a model from onnxcc_open, after its sessions have been destroyed. */
+ONNXCC_API void onnxcc_close(const onnxcc_model *model)
+{
+    onnxcc_opened *opened = (onnxcc_opened *)(uintptr_t)model;
+    if (opened && opened->library)
+        ONNXCC_FREE_LIBRARY(opened->library);
+    free(opened);
+}
+
+/*
+ * Loads a shared library by its path, which on Windows is in UTF-8. Unlike dlopen, it does not
+ * search for a bare file name. On Linux it gives the file that is there now, even while a model
+ * that lay there before is still loaded.
+ */
+ONNXCC_API int onnxcc_open(const char *path, const onnxcc_model **model)
+{
+    const onnxcc_model *(*describe)(void);
+    const onnxcc_model *found;
+    void *symbol;
+    onnxcc_opened *opened = (onnxcc_opened *)calloc(1, sizeof *opened);
+
+    *model = NULL;
+    if (!opened)
+        return ONNXCC_ERROR_MEMORY;
+    opened->library = onnxcc_load_library(path);
+    symbol = opened->library ? ONNXCC_FIND_SYMBOL(opened->library, "onnxcc_describe") : NULL;
     if (!symbol) {
-        dlclose(opened->library);
-        free(opened);
-        return ONNXCC_ERROR_FORMAT;
+        int status = opened->library ? ONNXCC_ERROR_FORMAT : ONNXCC_ERROR_LOAD;
+        onnxcc_close(&opened->model);
+        return status;
     }
     memcpy((void *)&describe, (const void *)&symbol, sizeof describe);
     found = describe();
     memcpy(&opened->model, found, found->size < sizeof *found ? found->size : sizeof *found);
     *model = &opened->model;
     return ONNXCC_OK;
-}
-
-/* Unloads a model from onnxcc_open, after its sessions have been destroyed. */
-static inline void onnxcc_close(const onnxcc_model *model)
-{
-    onnxcc_opened *opened = (onnxcc_opened *)(uintptr_t)model;
-    if (opened)
-        dlclose(opened->library);
-    free(opened);
 }
 #endif
 

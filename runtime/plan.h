@@ -15,7 +15,7 @@
  * first thread's. With a GPU, `workspace` is the Executor, and all else but the frame is NULL.
  */
 typedef int32_t (*Segment)(int64_t *frame, void *const *tensors, const void *weights,
-                           void *workspace, void *scratch, Pool *pool);
+                           void *workspace, void *scratch, Pool *pool, Watch *watch);
 
 /* What the descriptor's `inputs` and `outputs` really point to. */
 typedef struct Port {

@@ -12,7 +12,8 @@
  */
 #include "runtime/pool.h"
 
-#include "runtime/thread_state.h"
+#include "runtime/float_mode.h"
+#include "runtime/system/system.h"
 
 #include <stdatomic.h>
 
@@ -22,7 +23,7 @@ enum { CACHE_LINE = 128 }; /* Two lines on x86, which fetches them in pairs */
 enum { SPINS_IN_A_RUN = 1 << 15, SPINS_AFTER_A_RUN = 1 << 10, SPINS_PER_YIELD = 1 << 9 };
 
 /* Of a share. A piece of fewer cycles would not repay the atomic operation that claims it. */
-enum { MOST_PIECES = 16, LEAST_PIECE_WORK = 50000 };
+enum { MOST_PIECES = 16, LEAST_PIECE_WORK = 50000, WORK_PER_SLICE = 1 << 25 };
 
 /* Only a share's own worker sets ASLEEP, and only the launching thread sets OFFERED or STOP. */
 enum { IDLE, ASLEEP, OFFERED, STOP };
@@ -49,6 +50,8 @@ typedef struct Job {
     char *scratch;
     int32_t share_count;
     int32_t pieces; /* In each share */
+    Watch *watch;
+    int64_t piece_work;
 } Job;
 
 struct Pool {
@@ -70,7 +73,7 @@ static void spin(uint32_t spins)
 {
     /* With more threads than CPUs, the one that we wait for may need ours. */
     if (spins % SPINS_PER_YIELD == 0)
-        sched_yield();
+        system_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #else
@@ -81,7 +84,7 @@ static void spin(uint32_t spins)
 static void set_and_wake(Share *share, int32_t state)
 {
     if (atomic_exchange(&share->state, state) == ASLEEP)
-        syscall(SYS_FUTEX, &share->state, (long)FUTEX_WAKE_PRIVATE, 1L);
+        system_wake(&share->worker, &share->state);
 }
 
 static bool change_state(Share *share, int32_t from, int32_t to)
@@ -97,9 +100,14 @@ static void run_pieces(Pool *pool, int32_t thread, int32_t share, Pieces pieces,
     int32_t first = share * job->pieces + pieces.first, all = job->share_count * job->pieces;
     int64_t begin = job->tasks * first / all;
     int64_t end = job->tasks * (first + pieces.end - pieces.first) / all;
+    /* With a parallel_for, no share is known to be on the thread that called the run. */
+    bool is_cancelled = thread == 0 && !pool->parallel_for
+                            ? watch_check(job->watch, job->piece_work)
+                            : watch_has_fired(job->watch);
     FloatMode own_mode = float_mode_swap(pool->float_mode);
-    int32_t status = job->kernel(job->closure, resumes ? ~begin : begin, end,
-                                 job->scratch + thread * pool->scratch_bytes);
+    int32_t status = is_cancelled ? RESULT_CANCELLED
+                                  : job->kernel(job->closure, resumes ? ~begin : begin, end,
+                                                job->scratch + thread * pool->scratch_bytes);
     float_mode_swap(own_mode);
     Share *own = &pool->shares[thread];
     if (status && (!own->status || first < own->failed_piece)) {
@@ -156,7 +164,7 @@ static bool await_offer(Share *share)
             return state == OFFERED;
         bool is_running = atomic_load_explicit(&share->pool->is_running, memory_order_relaxed);
         if (state == ASLEEP) {
-            syscall(SYS_FUTEX, &share->state, (long)FUTEX_WAIT_PRIVATE, (long)ASLEEP, NULL);
+            system_wait(&share->worker, &share->state, ASLEEP);
             spins = 0;
         } else if (spins < (is_running ? SPINS_IN_A_RUN : SPINS_AFTER_A_RUN)) {
             spin(spins);
@@ -166,14 +174,13 @@ static bool await_offer(Share *share)
     }
 }
 
-static void *work_until_stopped(void *argument)
+static void work_until_stopped(void *argument)
 {
     Share *share = argument;
     Pool *pool = share->pool;
     while (await_offer(share))
         if (change_state(share, OFFERED, IDLE))
             run_unclaimed(pool, (int32_t)(share - pool->shares), pool->threads);
-    return NULL;
 }
 
 static void run_on_workers(Pool *pool, int32_t share_count, int32_t pieces)
@@ -214,19 +221,39 @@ static int32_t lowest_failure(Pool *pool)
     return status;
 }
 
+/* In slices, if the launch is so long that a cancellation should not wait for its end. */
+static int32_t run_alone(const Job *job, int64_t work)
+{
+    int64_t slices = least(job->tasks, work / WORK_PER_SLICE + 1);
+    int32_t status = 0;
+    for (int64_t i = 0, begin = 0; i < slices && !status; i++) {
+        int64_t end = job->tasks * (i + 1) / slices;
+        status = watch_check(job->watch, work / slices);
+        if (!status)
+            status = job->kernel(job->closure, i ? ~begin : begin, end, job->scratch);
+        begin = end;
+    }
+    return status;
+}
+
 int32_t pool_launch(Pool *pool, TaskRange kernel, const void *closure, int64_t tasks, int64_t work,
-                    void *scratch)
+                    void *scratch, Watch *watch)
 {
     if (tasks <= 0)
         return 0;
+    Job job = {kernel, closure, tasks, scratch, .watch = watch};
     if (!pool || tasks == 1 || work < POOL_MIN_WORK)
-        return kernel(closure, 0, tasks, scratch);
+        return run_alone(&job, work);
+    if (watch_check(watch, pool->parallel_for ? work : 0))
+        return RESULT_CANCELLED;
 
     int32_t share_count = (int32_t)least(pool->threads, least(tasks, work / (POOL_MIN_WORK / 2)));
     int32_t pieces =
         (int32_t)least(least(tasks, work / LEAST_PIECE_WORK) / share_count, MOST_PIECES);
-    pool->job = (Job){kernel,  closure,     tasks,
-                      scratch, share_count, pool->parallel_for || !pieces ? 1 : pieces};
+    job.share_count = share_count;
+    job.pieces = pool->parallel_for || !pieces ? 1 : pieces;
+    job.piece_work = work / share_count / job.pieces;
+    pool->job = job;
     if (pool->parallel_for)
         pool->parallel_for(pool->context, run_whole_share, pool, share_count);
     else
@@ -255,27 +282,26 @@ void pool_abandon_launch(Pool *pool)
 
 static bool start_workers(Pool *pool)
 {
-    ThreadState callers = thread_state_clean();
     for (int32_t i = 1; i < pool->threads; i++) {
         Share *share = &pool->shares[i];
         share->pool = pool;
-        if (pthread_create(&share->worker, NULL, work_until_stopped, share))
+        share->worker = (Thread){work_until_stopped, share};
+        if (!system_start_thread(&share->worker))
             break;
         pool->started = i;
     }
-    thread_state_restore(&callers);
     return pool->started == pool->threads - 1;
 }
 
 Pool *pool_create(int32_t threads, onnxcc_parallel_for parallel_for, void *context)
 {
     size_t bytes = sizeof(Pool) + (size_t)threads * sizeof(Share);
-    Pool *pool = aligned_alloc(CACHE_LINE, bytes);
+    Pool *pool = system_allocate(CACHE_LINE, bytes);
     if (!pool)
         return NULL;
     memset(pool, 0, bytes);
     pool->threads = threads;
-    pool->process = getpid();
+    pool->process = system_process();
     pool->parallel_for = parallel_for;
     pool->context = context;
     if (parallel_for || start_workers(pool))
@@ -287,11 +313,11 @@ Pool *pool_create(int32_t threads, onnxcc_parallel_for parallel_for, void *conte
 void pool_destroy(Pool *pool)
 {
     /* The child of a fork has no workers: it has been taking all the shares itself. */
-    if (pool->process == getpid()) {
+    if (pool->process == system_process()) {
         for (int32_t i = 1; i <= pool->started; i++)
             set_and_wake(&pool->shares[i], STOP);
         for (int32_t i = 1; i <= pool->started; i++)
-            pthread_join(pool->shares[i].worker, NULL);
+            system_join_thread(&pool->shares[i].worker);
     }
-    free(pool);
+    system_free(pool);
 }

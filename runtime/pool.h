@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/onnxcc.h"
+#include "runtime/watch.h"
 
 #include <stdbool.h>
 
@@ -30,6 +31,6 @@ void pool_end(Pool *pool);
 /* In the child of a fork: drops what is left of the launch that the parent was making. */
 void pool_abandon_launch(Pool *pool);
 
-/* Returns the status of the lowest range that failed, or 0. `pool` may be NULL. */
+/* Returns the status of the lowest range that failed, or 0. `pool` and `watch` may be NULL. */
 int32_t pool_launch(Pool *pool, TaskRange kernel, const void *closure, int64_t tasks, int64_t work,
-                    void *scratch);
+                    void *scratch, Watch *watch);

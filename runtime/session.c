@@ -1,7 +1,7 @@
 /* Sessions: they check the caller's tensors and own the outputs. An executor does the rest. */
 #include "runtime/session.h"
 
-#include "runtime/system.h"
+#include "runtime/system/system.h"
 
 int report(Session *session, int status, const char *format, ...)
 {
@@ -206,6 +206,8 @@ int provide_outputs(Session *session, onnxcc_tensor *outputs, bool keeps_content
 
 int report_failure(Session *session, int32_t result)
 {
+    if (result == RESULT_CANCELLED)
+        return report(session, ONNXCC_ERROR_CANCELLED, "the run was cancelled");
     const Failure *failure = &session->plan->failures[result - 1];
     const int32_t *slot = failure->slots;
     for (const char *next = failure->message; *next; next++) {
@@ -223,11 +225,10 @@ static int choose_stream(Session *session)
 {
     Randomness *randomness = &session->randomness;
     uint64_t *stream = &randomness->words.stream;
-    if (randomness->has_seed || randomness->is_pending ||
-        syscall(SYS_GETRANDOM, stream, sizeof *stream, 0) == sizeof *stream)
+    if (randomness->has_seed || randomness->is_pending || system_random(stream))
         return ONNXCC_OK;
     return report(session, ONNXCC_ERROR_ARGUMENT,
-                  "the system refuses the call getrandom; give the session a seed");
+                  "the system refuses to give random numbers; give the session a seed");
 }
 
 /*
@@ -278,6 +279,7 @@ static int run_with(Session *session, const onnxcc_tensor *overrides, const onnx
         return session->creation_status;
     const onnxcc_model *model = session->model;
     clear_message(session);
+    watch_begin(&session->watch);
     if ((model->input_count && !inputs) || (model->output_count && !outputs))
         return report(session, ONNXCC_ERROR_ARGUMENT, "the array of inputs or outputs is null");
 
@@ -298,6 +300,11 @@ static int run_with(Session *session, const onnxcc_tensor *overrides, const onnx
 static int run(Session *session, const onnxcc_tensor *inputs, onnxcc_tensor *outputs)
 {
     return run_with(session, NULL, inputs, outputs);
+}
+
+static void cancel(Session *session)
+{
+    session->watch.is_cancelled = true;
 }
 
 static void reset(Session *session)
@@ -352,6 +359,8 @@ static int check_options(Session *session, const onnxcc_options *options)
         return report(session, ONNXCC_ERROR_ARGUMENT, "guard is %d, which is no onnxcc_guard",
                       options->guard);
     session->guard = options->guard;
+    session->watch.should_cancel = options->should_cancel;
+    session->watch.context = options->cancel_context;
     session->indexes_strings = options->indexes_strings != 0;
     session->outgrows_buffers = options->outgrows_buffers != 0;
     return ONNXCC_OK;
@@ -433,6 +442,15 @@ static const onnxcc_gpu *gpu_in_use(const Session *session)
 }
 
 const onnxcc_runtime session_functions = {
-    sizeof(onnxcc_runtime), create,     destroy, run,      error_message,
-    thread_count,           gpu_in_use, reset,   run_with, truncate_caches,
+    sizeof(onnxcc_runtime),
+    create,
+    destroy,
+    run,
+    error_message,
+    thread_count,
+    gpu_in_use,
+    reset,
+    run_with,
+    truncate_caches,
+    cancel,
 };

@@ -37,6 +37,7 @@ typedef struct onnxcc_session {
     void **tensors; /* The inputs, the outputs and the stream, in the host's memory */
     size_t *input_bytes;
     Randomness randomness;
+    Watch watch;
 
     bool indexes_strings, outgrows_buffers; /* As in the options */
     onnxcc_lookup lookup;

@@ -33,6 +33,11 @@ need_build_tools() {
         libvulkan-dev libexif-dev libjansson-dev
 }
 
+need_wheel_tools() {
+    need_build_tools
+    need_packages liblld-19-dev libpolly-19-dev libzstd-dev zlib1g-dev
+}
+
 need_python() {
     need_packages ca-certificates python3 python3-venv
 }

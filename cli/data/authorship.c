@@ -172,6 +172,9 @@ bool is_written_by_onnxcc(const char *path, Arena *arena)
         return false;
     if (strcmp(extension, ".bin") == 0)
         return is_named_weights_file(path, arena) || is_leftover_part(path, file, arena);
+    if (strcmp(extension, ".lib") == 0)
+        return memmem(file.data, file.size, "__imp_onnxcc_describe",
+                      strlen("__imp_onnxcc_describe")) != NULL;
     if (strcmp(extension, ".npy") == 0)
         return is_own_npy(file);
     if (strcmp(extension, ".png") == 0)

@@ -27,6 +27,9 @@ Model *model_create(const Options *options, Arena *arena, Diagnostic *diagnostic
     const char *path = options->compile.model, *extension = path_extension(path);
     if (strcmp(extension, ".a") == 0 || strcmp(extension, ".o") == 0) {
         fail(diagnostic, STATUS_USAGE, "'%s' is for a linker; give the ONNX file, or a .so", path);
+    } else if (strcmp(extension, ".dll") == 0 || strcmp(extension, ".dylib") == 0) {
+        fail(diagnostic, STATUS_USAGE, "'%s' is for another system; give the ONNX file, or a .so",
+             path);
     } else if (strcmp(extension, ".so") != 0) {
         const CompileOptions *compile = read_bindings(options, arena, diagnostic);
         model->driver = compile ? driver_create(compile, arena, diagnostic) : NULL;

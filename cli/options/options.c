@@ -76,7 +76,7 @@ static bool parse_trace(void *field, const char *value, Diagnostic *diagnostic)
 
 static const Option table[] = {
     {"-o", "OUT", COMPILE, set_text, FIELD(compile.output),
-     "Write NAME.so, .a, .o, .c, .wasm or .spv, and the files that go with it"},
+     "Write NAME.so, .dll, .dylib, .a, .o, .c, .wasm or .spv, and its side files"},
     {"--depfile", "FILE", COMPILE, set_text, FIELD(depfile),
      "Write dependencies for Make or Ninja"},
     {"--split-weights", "BYTES", COMPILE, parse_bytes, FIELD(compile.most_file_bytes),
@@ -118,7 +118,7 @@ static const Option table[] = {
      "Write a small model, with data, that shows the fault"},
     {"--report", "FILE.html", VERIFY, set_text, FIELD(report),
      "Check every kernel, and plot the errors"},
-    {"--json", NULL, INSPECT | BENCH | VERIFY, set_flag, FIELD(wants_json), "Print JSON"},
+    {"--json", NULL, COMPILE | INSPECT | BENCH | VERIFY, set_flag, FIELD(wants_json), "Print JSON"},
     {"--dim", "NAME=SIZE", ALL | SIZES, parse_dim, FIELD(compile.import),
      "Fix or bound a dimension: seq=128, h=32..960/32"},
     {"--shape", "INPUT=SHAPE", ALL | SIZES, parse_shape, FIELD(compile.import),

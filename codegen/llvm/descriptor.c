@@ -211,6 +211,7 @@ static LLVMValueRef print_model(const Module *module, LLVMValueRef functions)
         module->strings.bytes,
         module->strings.offsets,
         constant_i32(module, module->strings.count),
+        constant_i32(module, program->kept_slots || program->draws),
     };
     return constant_global(module,
                            constant_struct(module, sizeof(onnxcc_model), fields, COUNT_OF(fields)));
@@ -233,6 +234,7 @@ static void print_getter(Module *modules, const LLVMValueRef *models, int count,
 void print_descriptor(Module *modules, int count, bool is_shared)
 {
     LLVMValueRef functions = LLVMAddGlobal(modules->llvm, modules->i64, "session_functions");
+    LLVMSetVisibility(functions, LLVMHiddenVisibility);
     LLVMValueRef *models = ARENA_ARRAY(modules->arena, LLVMValueRef, count);
     for (int i = 0; i < count; i++)
         models[i] = print_model(&modules[i], functions);

@@ -195,7 +195,8 @@ static void emit_run(const Module *module, LLVMValueRef function, bool takes_ove
     Entry entry = {
         .module = module, .program = program, .shapes = LLVMGetParam(function, takes_overrides)};
     LLVMValueRef workspace = LLVMGetLastParam(function);
-    entry.arguments[SEGMENT_FRAME] = entry.arguments[SEGMENT_POOL] = LLVMConstNull(module->pointer);
+    entry.arguments[SEGMENT_FRAME] = entry.arguments[SEGMENT_POOL] =
+        entry.arguments[SEGMENT_WATCH] = LLVMConstNull(module->pointer);
     entry.arguments[SEGMENT_TENSORS] = emit_tensors(module, function, takes_overrides);
     entry.arguments[SEGMENT_WEIGHTS] = module->weights;
     entry.arguments[SEGMENT_WORKSPACE] = workspace;

@@ -211,8 +211,8 @@ void print_kernel(Module *module, const Function *kernel)
 
 LLVMValueRef print_segment(Module *module, const Function *segment)
 {
-    static const char *const names[SEGMENT_PARAMETER_COUNT] = {"frame",     "tensors", "weights",
-                                                               "workspace", "scratch", "pool"};
+    static const char *const names[SEGMENT_PARAMETER_COUNT] = {
+        "frame", "tensors", "weights", "workspace", "scratch", "pool", "watch"};
     LLVMTypeRef types[SEGMENT_PARAMETER_COUNT];
     for (int i = 0; i < SEGMENT_PARAMETER_COUNT; i++)
         types[i] = module->pointer;

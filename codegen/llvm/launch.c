@@ -115,6 +115,28 @@ static LLVMValueRef closure_of(Printer *printer)
     return printer->closure;
 }
 
+static LLVMValueRef watch_of(const Printer *printer, const Launch *launch)
+{
+    return launch->writes_states ? LLVMConstNull(printer->module->pointer)
+                                 : segment_parameter(printer, SEGMENT_WATCH);
+}
+
+static void emit_return_on_failure(const Module *module, LLVMValueRef status)
+{
+    emit_return_if(module, LLVMBuildIsNotNull(module->builder, status, ""), status);
+}
+
+/* Before a kernel that the pool does not see. A loop of those may go on for any time. */
+static void emit_watch_check(const Printer *printer, const Launch *launch)
+{
+    const Module *module = printer->module;
+    LLVMTypeRef types[] = {module->pointer, module->i64};
+    LLVMValueRef check = runtime_function(
+        module, "watch_check", LLVMFunctionType(module->i32, types, COUNT_OF(types), false));
+    LLVMValueRef arguments[] = {watch_of(printer, launch), constant_index(module, POOL_MIN_WORK)};
+    emit_return_on_failure(module, emit_call(module, check, arguments));
+}
+
 static LLVMValueRef emit_pool_launch(Printer *printer, const Launch *launch,
                                      LLVMValueRef *arguments, LLVMValueRef tasks)
 {
@@ -125,7 +147,7 @@ static LLVMValueRef emit_pool_launch(Printer *printer, const Launch *launch,
             LLVMBuildStore(module->builder, arguments[i], emit_closure_word(module, closure, i));
 
     LLVMTypeRef pointer = module->pointer;
-    LLVMTypeRef types[] = {pointer, pointer, pointer, module->i64, module->i64, pointer};
+    LLVMTypeRef types[] = {pointer, pointer, pointer, module->i64, module->i64, pointer, pointer};
     LLVMValueRef pool_launch = runtime_function(
         module, "pool_launch", LLVMFunctionType(module->i32, types, COUNT_OF(types), false));
     LLVMValueRef range = task_range_of(module, launch->kernel);
@@ -133,7 +155,8 @@ static LLVMValueRef emit_pool_launch(Printer *printer, const Launch *launch,
     module->uses_threads = true;
     return emit_call(module, pool_launch,
                      (LLVMValueRef[]){segment_parameter(printer, SEGMENT_POOL), range, closure,
-                                      tasks, work, segment_parameter(printer, SEGMENT_SCRATCH)});
+                                      tasks, work, segment_parameter(printer, SEGMENT_SCRATCH),
+                                      watch_of(printer, launch)});
 }
 
 static bool is_below(Expr value, int64_t limit)
@@ -162,11 +185,15 @@ static void print_call(Printer *printer, const Launch *launch, LLVMValueRef task
     next[0] = constant_index(module, 0);
     next[1] = tasks;
 
-    LLVMValueRef status = may_be_shared(module, launch)
-                              ? emit_pool_launch(printer, launch, arguments, tasks)
-                              : emit_call(module, map_get(&module->kernels, kernel), arguments);
+    if (may_be_shared(module, launch)) {
+        emit_return_on_failure(module, emit_pool_launch(printer, launch, arguments, tasks));
+        return;
+    }
+    if (module->machine->has_sessions && !launch->writes_states)
+        emit_watch_check(printer, launch);
+    LLVMValueRef status = emit_call(module, map_get(&module->kernels, kernel), arguments);
     if (query_may_fail(kernel))
-        emit_return_if(module, LLVMBuildIsNotNull(module->builder, status, ""), status);
+        emit_return_on_failure(module, status);
 }
 
 static void print_timed_call(Printer *printer, const Launch *launch, LLVMValueRef tasks)

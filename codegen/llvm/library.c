@@ -1,15 +1,14 @@
 /*
- * The weights never pass through LLVM, which would copy them three times. They are streamed to the
- * end of its object, and the header of an empty section is pointed at them. Far weights bypass the
- * linker in the same way, since it would hold them in memory.
+ * ELF files. The weights never pass through LLVM, which would copy them three times. They are
+ * streamed to the end of its object, and the header of an empty section is pointed at them. Far
+ * weights bypass the linker in the same way, since it would hold them in memory.
  */
 #include "codegen/llvm/library.h"
 
 #include "codegen/llvm/elf.h"
+#include "codegen/llvm/linker.h"
 #include "codegen/weight_file.h"
-#include "support/folder.h"
 #include "support/integers.h"
-#include "support/process.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -83,12 +82,11 @@ static void put_hollow_object(FILE *file, const Library *library, Arena *arena)
     put_padding(file, 1);
 }
 
-enum { MEMBER_HEADER_BYTES = 60 };
-
 /* No time and no owner, so that the same model gives the same bytes. */
-static void put_member_header(FILE *file, const char *name, int64_t size)
+const char *archive_member_header(Arena *arena, const char *name, int64_t size)
 {
-    fprintf(file, "%-16s%-12d%-6d%-6d%-8d%-10lld`\n", name, 0, 0, 0, 644, (long long)size);
+    return arena_format(arena, "%-16s%-12d%-6d%-6d%-8d%-10lld`\n", name, 0, 0, 0, 644,
+                        (long long)size);
 }
 
 static void put_big_endian(FILE *file, uint32_t word)
@@ -100,7 +98,6 @@ static void put_big_endian(FILE *file, uint32_t word)
 /* A System V archive: an index of the symbols, and the one object that defines them all. */
 static void put_archive(FILE *file, const Library *library, Arena *arena)
 {
-    static const char magic[] = "!<arch>\n";
     int count = library->exports.count;
     Text names = {.arena = arena};
     for (int i = 0; i < count; i++)
@@ -109,14 +106,14 @@ static void put_archive(FILE *file, const Library *library, Arena *arena)
         text_append(&names, "", 1);
     uint32_t index_size = 4 * (1 + count) + names.length;
 
-    fputs(magic, file);
-    put_member_header(file, "/", index_size);
+    fputs(ARCHIVE_MAGIC, file);
+    fputs(archive_member_header(arena, "/", index_size), file);
     put_big_endian(file, count);
     for (int i = 0; i < count; i++)
-        put_big_endian(file, strlen(magic) + MEMBER_HEADER_BYTES + index_size);
+        put_big_endian(file, strlen(ARCHIVE_MAGIC) + MEMBER_HEADER_BYTES + index_size);
     fwrite(text_string(&names), 1, names.length, file);
-    put_member_header(file, arena_format(arena, "%.13s.o/", library->names.prefix),
-                      object_size(library));
+    const char *name = arena_format(arena, "%.13s.o/", library->names.prefix);
+    fputs(archive_member_header(arena, name, object_size(library)), file);
     put_object(file, library, arena);
 }
 
@@ -139,20 +136,12 @@ static bool write_unlinked(const Library *library, void (*put)(FILE *, const Lib
     return finish_file(file, path, diagnostic);
 }
 
-const char *library_find_linker(const Machine *machine, Arena *arena, Diagnostic *diagnostic)
+bool library_write_weights(Variants variants, const char *path, Diagnostic *diagnostic)
 {
-    /* GNU ld starts sooner and needs half the memory, but knows only its own architecture. */
-    const char *linker = machine->is_host ? process_find(arena, "ld") : NULL;
-    if (!linker)
-        linker = process_find(arena, "ld.lld-19");
-    if (!linker)
-        linker = process_find(arena, "ld.lld");
-    if (!linker)
-        fail(diagnostic, STATUS_MISSING,
-             "a shared library needs a linker, and there is no %s on PATH; install lld, or write a "
-             ".a or .o file, which need none",
-             machine->is_host ? "ld or ld.lld" : "ld.lld");
-    return linker;
+    FILE *file = fopen(path, "wb");
+    if (file)
+        put_weights(file, variants);
+    return finish_file(file, path, diagnostic);
 }
 
 /* Before glibc 2.34, threads and dlopen were libraries of their own. Later ones keep the names. */
@@ -165,7 +154,7 @@ static Strings needed_libraries(const Library *library, Arena *arena)
         /* Kernels call only the compiler's helpers, such as __divdi3. */
         if (machine->system == SYSTEM_GLIBC && elf_imports(object, "__"))
             LIST_PUSH(arena, &needed, "libgcc_s.so.1");
-    } else if (machine->system == SYSTEM_MUSL) {
+    } else if (machine->system == SYSTEM_MUSL || machine->system == SYSTEM_ANDROID) {
         LIST_PUSH(arena, &needed, "libc.so");
     } else {
         if (elf_imports(object, "dl"))
@@ -239,16 +228,14 @@ static bool write_linked(const Library *library, const char *path, Arena *arena,
 {
     static const char *const flags[] = {"-shared", "-znoexecstack",  "-znow",
                                         "-zrelro", "--eh-frame-hdr", "--no-as-needed"};
-    const char *folder = folder_temporary(path_folder(arena, path), arena, diagnostic);
-    if (!folder)
-        return false;
-    folder = arena_format(arena, "%s%s", folder[0] == '/' ? "" : "./", folder);
+    const char *folder = library->folder;
     const char *object = arena_format(arena, "%s/model.o", folder);
 
     Strings arguments = {0};
-    LIST_PUSH(arena, &arguments, library->linker);
     for (int i = 0; i < COUNT_OF(flags); i++)
         LIST_PUSH(arena, &arguments, flags[i]);
+    if (library->variants.items[0].machine.system == SYSTEM_ANDROID)
+        LIST_PUSH(arena, &arguments, "-zmax-page-size=16384");
     if (library->names.soname)
         LIST_PUSH(arena, &arguments, arena_format(arena, "--soname=%s", library->names.soname));
     LIST_PUSH(arena, &arguments, arena_format(arena, "--output=%s", path));
@@ -259,14 +246,9 @@ static bool write_linked(const Library *library, const char *path, Arena *arena,
         (is_far && !add_far_script(&arguments, folder, arena, diagnostic)) ||
         !add_stand_ins(&arguments, library, folder, arena, diagnostic))
         return false;
-    LIST_PUSH(arena, &arguments, NULL);
-    ProcessResult result;
-    if (!process_run(&result, arguments.items, arena, diagnostic))
+    if (!linker_run(library->linker, "gnu", arguments, arena, diagnostic))
         return false;
     remove(object);
-    if (result.status != 0)
-        return fail(diagnostic, STATUS_MISSING, "%s failed with status %d: %s", library->linker,
-                    result.status, result.output);
     return !is_far || fill_library(library, path, arena, diagnostic);
 }
 

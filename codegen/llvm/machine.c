@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 static const Architecture ARCHITECTURES[] = {
-    [ISA_X86_64] = {"", PROTECTION_CET, embedded_x86_64_s, embedded_x86_64_vulkan_s},
-    [ISA_AARCH64] = {"+neon", PROTECTION_BTI, embedded_aarch64_s, embedded_aarch64_vulkan_s},
+    [ISA_X86_64] = {"", PROTECTION_CET, .picks_features = true},
+    [ISA_AARCH64] = {"+neon", PROTECTION_BTI, .picks_features = true},
     [ISA_I686] = {"", PROTECTION_CET},
     [ISA_ARMV7] = {"+vfp3d16,-neon"},
     [ISA_THUMBV6M] = {""},
@@ -23,6 +23,44 @@ static const Architecture ARCHITECTURES[] = {
     [ISA_RISCV64] = {"+m,+a,+f,+d,+c"},
     [ISA_POWERPC64LE] = {""},
 };
+
+static const struct {
+    Isa isa;
+    System system; /* SYSTEM_GLIBC stands for musl too. */
+    const char *on_cpu, *on_vulkan;
+} RUNTIMES[] = {
+    {ISA_X86_64, SYSTEM_GLIBC, embedded_x86_64_linux_s, embedded_x86_64_vulkan_s},
+    {ISA_AARCH64, SYSTEM_GLIBC, embedded_aarch64_linux_s, embedded_aarch64_vulkan_s},
+    {ISA_AARCH64, SYSTEM_ANDROID, embedded_aarch64_android_s},
+    {ISA_X86_64, SYSTEM_MACOS, embedded_x86_64_macos_s},
+    {ISA_AARCH64, SYSTEM_MACOS, embedded_aarch64_macos_s},
+    {ISA_AARCH64, SYSTEM_IOS, embedded_aarch64_ios_s},
+    {ISA_X86_64, SYSTEM_WINDOWS, embedded_x86_64_windows_s},
+};
+
+const char *machine_runtime(const Machine *machine, bool is_for_vulkan)
+{
+    System system = machine->system == SYSTEM_MUSL ? SYSTEM_GLIBC : machine->system;
+    for (int i = 0; i < COUNT_OF(RUNTIMES); i++)
+        if (RUNTIMES[i].isa == machine->isa && RUNTIMES[i].system == system)
+            return is_for_vulkan ? RUNTIMES[i].on_vulkan : RUNTIMES[i].on_cpu;
+    return NULL;
+}
+
+bool machine_is_apple(const Machine *machine)
+{
+    return machine->system == SYSTEM_MACOS || machine->system == SYSTEM_IOS;
+}
+
+bool machine_uses_elf(const Machine *machine)
+{
+    return !machine_is_apple(machine) && machine->system != SYSTEM_WINDOWS;
+}
+
+Protection machine_protection(const Machine *machine)
+{
+    return machine_uses_elf(machine) ? machine->architecture->protection : PROTECTION_NONE;
+}
 
 /* Moves one of LLVM's strings into the arena. */
 static const char *keep_message(Arena *arena, char *message)
@@ -44,7 +82,8 @@ static bool is_host(const Triple *triple, Arena *arena)
 
 static const char *normalized_name(const Triple *triple, Arena *arena)
 {
-    return keep_message(arena, LLVMNormalizeTargetTriple(triple->name));
+    return keep_message(
+        arena, LLVMNormalizeTargetTriple(triple->llvm_name ? triple->llvm_name : triple->name));
 }
 
 static CpuFeature byte_dot_feature(int x86_level)
@@ -118,7 +157,8 @@ bool machine_describe(Machine *machine, const char *triple_name, const char *cpu
     if (cpu_name ? strcmp(cpu_name, "native") == 0 : !triple_name)
         machine_detect_cpu(&detected, triple_name, arena, diagnostic);
     else
-        cpu = cpu_choose(triple->isa, cpu_name, is_host(triple, arena), diagnostic);
+        cpu = cpu_choose(triple->isa, cpu_name ? cpu_name : triple->oldest_cpu,
+                         is_host(triple, arena), diagnostic);
     if (failed(diagnostic))
         return false;
 
@@ -128,7 +168,7 @@ bool machine_describe(Machine *machine, const char *triple_name, const char *cpu
     machine->system = triple->system;
     machine->architecture = &ARCHITECTURES[triple->isa];
     machine->is_host = is_host(triple, arena);
-    machine->has_sessions = machine->architecture->runtime && triple->system != SYSTEM_NONE;
+    machine->has_sessions = machine_runtime(machine, false) != NULL;
     machine->x86_level = cpu->x86_level;
     machine->target = cpu_target(cpu);
     machine->target.has_threads = machine->has_sessions;
@@ -191,7 +231,8 @@ LLVMTargetMachineRef machine_to_llvm(const Machine *machine, Arena *arena, Diagn
         return NULL;
     }
     const Architecture *architecture = machine->architecture;
-    const char *cpu = architecture->runtime ? cpu_baseline(machine->isa)->name : machine->cpu;
+    const char *cpu =
+        architecture->picks_features ? cpu_baseline(machine->isa)->name : machine->cpu;
     LLVMTargetMachineRef target_machine =
         LLVMCreateTargetMachine(target, machine->triple, cpu, architecture->features,
                                 LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);

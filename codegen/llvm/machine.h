@@ -17,10 +17,16 @@ typedef enum Protection {
 struct Architecture {
     const char *features; /* Those that its usual ABI assumes */
     Protection protection;
-    /* The runtime's assembly, or NULL. With a runtime, which checks the CPU's features as the
-     * library loads, onnxcc picks the features itself, and the CPU's name only tunes the code. */
-    const char *runtime, *vulkan_runtime;
+    /* The runtime checks the CPU's features, so onnxcc picks them itself, and the CPU's name only
+     * tunes the code. */
+    bool picks_features;
 };
+
+/* The runtime's assembly, or NULL if there is none for this machine. */
+const char *machine_runtime(const Machine *machine, bool is_for_vulkan);
+bool machine_is_apple(const Machine *machine);
+bool machine_uses_elf(const Machine *machine);
+Protection machine_protection(const Machine *machine);
 
 /*
  * LLVM's machine, which lives as long as the arena; NULL after a failure. If the library has a

@@ -84,7 +84,7 @@ static void add_module_flag(const Module *module, const char *name)
 /* One object without the note would turn the protection off for all that it is linked into. */
 void protect_module(const Module *module)
 {
-    switch (module->machine->architecture->protection) {
+    switch (machine_protection(module->machine)) {
     case PROTECTION_NONE:
         break;
     case PROTECTION_CET:
@@ -102,7 +102,7 @@ void protect_module(const Module *module)
 static void protect_function(const Module *module, LLVMValueRef function)
 {
     /* On AArch64 the module's flags only make the note. */
-    if (module->machine->architecture->protection == PROTECTION_BTI) {
+    if (machine_protection(module->machine) == PROTECTION_BTI) {
         LLVMAddTargetDependentFunctionAttr(function, "branch-target-enforcement", "");
         LLVMAddTargetDependentFunctionAttr(function, "sign-return-address", "non-leaf");
     }
@@ -111,11 +111,24 @@ static void protect_function(const Module *module, LLVMValueRef function)
         add_attribute(module, function, LLVMAttributeFunctionIndex, "noredzone");
 }
 
+/* Windows requires a table for each function, and Apple a chain of frame pointers. */
+static void allow_stack_walks(const Module *module, LLVMValueRef function)
+{
+    enum { ASYNCHRONOUS = 2 };
+    unsigned table = LLVMGetEnumAttributeKindForName("uwtable", strlen("uwtable"));
+    if (module->machine->system == SYSTEM_WINDOWS)
+        LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                                LLVMCreateEnumAttribute(module->context, table, ASYNCHRONOUS));
+    if (machine_is_apple(module->machine))
+        LLVMAddTargetDependentFunctionAttr(function, "frame-pointer", "non-leaf");
+}
+
 LLVMValueRef begin_exported(Module *module, const char *name, LLVMTypeRef type)
 {
     LLVMValueRef function = LLVMAddFunction(module->llvm, name, type);
     add_attribute(module, function, LLVMAttributeFunctionIndex, "nounwind");
     protect_function(module, function);
+    allow_stack_walks(module, function);
     LLVMPositionBuilderAtEnd(module->builder,
                              LLVMAppendBasicBlockInContext(module->context, function, "start"));
     return function;
@@ -128,7 +141,7 @@ LLVMValueRef begin_internal(Module *module, const char *name, LLVMTypeRef type)
         begin_exported(module, arena_format(module->arena, "%s.%s", module->scope, name), type);
     LLVMSetLinkage(function, LLVMInternalLinkage);
     LLVMAddTargetDependentFunctionAttr(function, "no-builtins", "");
-    if (machine->architecture->runtime) {
+    if (machine->architecture->picks_features) {
         LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", machine->cpu);
         LLVMAddTargetDependentFunctionAttr(
             function, "target-features", machine_features(machine, module->program, module->arena));

@@ -1,8 +1,10 @@
 /* The way from a Program to machine code: print it, tidy it, add the runtime, and compile it. */
 #include "codegen/header.h"
 #include "codegen/llvm/library.h"
+#include "codegen/llvm/linker.h"
 #include "codegen/llvm/printer.h"
 #include "runtime/plan.h"
+#include "support/folder.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -43,22 +45,47 @@ static void on_llvm_diagnostic(LLVMDiagnosticInfoRef info, void *unused)
  * section that is marked large out of the way, and LLVM reaches it with 64 bits. The byte of .bss
  * ensures that there is such a section for far weights to follow.
  */
+static const char *elf_weights(const Module *module, const char *name, bool is_far)
+{
+    const char *section = is_far ? FAR_WEIGHTS_SECTION : WEIGHTS_SECTION;
+    return arena_format(module->arena,
+                        ".pushsection %s,\"a%s\"\n.balign %d\n\"%s\":\n%s.popsection\n", section,
+                        is_far && module->machine->isa == ISA_X86_64 ? "l" : "",
+                        module->program->target.alignment, name, is_far ? ".bss\n.zero 1\n" : "");
+}
+
+/* A dump has no file of weights. */
+static const char *included_weights(const Module *module, const char *name)
+{
+    Text text = {.arena = module->arena};
+    bool is_apple = machine_is_apple(module->machine);
+    text_printf(&text, ".section %s\n.balign %d\n\"%s%s\":\n",
+                is_apple ? "__TEXT,__weights" : ".weights,\"dr\"",
+                module->program->target.alignment, is_apple ? "_" : "", name);
+    if (module->weights_file) {
+        text_put(&text, ".incbin \"");
+        for (const char *next = module->weights_file; *next; next++)
+            text_printf(&text, "\\%03o", (unsigned char)*next);
+        text_put(&text, "\"\n");
+    }
+    text_put(&text, ".byte 0\n.text\n");
+    return text_string(&text);
+}
+
 static LLVMValueRef declare_weights(const Module *module, Variants variants)
 {
     const char *name = arena_format(module->arena, "%s.weights", module->prefix);
-    bool is_far = library_has_far_weights(variants);
-    const char *section = is_far ? FAR_WEIGHTS_SECTION : WEIGHTS_SECTION;
+    bool is_elf = machine_uses_elf(module->machine);
+    bool is_far = is_elf && library_has_far_weights(variants);
     const char *assembly =
-        arena_format(module->arena, ".pushsection %s,\"a%s\"\n.balign %d\n\"%s\":\n%s.popsection\n",
-                     section, is_far && module->machine->isa == ISA_X86_64 ? "l" : "",
-                     module->program->target.alignment, name, is_far ? ".bss\n.zero 1\n" : "");
+        is_elf ? elf_weights(module, name, is_far) : included_weights(module, name);
     LLVMSetModuleInlineAsm2(module->llvm, assembly, strlen(assembly));
     LLVMTypeRef bytes =
         LLVMArrayType2(element_type(module, TYPE_U8), library_weight_bytes(variants));
     LLVMValueRef weights = LLVMAddGlobal(module->llvm, bytes, name);
     LLVMSetGlobalConstant(weights, true);
     if (is_far)
-        LLVMSetSection(weights, section);
+        LLVMSetSection(weights, FAR_WEIGHTS_SECTION);
     LLVMSetVisibility(weights, LLVMHiddenVisibility);
     return weights;
 }
@@ -144,7 +171,7 @@ static void run_passes(const Module *module, LLVMTargetMachineRef target_machine
 
 static bool compile_shaders(Module *module, Diagnostic *diagnostic)
 {
-    if (!module->machine->has_sessions)
+    if (!machine_runtime(module->machine, true))
         return fail(diagnostic, STATUS_USAGE,
                     "--device vulkan needs Linux on x86-64 or AArch64, not %s; -o NAME.spv serves "
                     "any system",
@@ -197,17 +224,38 @@ static void export_header_symbol(Library *library, const Module *module)
     LIST_PUSH(module->arena, &library->exports, name);
 }
 
+/* Finds the linker, and writes the weights where they have to pass through LLVM. */
+static bool prepare_files(Library *library, Module *module, const char *path,
+                          Diagnostic *diagnostic)
+{
+    const int64_t most_included_bytes = 2000000000; /* Offsets there have 32 bits. */
+    const Machine *machine = &library->variants.items[0].machine;
+    Arena *arena = module->arena;
+    bool is_shared = library->format == NATIVE_SHARED, is_elf = machine_uses_elf(machine);
+    if (!is_elf && library_weight_bytes(library->variants) > most_included_bytes)
+        return fail(diagnostic, STATUS_REFUSED,
+                    "a library for %s holds at most 2 GB of weights; try --weights f16, or split "
+                    "the model",
+                    machine->triple);
+    library->linker = is_shared ? linker_find(machine, arena, diagnostic) : NULL;
+    if (failed(diagnostic) || (is_elf && !is_shared))
+        return !failed(diagnostic);
+    const char *folder = folder_temporary(path_folder(arena, path), arena, diagnostic);
+    if (!folder)
+        return false;
+    library->folder = arena_format(arena, "%s%s", folder[0] == '/' ? "" : "./", folder);
+    module->weights_file = is_elf ? NULL : arena_format(arena, "%s/weights", library->folder);
+    return is_elf || library_write_weights(library->variants, module->weights_file, diagnostic);
+}
+
 bool native_write(const char *path, NativeFormat format, Variants variants, NativeNames names,
                   Arena *arena, Diagnostic *diagnostic)
 {
     const Machine *machine = &variants.items[0].machine;
     Library library = {.format = format, .variants = variants, .names = names};
-    if (format == NATIVE_SHARED) {
-        library.linker = library_find_linker(machine, arena, diagnostic);
-        if (!library.linker)
-            return false;
-    }
     Module module = {.arena = arena, .prefix = names.prefix};
+    if (!prepare_files(&library, &module, path, diagnostic))
+        return false;
     LLVMTargetMachineRef target_machine =
         build_module(&module, variants, format == NATIVE_SHARED, diagnostic);
     if (!target_machine)
@@ -217,12 +265,13 @@ bool native_write(const char *path, NativeFormat format, Variants variants, Nati
             LIST_PUSH(arena, &library.exports, arena_string(arena, LLVMGetValueName(f)));
     export_header_symbol(&library, &module);
     /* Each model has its own hidden copy of the runtime, so that any two link into one program. */
-    const char *runtime = module.program->target.device ? machine->architecture->vulkan_runtime
-                                                        : machine->architecture->runtime;
-    if (machine->has_sessions)
+    const char *runtime = machine_runtime(machine, module.program->target.device != NULL);
+    if (runtime)
         LLVMAppendModuleInlineAsm(module.llvm, runtime, strlen(runtime));
     library.code = compile_module(&module, target_machine, LLVMObjectFile);
-    return library_write(&library, path, arena, diagnostic);
+    return (machine_uses_elf(machine)   ? library_write
+            : machine_is_apple(machine) ? apple_write
+                                        : windows_write)(&library, path, arena, diagnostic);
 }
 
 bool native_dump(Text *text, NativeStage stage, Variants variants, const char *prefix, Arena *arena,

@@ -46,9 +46,10 @@ typedef LIST(Variant) Variants;
 typedef enum NativeFormat { NATIVE_SHARED, NATIVE_ARCHIVE, NATIVE_OBJECT } NativeFormat;
 
 typedef struct NativeNames {
-    const char *prefix;        /* A C identifier */
-    const char *soname;        /* Of a shared library; may be NULL */
-    const char *header_symbol; /* See codegen/header_check.c */
+    const char *prefix;         /* A C identifier */
+    const char *soname;         /* Of a shared library; may be NULL */
+    const char *header_symbol;  /* See codegen/header_check.c */
+    const char *import_library; /* For a DLL: the path of the .lib to write */
 } NativeNames;
 
 /*

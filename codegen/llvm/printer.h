@@ -26,6 +26,7 @@ typedef struct Module {
     LLVMBuilderRef builder;
     LLVMTypeRef pointer, i32, i64, index;
 
+    const char *weights_file; /* See library_write_weights */
     LLVMValueRef weights;
     PrintedStrings strings;
     LLVMValueRef metadata; /* Only with sessions */
@@ -45,6 +46,7 @@ typedef enum SegmentParameter {
     SEGMENT_WORKSPACE,
     SEGMENT_SCRATCH,
     SEGMENT_POOL,
+    SEGMENT_WATCH,
     SEGMENT_PARAMETER_COUNT
 } SegmentParameter;
 

@@ -73,7 +73,8 @@ static Variant lower_variant(Lowering *lowering, const Group *group, void (*sche
                    .cycles = k.cycles,
                    .scratch_bytes = dim_scale(k.scratch_count, type_bytes(TYPE_F32)),
                    .number = program->launches.count,
-                   .guard = k.variant.guard};
+                   .guard = k.variant.guard,
+                   .writes_states = group->writes_states};
     for (int i = 0; i < k.storages.count; i++)
         LIST_PUSH(shared, &call->storages, k.storages.items[i]);
     for (int i = 0; i < function->parameters.count; i++)

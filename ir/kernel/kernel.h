@@ -189,8 +189,9 @@ typedef struct Launch {
     const Binding *bindings; /* One for each of the kernel's buffers; unused for scratch */
     const Expr *arguments;   /* One for each of its parameters */
     Expr tasks;              /* May be 0 */
-    Expr work;  /* Rough cycles on one core, saturating; NULL if never worth threading */
-    int number; /* Its row in the program's table of launches */
+    Expr work;          /* Rough cycles on one core, saturating; NULL if never worth threading */
+    int number;         /* Its row in the program's table of launches */
+    bool writes_states; /* So a run may not be cancelled before or during it */
 } Launch;
 
 typedef enum StatementKind {

@@ -166,7 +166,7 @@ int executor_execute(Session *session, onnxcc_tensor *outputs)
     bool has_begun = false;
     for (int32_t number = 0; !executor->status;) {
         int32_t result =
-            session->plan->segments[number](session->frame, NULL, NULL, executor, NULL, NULL);
+            session->plan->segments[number](session->frame, NULL, NULL, executor, NULL, NULL, NULL);
         bool has_sized = number % 2 == 0;
         /*
          * A kernel's failure comes before what it leads to, and no region may move under a batch.

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "runtime/session.h"
-#include "runtime/thread_state.h"
+#include "runtime/system/thread_state.h"
 
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>

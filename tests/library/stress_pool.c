@@ -36,12 +36,12 @@ static bool run_is_right(Pool *pool, int failing_task)
         Step step = {counts[i % 2], counts[1 - i % 2], MAX_TASKS};
         /* The work decides into how many shares and pieces a launch is cut. */
         int64_t work = (int64_t)POOL_MIN_WORK / 2 << i % 9;
-        if (pool_launch(pool, advance, &step, MAX_TASKS, work, scratch))
+        if (pool_launch(pool, advance, &step, MAX_TASKS, work, scratch, NULL))
             return false;
     }
     Step failing = {counts[0], counts[1], failing_task};
     bool is_right =
-        pool_launch(pool, advance, &failing, MAX_TASKS, AMPLE_WORK, scratch) == failing_task;
+        pool_launch(pool, advance, &failing, MAX_TASKS, AMPLE_WORK, scratch, NULL) == failing_task;
     pool_end(pool);
     for (int task = 0; task < MAX_TASKS; task++)
         is_right &= counts[0][task] == LAUNCHES;

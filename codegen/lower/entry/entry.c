@@ -148,8 +148,8 @@ static void launch(Entry *entry, const Call *call)
         arguments[i] = k_dim(b, call->arguments.items[i]);
 
     Launch *launch = ARENA_NEW(k_arena(b), Launch);
-    *launch =
-        (Launch){call->kernel, bindings, arguments, k_dim(b, call->tasks), NULL, call->number};
+    *launch = (Launch){call->kernel, bindings,     arguments,          k_dim(b, call->tasks),
+                       NULL,         call->number, call->writes_states};
     if (entry->program->target.has_threads && dim_range(call->tasks).max > 1 &&
         dim_range(call->cycles).max >= entry->program->target.costs.min_parallel_cycles)
         launch->work = k_dim(b, dim_min(call->cycles, dim(DIM_LIMIT)));

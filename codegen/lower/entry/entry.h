@@ -14,6 +14,7 @@ typedef struct Call {
     LIST(Dim) arguments;
     Dim tasks, cycles, scratch_bytes;
     int number;
+    bool writes_states;
     /* To launch in its place, the first whose guard holds. `scratch_bytes` suffices for them all.
      */
     LIST(struct Call) variants;

@@ -70,7 +70,8 @@ typedef struct Group {
     Values route;      /* The views through which the anchor's elements reach the root, in order. */
     int epilogue_cost; /* Rough instructions per element, outside the anchor. */
     bool is_on_planes; /* See planes.h. */
-    bool is_shift;     /* It copies a state's end over its start, so the order matters. */
+    bool writes_states;        /* It moves, clears or renews them. */
+    bool is_shift;             /* It copies a state's end over its start, so the order matters. */
     const struct Chain *chain; /* If not NULL, the group stands for all its stages (chain.h). */
     const struct Turn *turn;   /* If not NULL, it is a stage of a pipeline (chain.h). */
 } Group;

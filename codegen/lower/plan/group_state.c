@@ -336,6 +336,13 @@ bool step_begins_commit(const Step *step)
     return step->kind == STEP_COMMIT && !step->graph;
 }
 
+static void mark_writers(const Plan *plan)
+{
+    for (int i = 0; i < plan->steps.count; i++)
+        if (plan->steps.items[i].kind == STEP_KERNEL)
+            plan->steps.items[i].group->writes_states = true;
+}
+
 void plan_states(Grouping *grouping, Graph *g, Plan *before, Plan *after)
 {
     Keeper keeper = {g, .rooms = {.arena = g->arena}};
@@ -346,6 +353,8 @@ void plan_states(Grouping *grouping, Graph *g, Plan *before, Plan *after)
     } else {
         plan_caller_states(grouping, &keeper);
     }
+    mark_writers(before);
+    mark_writers(&keeper.renew);
     append_steps(grouping, after, &keeper.complete);
     add_step(grouping, after, commit);
     append_steps(grouping, after, &keeper.renew);

@@ -32,9 +32,10 @@ def find_compiler() -> str:
         if found := shutil.which(named):
             return found
         raise MissingError(f"ONNXCC is '{named}', which is not a program")
-    checkout = Path(__file__).resolve().parent.parent.parent.parent
-    if found := shutil.which("onnxcc") or shutil.which(checkout / "build" / "onnxcc"):
-        return found
+    package = Path(__file__).resolve().parent
+    for place in package / "bin/onnxcc", "onnxcc", package.parent.parent.parent / "build/onnxcc":
+        if found := shutil.which(place):
+            return found
     raise MissingError(
         "the onnxcc compiler is not on PATH; install it, or set ONNXCC to its path "
         "(onnxcc.load needs no compiler)"
@@ -119,6 +120,11 @@ def run_compiler(arguments: list[str]) -> str:
     result = subprocess.run(
         [find_compiler(), *arguments], capture_output=True, text=True, errors="backslashreplace"
     )
+    return output_of(result)
+
+
+def output_of(result: subprocess.CompletedProcess[str]) -> str:
+    """What the compiler printed, unless it failed."""
     if result.returncode in (0, STATUS_DIFFERENT) and result.stdout:
         return result.stdout
     message = result.stderr.strip().removeprefix("onnxcc: error: ")

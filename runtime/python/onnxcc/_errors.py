@@ -23,3 +23,11 @@ class MissingError(Error):
 
 class DeviceError(Error):
     """There is no GPU that can run the model, a tensor exceeds its limits, or it was lost."""
+
+
+class CancelledError(Error):
+    """`RunOptions.terminate` was set. The session stays usable."""
+
+
+class UnsupportedError(Error, ValueError):
+    """An option of ONNX Runtime's that onnxcc cannot honour."""

@@ -3,13 +3,12 @@
 import ctypes
 import mmap
 import os
-import struct
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from enum import IntEnum
 from pathlib import Path
-from typing import BinaryIO
 
 from onnxcc._errors import LoadError
+from onnxcc._system import check_file, close_library, open_library
 
 
 class Status(IntEnum):
@@ -18,6 +17,7 @@ class Status(IntEnum):
     ARGUMENT = 5
     MEMORY = 7
     DEVICE = 10
+    CANCELLED = 12
 
 
 class Part(IntEnum):
@@ -80,6 +80,9 @@ class Metadata(ctypes.Structure):
     )
 
 
+ShouldCancel = CFUNCTYPE(c_int, c_void_p)
+
+
 class Options(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -93,6 +96,8 @@ class Options(ctypes.Structure):
         ("guard", c_int32),
         ("indexes_strings", c_int32),
         ("outgrows_buffers", c_int32),
+        ("should_cancel", ShouldCancel),
+        ("cancel_context", c_void_p),
     )
 
 
@@ -112,6 +117,7 @@ class Runtime(ctypes.Structure):
         ("reset", CFUNCTYPE(None, c_void_p)),
         ("run_with", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)),
         ("truncate_caches", CFUNCTYPE(c_int, c_void_p, c_int64)),
+        ("cancel", CFUNCTYPE(None, c_void_p)),
     )
 
 
@@ -138,50 +144,8 @@ class Model(ctypes.Structure):
         ("string_bytes", c_void_p),
         ("string_offsets", POINTER(c_int32)),
         ("string_count", c_int32),
+        ("remembers", c_int32),
     )
-
-
-# The machine, and the section headers' offset, size and count.
-ELF_HEADER = struct.Struct("<18xH20xQ10xHH2x")
-
-
-def own_machine() -> int:
-    with Path("/proc/self/exe").open("rb") as python:
-        return int(ELF_HEADER.unpack(python.read(ELF_HEADER.size))[0])
-
-
-def check_file(file: BinaryIO, path: Path) -> None:
-    """The loader dies of SIGBUS on a short file, and calls one for another machine "not found"."""
-    header = file.read(ELF_HEADER.size)
-    if not header.startswith(b"\x7fELF"):
-        raise LoadError(f"'{path}' is not a shared library; onnxcc.compile takes an ONNX file")
-    if len(header) == ELF_HEADER.size:
-        machine, offset, size, count = ELF_HEADER.unpack(header)
-        # This comes first, since a 32-bit file has the other fields elsewhere.
-        if machine != own_machine():
-            raise LoadError(f"'{path}' was compiled for another architecture than this machine's")
-        if offset + size * count <= os.fstat(file.fileno()).st_size:
-            return
-    raise LoadError(f"'{path}' is truncated; compile or copy it again")
-
-
-def spell_uniquely(path: Path, file: os.stat_result) -> str:
-    """The path, with the file's device and inode written into it as a run of "/" and "/.".
-
-    For a path that it has loaded, the loader hands back the same library even if the file has
-    since been compiled anew.
-    """
-    bits = f"{file.st_dev:b}{file.st_ino:064b}"
-    return "".join("/." if bit == "1" else "/" for bit in bits) + str(path.absolute())
-
-
-def open_library(path: Path, file: os.stat_result) -> ctypes.CDLL:
-    spelling = spell_uniquely(path, file)
-    try:
-        return ctypes.CDLL(spelling)
-    except OSError as error:
-        reason = str(error).removeprefix(f"{spelling}: ")
-        raise LoadError(f"cannot load '{path}': {reason}") from None
 
 
 class Library:
@@ -216,4 +180,4 @@ class Library:
 
     def close(self) -> None:
         self._file.close()
-        ctypes.CDLL(None).dlclose(c_void_p(self._library._handle))
+        close_library(self._library)

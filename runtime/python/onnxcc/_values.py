@@ -24,7 +24,7 @@ class TensorInfo:
 
     name: str
     type: str
-    shape: list[int | str]
+    shape: list[int | str | None]
     dtype: np.dtype[Any]
     bounds: list[tuple[int, int | None]]
 

@@ -3,11 +3,7 @@
  * /proc/self/cgroup names the process's group in each hierarchy, and /proc/self/mountinfo says
  * where that lies among the files. The quota of every group above it counts too.
  */
-#include "runtime/cpu_count.h"
-
-#include "runtime/system.h"
-
-#include <stdbool.h>
+#include "runtime/system/libc.h"
 
 enum { PATH_BYTES = 4096 };
 
@@ -139,7 +135,8 @@ static long limit_by_group(long cpus, char *line, Cgroup group)
     return limit_by_lines(cpus, "/proc/self/mountinfo", limit_by_mount, group);
 }
 
-int32_t cpu_count(void)
+/* The CPUs that the process may run on or, if that is fewer, its cgroups' quota, rounded up. */
+int32_t system_cpu_count(void)
 {
     return (int32_t)limit_by_lines(allowed_cpus(), "/proc/self/cgroup", limit_by_group,
                                    (Cgroup){0});

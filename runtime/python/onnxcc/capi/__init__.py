@@ -1,0 +1,1 @@
+"""The place where programs for ONNX Runtime look for its exceptions."""
