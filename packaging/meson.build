@@ -18,6 +18,7 @@ foreach name, folder : described
     configuration: {
       'COMMAND': to_prefix / get_option('bindir') / 'onnxcc',
       'HEADERS': to_prefix / get_option('includedir'),
+      'LIBRARIES': to_prefix / 'lib',
       'VERSION': meson.project_version(),
     },
     install_dir: folder,

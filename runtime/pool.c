@@ -12,7 +12,7 @@
  */
 #include "runtime/pool.h"
 
-#include "runtime/float_mode.h"
+#include "runtime/system/float_mode.h"
 #include "runtime/system/system.h"
 
 #include <stdatomic.h>

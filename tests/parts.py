@@ -11,8 +11,11 @@ PART_OF_FILE = {
     "test_pretrained.py": "pretrained",
     "test_field.py": "field",
     "test_chat.py": "field",
+    "test_windows.py": "windows",
+    "test_wheel.py": "wheel",
 }
-PARTS = [*COMPILED, "zoo", "zoo-gpu", "exact", "verify", "pretrained", "field", "rest"]
+PARTS = [*COMPILED, "zoo", "zoo-gpu", "exact", "verify", "pretrained", "field"]
+PARTS += ["windows", "wheel", "rest"]
 
 
 def parameters_of(item):

@@ -4,6 +4,8 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/WindowsManifest/WindowsManifestMerger.h>
 
+#include <random>
+
 LLD_HAS_DRIVER(elf)
 LLD_HAS_DRIVER(coff)
 LLD_HAS_DRIVER(macho)
@@ -38,3 +40,9 @@ std::unique_ptr<MemoryBuffer> WindowsManifestMerger::getMergedManifest()
     return nullptr;
 }
 } // namespace llvm::windows_manifest
+
+// LLVM's only call that needs glibc 2.36, which would keep the wheel from Ubuntu 22.04.
+extern "C" uint32_t arc4random() noexcept
+{
+    return std::random_device()();
+}

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "runtime/float_mode.h"
+#include "runtime/system/float_mode.h"
 #include "runtime/system/libc.h"
 
 typedef struct ThreadState {

@@ -3,6 +3,13 @@
 import pytest
 
 from tests.harness.programs import PROGRAMS, build, execute
+from tests.harness.wine import linux_program, windows_program
+
+
+@pytest.fixture(params=["linux", pytest.param("windows", marks=pytest.mark.no_sanitizer)])
+def program(request):
+    """Compiles a model and builds a program with it. Gives the command that runs that."""
+    return windows_program if request.param == "windows" else linux_program
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,19 @@
 #include "runtime/onnxcc.h"
 
 #include <stdio.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 int main(int argc, char **argv)
 {
     static float values[1 << 20];
     int64_t dims[8];
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+#endif
     for (int i = 3; i < argc; i++)
         dims[i - 3] = strtol(argv[i], NULL, 10);
     if (fread(values, 1, sizeof values, stdin) == sizeof values)
@@ -19,7 +27,9 @@ int main(int argc, char **argv)
     const onnxcc_model *model;
     int status = onnxcc_open(argv[1], &model);
     if (status) {
+#ifndef _WIN32
         fprintf(stderr, "%s\n", status == ONNXCC_ERROR_LOAD ? dlerror() : "not a model");
+#endif
         return status;
     }
 

@@ -5,7 +5,7 @@
 
 enum { CALLERS = 3, SESSIONS = 3, RUNS = 6, WIDTH = 64, MOST_ROWS = 96 };
 
-const onnxcc_model *m_describe(void);
+const onnxcc_model *onnxcc_describe(void);
 
 static float x[MOST_ROWS * WIDTH], w[WIDTH * WIDTH];
 
@@ -26,7 +26,8 @@ static void *call(void *unused)
 {
     for (int threads = 1; threads <= SESSIONS; threads++) {
         onnxcc_session *session;
-        if (onnxcc_session_create(m_describe(), &(onnxcc_options){.threads = threads}, &session) ||
+        if (onnxcc_session_create(onnxcc_describe(), &(onnxcc_options){.threads = threads},
+                                  &session) ||
             onnxcc_session_threads(session) != threads)
             abort();
         for (int run = 1; run <= RUNS; run++)

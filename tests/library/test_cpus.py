@@ -187,7 +187,7 @@ def test_a_target_without_sessions_needs_no_libc(triple, cpu, emulator, system_c
         (["--target", "riscv64-linux-gnu", "--cpu", "native"], "this machine"),
         (["--target", X86.triple, "--cpu", "haswell,"], "unknown CPU ''"),
         (["--target", X86.triple, "--cpu", "haswell,x86-64,znver3"], "have the same features"),
-        (["--target", "x86_64-none-elf", "--cpu", "x86-64,haswell"], "only Linux"),
+        (["--target", "x86_64-none-elf", "--cpu", "x86-64,haswell"], "only a target with sessions"),
         (["--device", "vulkan", "--cpu", "x86-64,haswell"], "takes one CPU"),
     ],
 )

@@ -19,7 +19,7 @@ def test_a_library_needs_only_a_little_of_libc(triple, tmp_path):
     }"""
     library = compile_model(make_model(text), tmp_path / "m.so", "--target", triple)
     memory = {
-        "aligned_alloc",
+        "posix_memalign",
         "calloc",
         "free",
         "mmap",

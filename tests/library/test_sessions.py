@@ -7,7 +7,7 @@ from tests.harness.programs import ERROR_FORMAT, ERROR_LOAD, build, compile_mode
 from tests.library.models import FACTOR_OF, dynamic_network, scale
 
 
-def test_a_session_explains_each_wrong_argument(tmp_path):
+def test_a_session_explains_each_wrong_argument(program, tmp_path):
     source = r"""
         #include "m.h"
         static onnxcc_session *session;
@@ -54,11 +54,10 @@ def test_a_session_explains_each_wrong_argument(tmp_path):
             CHECK(*onnxcc_session_error(session) == 0);
             onnxcc_session_destroy(session);
         }"""
-    library = compile_model(scale(2, "[rows, 3]"), tmp_path / "m.a", "--dim", "rows=1..4")
-    execute(build(tmp_path, source, library, "-fsanitize=address"))
+    execute(*program(scale(2, "[rows, 3]"), source, tmp_path, "--dim", "rows=1..4"))
 
 
-def test_an_output_can_be_the_next_input(tmp_path):
+def test_an_output_can_be_the_next_input(program, tmp_path):
     text = """(float[N] x) => (float[M] y) {
         next = Add(x, one)
         y = Concat<axis=0>(next, x)
@@ -76,8 +75,7 @@ def test_an_output_can_be_the_next_input(tmp_path):
                 CHECK(((float *)output.data)[i] == 20 - __builtin_popcount(i));
             onnxcc_session_destroy(session);
         }"""
-    library = compile_model(make_model(text, constants={"one": 1.0}), tmp_path / "m.a")
-    execute(build(tmp_path, source, library, "-fsanitize=address"))
+    execute(*program(make_model(text, constants={"one": 1.0}), source, tmp_path))
 
 
 def test_nothing_is_allocated_after_the_largest_shape(tmp_path):
@@ -85,10 +83,11 @@ def test_nothing_is_allocated_after_the_largest_shape(tmp_path):
         #include "m.h"
         static int allocations;
         static float x[2 * 5 * 70 * 70];
-        void *__real_aligned_alloc(size_t, size_t), *__real_calloc(size_t, size_t);
+        int __real_posix_memalign(void **, size_t, size_t);
+        void *__real_calloc(size_t, size_t);
         void *__real_mmap(void *, size_t, int, int, int, long);
-        void *__wrap_aligned_alloc(size_t a, size_t b) {
-            return allocations++, __real_aligned_alloc(a, b);
+        int __wrap_posix_memalign(void **a, size_t b, size_t c) {
+            return allocations++, __real_posix_memalign(a, b, c);
         }
         void *__wrap_calloc(size_t a, size_t b) { return allocations++, __real_calloc(a, b); }
         void *__wrap_mmap(void *a, size_t b, int c, int d, int e, long f) {
@@ -113,7 +112,7 @@ def test_nothing_is_allocated_after_the_largest_shape(tmp_path):
             onnxcc_session_destroy(session);
         }"""
     library = compile_model(dynamic_network(), tmp_path / "m.a")
-    execute(build(tmp_path, source, library, "-Wl,--wrap=aligned_alloc,--wrap=calloc,--wrap=mmap"))
+    execute(build(tmp_path, source, library, "-Wl,--wrap=posix_memalign,--wrap=calloc,--wrap=mmap"))
 
 
 def test_open_explains_what_is_not_a_model(run_session, tmp_path):

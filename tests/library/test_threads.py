@@ -1,7 +1,9 @@
 """Sessions with several threads."""
 
+import platform
 import re
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -101,28 +103,53 @@ def test_idle_threads_sleep(tmp_path):
         pytest.fail(f"the threads never came to rest: {before}")
 
 
+THREAD_SANITIZER = ("clang-19", "-std=c11", "-O1", "-g", "-fsanitize=thread")
+THREAD_SANITIZER += ("-D_POSIX_C_SOURCE=200809L",)
+LINUX = [ROOT / f"runtime/system/{name}.c" for name in ("cpu_count", "linux", "posix")]
+
+
 def test_the_pool_is_clean_under_thread_sanitizer(tmp_path):
-    compiler = ("clang-19", "-std=c11", "-O1", "-g", "-fsanitize=thread")
-    pool = ROOT / "runtime" / "pool.c"
-    execute(build(tmp_path, PROGRAMS / "stress_pool.c", pool, compiler=compiler))
+    sources = [ROOT / "runtime/pool.c", ROOT / "runtime/watch.c", *LINUX]
+    execute(build(tmp_path, PROGRAMS / "stress_pool.c", *sources, compiler=THREAD_SANITIZER))
 
 
-def test_sessions_on_several_threads_are_clean_under_thread_sanitizer(tmp_path):
+def sanitized_sources(folder):
     """Both the kernels and the runtime are built again, so that it sees all their accesses."""
     text = """(float[n,64] x, float[64,64] w) => (float[n,64] y) {
         p = MatMul(x, w)  s = Softmax(p)  y = MatMul(s, w) }"""
-    onnx.save(make_model(text), tmp_path / "m.onnx")
-    code = run_onnxcc(tmp_path / "m.onnx", "--name=m", "--dump=llvm").stdout
+    onnx.save(make_model(text), folder / "m.onnx")
+    code = run_onnxcc(folder / "m.onnx", "--name=m", "--dump=llvm").stdout
     assert "{ nounwind" in code
-    (tmp_path / "m.ll").write_text(code.replace("{ nounwind", "{ sanitize_thread nounwind"))
-    runtime = (ROOT / "runtime").glob("*.c")
-    compiler = (
-        "clang-19",
-        "-std=c11",
-        "-O1",
-        "-g",
-        "-fsanitize=thread",
-        "-D_POSIX_C_SOURCE=200809L",
+    (folder / "m.ll").write_text(
+        code.replace("{ nounwind", "{ sanitize_thread nounwind").replace(
+            "m_describe", "onnxcc_describe"
+        )
     )
-    sources = [tmp_path / "m.ll", *runtime, "-Wno-override-module"]
-    execute(build(tmp_path, PROGRAMS / "stress_sessions.c", *sources, compiler=compiler))
+    runtime = [path for path in (ROOT / "runtime").glob("*.c") if path.name != "library.c"]
+    return [folder / "m.ll", *runtime, *LINUX, "-Wno-override-module"]
+
+
+def test_sessions_on_several_threads_are_clean_under_thread_sanitizer(tmp_path):
+    sources = PROGRAMS / "stress_sessions.c", *sanitized_sources(tmp_path)
+    execute(build(tmp_path, *sources, compiler=THREAD_SANITIZER))
+
+
+def test_eight_threads_on_one_inference_session_are_clean_under_thread_sanitizer(tmp_path):
+    script = """if True:
+        import sys, numpy as np, onnxcc
+        from concurrent.futures import ThreadPoolExecutor
+        session = onnxcc.InferenceSession(sys.argv[1])
+        def is_right(n):
+            feeds = {"x": np.ones([n, 64], "f"), "w": np.full([64, 64], n, "f")}
+            return (session.run(None, feeds)[0] == n).all()
+        with ThreadPoolExecutor(8) as pool:
+            assert all(pool.map(is_right, range(1, 300)))"""
+    flags = ["-shared", "-fPIC", "-Wl,-z,undefs", f"-I{ROOT}", "-o", tmp_path / "m.so"]
+    subprocess.run([*THREAD_SANITIZER, *flags, *sanitized_sources(tmp_path)], check=True)
+    sanitizer = subprocess.check_output(
+        ["clang-19", f"-print-file-name=libclang_rt.tsan-{platform.machine()}.so"], text=True
+    ).strip()
+    variables = f"LD_PRELOAD={sanitizer}", f"PYTHONPATH={ROOT}/runtime/python"
+    execute(
+        "env", *variables, "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", script, tmp_path / "m.so"
+    )

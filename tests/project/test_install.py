@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 
 import onnxcc
 from tests.harness import COMPILER, ROOT, make_model, noise, run_onnxcc
+from tests.harness.programs import symbols
 from tests.models.test_digits import EXAMPLE, MODEL, SAMPLE
 
 pytestmark = pytest.mark.no_sanitizer
@@ -46,7 +48,7 @@ def prefix(tmp_path_factory):
 
 def test_an_installation_does_not_mention_the_checkout(prefix):
     files = [path for path in prefix.rglob("*") if path.is_file()]
-    assert len(files) == 8
+    assert len(files) == 10
     assert [path for path in files if bytes(ROOT) + b"/" in path.read_bytes()] == []
 
 
@@ -76,6 +78,19 @@ def test_pkg_config_serves_a_program_that_loads_a_model(prefix, tmp_path):
     assert ask("--modversion") == [onnxcc.__version__]
 
 
+def test_libonnxcc_exports_the_header_and_serves_rust(prefix, tmp_path):
+    declared = re.findall(
+        r"^ONNXCC_API .*?(\w+)\(", (prefix / "include/onnxcc.h").read_text(), re.M
+    )
+    assert symbols(prefix / "lib/libonnxcc.so", "--defined-only") == set(declared)
+    folder = call("pkg-config", "--variable=libdir", "onnxcc", env=environment_with(prefix)).strip()
+    run_onnxcc(MODEL, "-o", tmp_path / "digits.so")
+    source = ROOT / "examples/rust/main.rs"
+    call("rustc", "--edition=2021", "-Dwarnings", source, "-L", folder, "--out-dir", tmp_path)
+    said = call(tmp_path / "main", tmp_path / "digits.so", SAMPLE, env={"LD_LIBRARY_PATH": folder})
+    assert said == "This is a 7.\n"
+
+
 def test_the_man_page_has_every_option(prefix):
     command = ["man", "--warnings", "onnxcc"]
     shown = subprocess.run(command, capture_output=True, text=True, env=environment_with(prefix))
@@ -98,9 +113,9 @@ def test_the_debian_package(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip(source, prefix, tmp_path):
+def test_pip_installs_the_loader_alone(source, prefix, tmp_path):
     pip, modules = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "modules"
-    wanted = f"git+{ROOT.as_uri()}"
+    wanted = f"git+{ROOT.as_uri()}#subdirectory=runtime/python"
     if source == "wheel":
         call(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT / "runtime/python")
         (wanted,) = tmp_path.glob(f"onnxcc-{onnxcc.__version__}-py3-none-any.whl")

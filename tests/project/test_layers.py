@@ -52,7 +52,8 @@ MAY_INCLUDE = {
     "codegen/spirv": [*PRINTER, "codegen/shader/shader.h"],
     "codegen/wasm": [*PRINTER, "codegen/shader/shader.h"],
     "codegen/llvm": [*PRINTER, "codegen/shader/shader.h", "codegen/spirv/spirv.h"],
-    "runtime": [],
+    "runtime": ["runtime/system/system.h", "runtime/system/float_mode.h"],
+    "runtime/system": [],
     "runtime/vulkan": ["runtime/"],
     "driver": [*BASE, "frontend/import.h", "passes/passes.h", *LOWERING, *SHARED, *BACK_ENDS],
     "cli/options": [*TOOL, "frontend/image.h"],
@@ -61,7 +62,7 @@ MAY_INCLUDE = {
     "cli/report": [*TOOL, "cli/run/"],
     "cli/model": [*TOOL, "cli/options/", "cli/data/", "cli/run/"],
     "cli/verify": [*TOOL, "frontend/", *LOWERING, "cli/data/", "cli/model/", "cli/report/"],
-    "cli": [*TOOL, "cli/"],
+    "cli": [*TOOL, "cli/", "codegen/llvm/linker.h"],
 }
 # Each library is used from one folder.
 LIBRARIES = {

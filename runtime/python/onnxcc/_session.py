@@ -173,7 +173,7 @@ def load(
     pipeline_cache: str | os.PathLike[str] | None = None,
     seed: int | None = None,
 ) -> Session:
-    """Load a library that onnxcc wrote. By default it takes one thread for each CPU, or the best GPU.
+    """Load a library that onnxcc wrote. By default it takes a thread for each CPU, or the best GPU.
 
     For a model compiled for Vulkan, `gpu` is a GPU's number or a part of its name, and
     `pipeline_cache` is a file that keeps compiled shaders. A model's random numbers follow from

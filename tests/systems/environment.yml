@@ -1,0 +1,5 @@
+# Python for Windows, which runs under Wine.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
