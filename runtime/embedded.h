@@ -9,6 +9,7 @@ extern const char embedded_aarch64_android_s[], embedded_x86_64_windows_s[];
 extern const char embedded_x86_64_macos_s[], embedded_aarch64_macos_s[], embedded_aarch64_ios_s[];
 /* From runtime/js. */
 extern const char embedded_runtime_js[], embedded_pictures_js[], embedded_webgpu_js[];
-extern const char embedded_api_d_ts[], embedded_demo_html[];
+extern const char embedded_helper_text_js[];
+extern const char embedded_api_d_ts[], embedded_demo_html[], embedded_demo_js[];
 extern const char embedded_node_runner_js[], embedded_browser_runner_js[];
 extern const char embedded_runner_page_js[];

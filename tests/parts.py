@@ -9,6 +9,7 @@ PART_OF_FILE = {
     "test_exact.py": "exact",
     "test_verify.py": "verify",
     "test_pretrained.py": "pretrained",
+    "test_demo.py": "pretrained",
     "test_field.py": "field",
     "test_chat.py": "field",
     "test_windows.py": "windows",

@@ -60,7 +60,7 @@ export function findProgram(/** @type {string} */ name, /** @type {string} */ va
 }
 
 /** Without `webgpu`, a page finds no adapter. With it, it finds SwiftShader. */
-export function launchChromium({ webgpu = false } = {}) {
+export function launchChromium({ webgpu = false, flags = /** @type {string[]} */ ([]) } = {}) {
   return chromium.launch({
     executablePath: findProgram("chromium", "CHROMIUM"),
     args: [
@@ -69,6 +69,7 @@ export function launchChromium({ webgpu = false } = {}) {
       "--disable-quic",
       "--disable-sync",
       "--no-first-run",
+      ...flags,
       ...(webgpu ? WEBGPU_FLAGS : ["--disable-gpu"]),
     ],
   });

@@ -80,6 +80,28 @@ static BundleFile file_at(const Bundle *bundle, const Build *build, int number)
     return number ? build->weights.items[number - 1] : bundle->code;
 }
 
+/* Each tensor has an entry in the table of addresses, and is aligned. */
+static int64_t bytes_in_a_run(const ProgramTensor *tensors, int count)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += smaller(tensors[i].max_bytes, FLAT_MEMORY_END) + 2 * MEMORY_ALIGNMENT;
+    return bytes;
+}
+
+static void put_bounds(json_t *plan, const Program *program)
+{
+    if (program->max_workspace_bytes < 0 || program->max_scratch_bytes < 0 ||
+        !header_has_run(program))
+        return;
+    int64_t bytes = smaller(program->max_workspace_bytes, FLAT_MEMORY_END) +
+                    program->frame_slots * (int64_t)sizeof(int32_t) +
+                    bytes_in_a_run(program->inputs.items, program->inputs.count) +
+                    bytes_in_a_run(program->outputs.items, program->outputs.count);
+    json_put(plan, "runBytes", json_integer(bytes));
+    json_put(plan, "scratchBytes", json_integer(program->max_scratch_bytes));
+}
+
 static json_t *describe_plan(Arena *arena, const Bundle *bundle, const Build *build)
 {
     const Program *program = build->program;
@@ -108,6 +130,7 @@ static json_t *describe_plan(Arena *arena, const Bundle *bundle, const Build *bu
         json_put(plan, "truncationRefusal", json_text(arena, program->truncation_refusal));
     json_put(plan, "weightsAddress", json_integer(build->weights_address));
     json_put(plan, "weightBytes", json_integer(program->weight_bytes + program->derived_bytes));
+    put_bounds(plan, program);
     json_put(plan, "usesThreads", json_boolean(build->uses_threads));
     json_put(plan, "draws", json_boolean(program->draws));
     return plan;
@@ -175,6 +198,11 @@ void loader_print(Text *text, const Bundle *bundle)
     text_printf(text, "\nconst BUNDLE = {\n  backends: BACKENDS,\n  createEngine: %s,\n",
                 has_gpu ? "createBestEngine" : "createEngine");
     print_boundary(text, program);
+    text_put(text, "  name: ");
+    json_print_compact(text, json_text(text->arena, bundle->loader));
+    text_put(text, ",\n  helper: ");
+    json_print_compact(text, json_string(embedded_helper_text_js));
+    text_put(text, ",\n");
     text_printf(text,
                 "  newWorker: () =>\n    new Worker(new URL(\"./%s\", import.meta.url), "
                 "{ type: \"module\", name: \"onnxcc-worker\" }),\n};\n\n",
@@ -253,7 +281,7 @@ static void print_input_type(Text *text, const ProgramTensor *tensor)
     else if (tensor->form.part == PART_ELEMENTS)
         text_printf(text, "readonly TensorLike<\"%s\">[]", type);
     else
-        text_printf(text, "TensorLike<\"%s\">", type);
+        text_printf(text, "TensorLike<\"%s\"> | OrtTensor", type);
     if (has_fixed_shape && tensor->form.part == PART_TENSOR)
         text_printf(text, " | TensorLike<\"%s\">[\"data\"]", type);
 }
@@ -304,12 +332,19 @@ void loader_print_types(Text *text, const Bundle *bundle)
     text_put(text, embedded_api_d_ts);
 }
 
+/* Prints the page up to the blank, and the filling in its place. Returns the rest of the page. */
+static const char *fill_blank(Text *text, const char *page, const char *blank, const char *filling)
+{
+    const char *found = strstr(page, blank);
+    ASSERT(found);
+    text_append(text, page, (size_t)(found - page));
+    text_put(text, filling);
+    return found + strlen(blank);
+}
+
 void loader_print_demo(Text *text, const Bundle *bundle)
 {
-    static const char blank[] = "MODEL.mjs";
-    const char *found = strstr(embedded_demo_html, blank);
-    ASSERT(found);
-    text_append(text, embedded_demo_html, (size_t)(found - embedded_demo_html));
-    text_put(text, escape_url(text->arena, bundle->loader));
-    text_put(text, found + strlen(blank));
+    const char *rest =
+        fill_blank(text, embedded_demo_html, "MODEL.mjs", escape_url(text->arena, bundle->loader));
+    text_put(text, fill_blank(text, rest, "DEMO_SCRIPT", embedded_demo_js));
 }

@@ -1,6 +1,11 @@
 /** A file: its URL (in Node, also its path), or its contents. */
 export type Source = string | URL | ArrayBuffer | ArrayBufferView | Blob;
 
+/** A WebAssembly.Module, as a host gives it that compiles no code itself. */
+export interface CompiledModule {
+  readonly [Symbol.toStringTag]?: "WebAssembly.Module";
+}
+
 export type Backend = "wasm" | "webgpu";
 
 export interface LoadOptions {
@@ -26,9 +31,11 @@ export interface LoadOptions {
   /** Runs the model in a worker, so that a long run does not block the calling thread. */
   worker?: boolean;
   /** The .wasm file. The default is beside this module. */
-  wasm?: Source;
+  wasm?: Source | CompiledModule;
   /** The files of weights, in order. The default is beside the .wasm file. */
   weights?: Source | readonly Source[];
+  /** Fetches each file in place of the global one, so that it can cache or add credentials. */
+  fetch?: (url: string, init: RequestInit) => Response | Promise<Response>;
   /** Called as the weights arrive. */
   onProgress?: (progress: Progress) => void;
   /** Cancels the loading. */
@@ -94,6 +101,13 @@ export interface Tensor<Type extends ElementType = ElementType> {
 /** An input. A Tensor fits, and so does one of onnxruntime-web. */
 export interface TensorLike<Type extends ElementType = ElementType> {
   readonly data: Elements[Type] | (Type extends "uint8" ? Uint8ClampedArray : never);
+  readonly dims: readonly number[];
+}
+
+/** A tensor of onnxruntime-web whose type TypeScript does not know, such as a result of its own. */
+export interface OrtTensor {
+  readonly location: string;
+  readonly data: unknown;
   readonly dims: readonly number[];
 }
 

@@ -1,49 +1,42 @@
 // The host of ir/kernel/program.h, on the calling thread.
 /** @import { Tensor } from "./api.js" */
 /** @import { Files } from "./files.js" */
-/** @import { Bundle, Engine, EngineOptions, Exported, Plan, Port, Remote } from "./plan.js" */
-import { readCode, readWeights, whileLoading } from "./files.js";
-import { aligned, createMemory, growMemory, placeRegions } from "./memory.js";
-import { canShareMemory, countCores, startWorker } from "./platform.js";
-import { createControl, exportsOf, Pool } from "./pool.js";
+/** @import { Pool } from "./pool.js" */
+/** @import { Bundle, Engine, EngineOptions, Exported, Plan, Port, Remote, Shared } from "./plan.js" */
+import { isModule, readCode, readWeights, whileLoading } from "./files.js";
+import { exportsOf } from "./helper.js";
+import { aligned, createMemory, growMemory, Outgrown, placeRegions, usualEnd } from "./memory.js";
+import { countCores, whyNoThreads } from "./platform.js";
+import { createControl, instantiate, stopServing } from "./pool.js";
 import { hasRelaxedSimd } from "./relaxed.js";
 import { STREAM_BYTES, Streams } from "./streams.js";
 import { bytesOf, copyToTensor } from "./tensors.js";
+import { startHelper, startWorker } from "./workers.js";
 
 const [WORKSPACE_SLOT, SCRATCH_SLOT, FIRST_KEPT_SLOT] = [0, 1, 2];
 /** A browser does not say which cores are slow, or two halves of one. */
 const MOST_DEFAULT_THREADS = 8;
-const NOT_ISOLATED =
-  "the page is not cross-origin isolated; serve it with the headers " +
-  '"Cross-Origin-Opener-Policy: same-origin" and "Cross-Origin-Embedder-Policy: require-corp"';
 
 async function chooseThreads(/** @type {Plan} */ plan, /** @type {number | undefined} */ asked) {
-  if (asked && asked > 1 && !canShareMemory())
-    throw new Error(`cannot use ${asked} threads: ${NOT_ISOLATED}`);
+  const obstacle = whyNoThreads();
+  if (asked && asked > 1 && obstacle) throw new Error(`cannot use ${asked} threads: ${obstacle}`);
   if (asked) return { threads: asked, why: "as asked" };
-  if (!canShareMemory()) return { threads: 1, why: `since ${NOT_ISOLATED}` };
+  if (obstacle) return { threads: 1, why: `since ${obstacle}` };
   if (!plan.usesThreads) return { threads: 1, why: "since the model is too small to share" };
   const cores = await countCores();
   return { threads: Math.min(cores, MOST_DEFAULT_THREADS), why: `for ${cores} cores` };
 }
 
-async function chooseRelaxed(/** @type {Plan} */ plan, /** @type {boolean | undefined} */ asked) {
-  const [begin, end] = plan.multiplyAdds;
+async function chooseRelaxed(/** @type {Plan} */ plan, /** @type {EngineOptions} */ options) {
+  const [[begin, end], asked] = [plan.multiplyAdds, options.relaxedSimd];
   if (asked === false || begin === end) return false;
-  const isThere = await hasRelaxedSimd();
-  if (asked && !isThere) throw new Error("cannot use relaxed SIMD: this engine lacks it");
+  const isCompiled = isModule(options.sources.wasm[0]);
+  const isThere = !isCompiled && (await hasRelaxedSimd());
+  if (asked && !isThere)
+    throw new Error(
+      `cannot use relaxed SIMD: ${isCompiled ? "the module is compiled already" : "this engine lacks it"}`,
+    );
   return isThere;
-}
-
-/**
- * @param {{ module: WebAssembly.Module, memory: WebAssembly.Memory, control: Int32Array, threads: number }} shared
- */
-export async function instantiate({ module, memory, control, threads }) {
-  const pool = new Pool([], memory, control, threads);
-  const env = { memory, launch: pool.launch.bind(pool) };
-  const instance = await WebAssembly.instantiate(module, { env });
-  pool.kernels = exportsOf(instance, "kernel");
-  return { instance, pool };
 }
 
 export function failureOf(
@@ -99,11 +92,11 @@ function frameIn(/** @type {WebAssembly.Memory} */ memory, /** @type {Plan} */ p
  * @param {Plan} plan
  * @param {Exported[]} segments
  * @param {Pool} pool
- * @param {Streams} streams
+ * @param {() => BigUint64Array} draw
  * @param {Tensor[]} inputs
  * @param {boolean} resets
  */
-function runSegments(plan, segments, pool, streams, inputs, resets) {
+function runSegments(plan, segments, pool, draw, inputs, resets) {
   const { memory } = pool;
   const frame = frameIn(memory, plan);
   const frameAddress = frame.byteOffset;
@@ -114,7 +107,6 @@ function runSegments(plan, segments, pool, streams, inputs, resets) {
   growMemory(memory, start);
   const table = new Int32Array(memory.buffer, tableAddress, tensorCount);
   beginFrame(plan, frame, inputs, resets);
-  if (resets) streams.reset();
 
   let made;
   let next = 0;
@@ -137,7 +129,7 @@ function runSegments(plan, segments, pool, streams, inputs, resets) {
     for (const [i, { data }] of isFirst ? inputs.entries() : [])
       new Uint8Array(memory.buffer).set(bytesOf(data), table[i]);
     if (isFirst && plan.draws)
-      new BigUint64Array(memory.buffer, table[streamNumber], 2).set(streams.take());
+      new BigUint64Array(memory.buffer, table[streamNumber], 2).set(draw());
     pool.begin(scratch, scratchBytes);
     next = segments[-next](frameAddress, tableAddress, plan.weightsAddress, workspace, scratch);
   }
@@ -151,19 +143,32 @@ function runSegments(plan, segments, pool, streams, inputs, resets) {
   );
 }
 
-/**
- * Adds a worker to `workers` for each thread but the caller's. Gives the reason if one fails.
- * @param {Bundle} bundle
- * @param {Parameters<typeof instantiate>[0]} shared
- * @param {Remote[]} workers
- */
-async function startHelpers(bundle, shared, workers) {
-  try {
-    while (workers.length < shared.threads - 1) workers.push(await startWorker(bundle));
-    await Promise.all(workers.map((worker, i) => worker.ask({ serve: shared, thread: i + 1 })));
-    return undefined;
-  } catch (error) {
-    return `a worker did not start: ${error instanceof Error ? error.message : error}`;
+/** The code on its threads, for one memory. */
+class Crew {
+  /** @type {Remote[]} */
+  workers = [];
+
+  constructor(/** @type {Omit<Shared, "control">} */ shared) {
+    this.shared = { ...shared, control: createControl(shared.threads) };
+  }
+
+  /** A page's policy may forbid a worker that is made from text, but allow the loader's file. */
+  async hire(/** @type {Bundle} */ bundle, start = startHelper) {
+    const { workers, shared } = this;
+    try {
+      while (workers.length < shared.threads - 1) workers.push(await start(bundle));
+      await Promise.all(workers.map((worker, i) => worker.ask({ serve: shared, thread: i + 1 })));
+    } catch (error) {
+      for (const worker of workers.splice(0)) worker.stop();
+      if (start === startWorker)
+        throw new Error(`a worker did not start: ${Object(error).message}`);
+      await this.hire(bundle, startWorker);
+    }
+  }
+
+  dismiss() {
+    stopServing(this.shared.control);
+    for (const worker of this.workers.splice(0)) worker.stop();
   }
 }
 
@@ -174,30 +179,29 @@ export async function createEngine(
 ) {
   const { plan } = bundle.backends.wasm;
   let { threads, why } = await chooseThreads(plan, options.threads);
-  const isRelaxed = await chooseRelaxed(plan, options.relaxedSimd);
-  const memory = createMemory(plan);
-  /** @type {Remote[]} */
-  const workers = [];
+  const isRelaxed = await chooseRelaxed(plan, options);
+  const memory = createMemory(plan.weightsAddress + plan.weightBytes, usualEnd(plan, threads));
+  /** @type {Crew | undefined} */
+  let crew;
+  let isDisposed = false;
   const dispose = () => {
-    for (const worker of workers.splice(0)) worker.stop();
+    isDisposed = true;
+    crew?.dismiss();
   };
 
   const startCode = async (/** @type {Files} */ files) => {
-    const module = await readCode(files, isRelaxed);
-    const shared = { module, memory, control: createControl(threads), threads };
-    const problem = await startHelpers(bundle, shared, workers);
-    if (problem && options.threads) throw new Error(`cannot use ${threads} threads: ${problem}`);
-    if (problem) {
-      dispose();
-      [threads, why] = [1, `since ${problem}`];
-    }
-    return instantiate({ ...shared, threads });
+    crew = new Crew({ module: await readCode(files, isRelaxed), memory, threads });
+    await crew.hire(bundle).catch(({ message }) => {
+      if (options.threads) throw new Error(`cannot use ${threads} threads: ${message}`);
+      [threads, why] = [1, `since ${message}`];
+    });
+    return { ...(await instantiate({ ...crew.shared, threads })), module: crew.shared.module };
   };
   const block = new Uint8Array(memory.buffer, plan.weightsAddress);
   /** @type {ReturnType<typeof startCode> | undefined} */
   let code;
-  const [{ instance, pool }] = await whileLoading(options.signal, (signal) => {
-    const files = { plan, sources: options.sources.wasm, signal };
+  let [{ instance, pool, module }] = await whileLoading(options.signal, (signal) => {
+    const files = { ...options, plan, sources: options.sources.wasm, signal };
     code = startCode(files);
     return Promise.all([code, readWeights(files, block.set.bind(block), options.onProgress)]);
   }).catch((error) => {
@@ -208,11 +212,37 @@ export async function createEngine(
   pool.begin(0, 0);
   for (const setup of exportsOf(instance, "setup")) setup(0, 0, plan.weightsAddress, 0, 0);
   pool.end();
-  const segments = exportsOf(instance, "segment");
+  let segments = exportsOf(instance, "segment");
+
+  /** A memory cannot grow past what it has reserved, so all moves to a larger one. */
+  const move = async (/** @type {number} */ end) => {
+    const next = new Crew({ module, memory: createMemory(end, 2 * end), threads });
+    const started = await instantiate(next.shared);
+    await next.hire(bundle);
+    new Uint8Array(next.shared.memory.buffer).set(new Uint8Array(pool.memory.buffer));
+    crew?.dismiss();
+    [crew, pool, segments] = [next, started.pool, exportsOf(started.instance, "segment")];
+    if (!isDisposed) return;
+    next.dismiss();
+    throw new Error("the model has been disposed");
+  };
   const streams = new Streams(options.seed);
-  const run = (/** @type {Tensor[]} */ inputs, /** @type {boolean} */ resets) => {
+  /** @returns {Tensor[] | Promise<Tensor[]>} */
+  const run = (
+    /** @type {Tensor[]} */ inputs,
+    /** @type {boolean} */ resets,
+    /** @type {BigUint64Array | undefined} */ words = undefined,
+  ) => {
+    if (resets && !words) streams.reset();
+    const draw = () => {
+      words ??= streams.take();
+      return words;
+    };
     try {
-      return runSegments(plan, segments, pool, streams, inputs, resets);
+      return runSegments(plan, segments, pool, draw, inputs, resets);
+    } catch (error) {
+      if (!(error instanceof Outgrown)) throw error;
+      return move(error.end).then(() => run(inputs, resets, words));
     } finally {
       pool.end();
       pool.isCold = false;
@@ -225,7 +255,7 @@ export async function createEngine(
     threads,
     reason,
     run,
-    truncate: (length, resets) => truncateCaches(plan, frameIn(memory, plan), length, resets),
+    truncate: (length, resets) => truncateCaches(plan, frameIn(pool.memory, plan), length, resets),
     dispose,
   };
 }

@@ -1,9 +1,9 @@
 // Reading the files of a bundle straight into their places.
-/** @import { LoadOptions, Source } from "./api.js" */
-/** @import { Build, BundleFile, Plan } from "./plan.js" */
-/** @typedef {{ plan: Plan, sources: Source[], signal: AbortSignal }} Files */
+/** @import { CompiledModule, LoadOptions, Source } from "./api.js" */
+/** @import { Build, BundleFile, Download, Plan } from "./plan.js" */
+/** @typedef {Download & { plan: Plan, sources: (Source | CompiledModule)[], signal: AbortSignal }} Files */
 /** @typedef {(chunk: Uint8Array, offset: number) => void} Put */
-import { absoluteUrl, readStream, readUrl } from "./platform.js";
+import { absoluteUrl, besideLoader, readStream, readUrl } from "./platform.js";
 import { fuseMultiplyAdds } from "./relaxed.js";
 
 /** @returns {source is string | URL} */
@@ -11,33 +11,67 @@ function isUrl(/** @type {unknown} */ source) {
   return typeof source === "string" || source instanceof URL;
 }
 
+/** @returns {source is CompiledModule} */
+export function isModule(/** @type {unknown} */ source) {
+  return source instanceof WebAssembly.Module;
+}
+
+/** Whether a cache may have mixed the files of two compilations. */
+export function isMismatch(/** @type {unknown} */ error) {
+  return /: it (has more than|is truncated|is from another)/.test(Object(error).message);
+}
+
+/** So that a cache keeps each compilation apart. A bundler's name for the file does that already. */
+function withVersion(/** @type {URL} */ url, /** @type {BundleFile} */ { name, stamp }) {
+  const isPlain = /^http/.test(url.protocol) && decodeURIComponent(url.href).endsWith(`/${name}`);
+  return isPlain ? `${url}?v=${stamp}` : url;
+}
+
+/** Without `import.meta`, the URLs that are spelled out for bundlers cannot be made. */
+async function usualUrls(/** @type {Build} */ { urls, plan }) {
+  try {
+    return urls();
+  } catch {
+    return Promise.all(plan.files.map((file) => besideLoader(file.name)));
+  }
+}
+
 /** Where each of a build's files comes from, in a form that can be sent to a worker. */
 export async function findSources(/** @type {Build} */ build, /** @type {LoadOptions} */ options) {
-  const [wasmUrl, ...weightUrls] = build.urls();
-  const names = build.plan.files.slice(1).map((file) => file.name);
+  const [code, ...parts] = build.plan.files;
+  const names = parts.map((file) => file.name);
   const settle = async (/** @type {Source} */ source) => {
     if (isUrl(source)) return absoluteUrl(source);
     if (source instanceof ArrayBuffer || ArrayBuffer.isView(source) || source instanceof Blob)
       return source;
     throw new TypeError("a file must be given as a URL, an ArrayBuffer, a typed array or a Blob");
   };
-  const wasm = await settle(options.wasm ?? wasmUrl);
-  const beside =
-    options.wasm && isUrl(wasm) && !/^(blob|data):/.test(`${wasm}`)
-      ? names.map((name) => new URL(encodeURIComponent(name), wasm))
-      : weightUrls;
-  const weights = [options.weights ?? beside].flat();
+  const given = options.wasm ?? withVersion((await usualUrls(build))[0], code);
+  const wasm = isModule(given) ? given : await settle(given);
+  const beside = async () => {
+    const urls =
+      !parts.length || (options.wasm && isUrl(wasm) && !/^(blob|data):/.test(`${wasm}`))
+        ? names.map((name) => new URL(encodeURIComponent(name), `${wasm}`))
+        : (await usualUrls(build)).slice(1);
+    return urls.map((url, i) => withVersion(url, parts[i]));
+  };
+  const weights = [options.weights ?? (await beside())].flat();
   if (weights.length !== names.length)
     throw new TypeError(`weights: expected [${names.join(", ")}], but got ${weights.length} files`);
   return [wasm, ...(await Promise.all(weights.map(settle)))];
 }
 
-function readSource(/** @type {Source} */ source, /** @type {AbortSignal} */ signal) {
-  if (isUrl(source)) return readUrl(`${source}`, signal);
+function readSource(/** @type {Source} */ source, /** @type {Files} */ files) {
+  if (isUrl(source)) return readUrl(`${source}`, files);
   if (source instanceof Blob) return readStream(source.stream());
   return ArrayBuffer.isView(source)
     ? [new Uint8Array(source.buffer, source.byteOffset, source.byteLength)]
     : [new Uint8Array(source)];
+}
+
+function checkStamp(/** @type {BundleFile} */ file, /** @type {string} */ stamp) {
+  if (stamp !== file.stamp)
+    throw new Error("it is from another compilation; deploy all of a model's files together");
 }
 
 /**
@@ -58,21 +92,23 @@ async function copyChunks(file, chunks, put) {
   }
   if (count < file.bytes)
     throw new Error(`it is truncated or another file: it has ${count} of ${file.bytes} bytes`);
-  if (ending !== file.stamp)
-    throw new Error("it is from another compilation; deploy all of a model's files together");
+  checkStamp(file, ending);
 }
 
 async function readFile(
-  /** @type {Files} */ { plan, sources, signal },
+  /** @type {Files} */ files,
   /** @type {number} */ number,
   /** @type {Put} */ put,
 ) {
-  const [file, source] = [plan.files[number], sources[number]];
+  const [file, source] = [files.plan.files[number], files.sources[number]];
   try {
-    await copyChunks(file, readSource(source, signal), put);
+    if (!isModule(source)) return await copyChunks(file, readSource(source, files), put);
+    const [stamp] = WebAssembly.Module.customSections(source, "onnxcc");
+    checkStamp(file, new TextDecoder().decode(stamp));
   } catch (cause) {
-    signal.throwIfAborted();
-    const origin = isUrl(source) && !`${source}`.startsWith("data:") ? ` from ${source}` : "";
+    files.signal.throwIfAborted();
+    const origin =
+      isUrl(source) && !`${source}`.startsWith("data:") ? ` from ${`${source}`.split("?")[0]}` : "";
     const reason = cause instanceof Error ? cause.message : cause;
     throw new Error(`cannot load ${file.name}${origin}: ${reason}`, { cause });
   }
@@ -81,6 +117,7 @@ async function readFile(
 export async function readCode(/** @type {Files} */ files, isRelaxed = false) {
   const bytes = new Uint8Array(files.plan.files[0].bytes);
   await readFile(files, 0, (chunk, offset) => bytes.set(chunk, offset));
+  if (isModule(files.sources[0])) return files.sources[0];
   if (isRelaxed) fuseMultiplyAdds(bytes, files.plan.multiplyAdds);
   return WebAssembly.compile(bytes);
 }

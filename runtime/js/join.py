@@ -8,14 +8,14 @@ import sys
 from pathlib import Path
 
 IMPORT = re.compile(r'^import [^;]* from "\.[^;]*;\n', re.MULTILINE)
-# Every visitor of a page downloads the result, so the comments stay behind and tabs indent.
-INDENT = re.compile(r"^ +", re.MULTILINE)
+# Every visitor of a page downloads the result, so the comments and the indentation stay behind.
+INDENT = re.compile(r"^\s+", re.MULTILINE)
 COMMENT = re.compile(r"^ *//[^\n]*\n|/\*\*.*?\*/(?: |\n *)", re.DOTALL | re.MULTILINE)
 
 
 def body(path: Path) -> str:
     text = COMMENT.sub("", IMPORT.sub("", path.read_text(encoding="utf-8")))
-    text = INDENT.sub(lambda found: "\t" * (len(found[0]) // 2), text)
+    text = INDENT.sub("", text)
     return re.sub(r"^export ", "", text, flags=re.MULTILINE)
 
 

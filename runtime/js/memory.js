@@ -10,16 +10,53 @@ export function aligned(/** @type {number} */ address) {
   return Math.ceil(address / ALIGNMENT) * ALIGNMENT;
 }
 
-/** Shared memory reserves its maximum at once, and a phone may not have that much to spare. */
-export function createMemory(/** @type {Plan} */ plan) {
-  const initial = Math.ceil((plan.weightsAddress + plan.weightBytes) / PAGE_BYTES);
-  for (let maximum = MOST_PAGES; ; maximum >>= 1) {
+/** What is reserved beyond the weights, at most, before a run shows that it needs more. */
+const FIRST_SPARE_BYTES = 256 << 20;
+
+/** A run needs a memory that reaches this far. */
+export class Outgrown extends RangeError {
+  constructor(/** @type {number} */ end) {
+    const need = `out of memory: these inputs need ${Math.ceil(end / 2 ** 20)} MiB`;
+    super(
+      `${need}, and ${end / PAGE_BYTES < MOST_PAGES ? "this device does not give them" : "a model can have at most 2047"}`,
+    );
+    this.end = end;
+  }
+}
+
+/** How far a model's memory is expected to reach. */
+export function usualEnd(/** @type {Plan} */ plan, /** @type {number} */ threads) {
+  const { runBytes = Infinity, scratchBytes = 0, weightBytes } = plan;
+  const isFixed = plan.inputs.every((port) => `${port.min}` === `${port.max}`) && !plan.keptSlots;
+  const bound = runBytes + threads * scratchBytes;
+  const spare = Math.max(FIRST_SPARE_BYTES, weightBytes / 2);
+  return (
+    plan.weightsAddress +
+    weightBytes +
+    (isFixed && bound < Infinity ? bound : Math.min(bound, spare))
+  );
+}
+
+/**
+ * Shared memory reserves its maximum at once, and a phone has little to spare. So this one can grow
+ * to `wanted` bytes or, if that is refused, to less.
+ */
+export function createMemory(/** @type {number} */ least, /** @type {number} */ wanted) {
+  const initial = Math.ceil((least + ALIGNMENT) / PAGE_BYTES);
+  for (
+    let spare = Math.ceil((wanted - least) / PAGE_BYTES) + 1;
+    initial <= MOST_PAGES;
+    spare >>= 1
+  ) {
     try {
+      const maximum = Math.min(initial + spare, MOST_PAGES);
       return new WebAssembly.Memory({ initial, maximum, shared: true });
     } catch (error) {
-      if (!(error instanceof RangeError) || maximum >> 1 < initial) throw error;
+      if (!(error instanceof RangeError)) throw error;
+      if (!spare) break;
     }
   }
+  throw new Outgrown(least);
 }
 
 /** Makes the memory reach past `end`. */
@@ -27,9 +64,8 @@ export function growMemory(/** @type {WebAssembly.Memory} */ memory, /** @type {
   const pages = Math.ceil((end + ALIGNMENT - memory.buffer.byteLength) / PAGE_BYTES);
   try {
     if (pages > 0) memory.grow(pages);
-  } catch (cause) {
-    const message = `out of memory: these inputs need ${Math.ceil(end / 2 ** 20)} MiB`;
-    throw new RangeError(`${message}, and a model can have at most 2047`, { cause });
+  } catch {
+    throw new Outgrown(end);
   }
 }
 

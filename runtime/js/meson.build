@@ -1,15 +1,17 @@
-embedded_files += files('api.d.ts', 'demo.html')
+embedded_files += files('api.d.ts', 'demo/demo.html')
 scripts = {
   # A loader has the first of these, and those of the next two that its model needs.
   'runtime.js': [
-    'platform.js', 'relaxed.js', 'files.js', 'tensors.js', 'memory.js', 'pool.js', 'turns.js',
-    'streams.js', 'values.js', 'engine.js', 'remote.js', 'model.js',
+    'platform.js', 'workers.js', 'relaxed.js', 'files.js', 'tensors.js', 'memory.js',
+    'helper.js', 'pool.js', 'turns.js', 'streams.js', 'values.js', 'engine.js', 'remote.js', 'model.js',
   ],
   'pictures.js': ['pictures.js'],
+  'helper_text.js': ['helper.js'],
   'webgpu.js': [
     'webgpu/device.js', 'webgpu/buffers.js', 'webgpu/batch.js', 'webgpu/executor.js',
     'webgpu/engine.js',
   ],
+  'demo.js': ['tensors.js', 'demo/guess.js', 'demo/sources.js', 'demo/views.js', 'demo/page.js'],
   # For --on wasm and --on webgpu.
   'node_runner.js': ['runner/job.js', 'runner/poison.js', 'runner/node.js'],
   'browser_runner.js': ['runner/browser.js'],

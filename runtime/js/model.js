@@ -2,9 +2,9 @@
 /** @import { Backend, LoadOptions, ModelOf, RunOptions, Tensor } from "./api.js" */
 /** @import { Bundle, Engine, EngineOptions, Plan, Port, Ports } from "./plan.js" */
 /** @typedef {ModelOf<Record<string, unknown>, Record<string, unknown>>} AnyModel */
-import { findSources } from "./files.js";
+import { findSources, isMismatch } from "./files.js";
 import { givePictures, takePictures } from "./pictures.js";
-import { countCores } from "./platform.js";
+import { besideLoader, checkEngine, countCores, importLate } from "./platform.js";
 import { createRemoteEngine } from "./remote.js";
 import { kindOf, takeTensor } from "./tensors.js";
 import { takeTurn } from "./turns.js";
@@ -19,6 +19,7 @@ const LOAD_OPTIONS = [
   "worker",
   "wasm",
   "weights",
+  "fetch",
   "onProgress",
   "signal",
 ];
@@ -186,22 +187,51 @@ function checkLoadOptions(/** @type {string[]} */ devices, /** @type {LoadOption
   return device;
 }
 
-export async function loadBundle(
+/** @returns {Promise<AnyModel>} */
+async function loadOnce(
   /** @type {Bundle} */ bundle,
-  /** @type {LoadOptions} */ options = {},
+  /** @type {LoadOptions} */ options,
+  /** @type {RequestCache | undefined} */ cache = undefined,
 ) {
   const devices = /** @type {Backend[]} */ (Object.keys(bundle.backends));
   const device = checkLoadOptions(devices, options);
-  const { gpuDevice, threads, relaxedSimd, seed, onProgress, signal } = options;
+  checkEngine();
+  const { gpuDevice, threads, relaxedSimd, seed, onProgress, signal, fetch } = options;
   const sources = /** @type {EngineOptions["sources"]} */ ({});
   for (const name of device ? [device] : devices)
     sources[name] = await findSources(bundle.backends[name], options);
   const cores = await countCores();
   const create = options.worker ? createRemoteEngine : bundle.createEngine;
-  const wishes = { device, gpuDevice, threads, relaxedSimd, seed };
+  const wishes = { device, gpuDevice, threads, relaxedSimd, seed, fetch, cache };
   const engine = await create(bundle, { ...wishes, sources, onProgress, signal });
   return createModel(bundle.backends[engine.backend].plan, bundle.boundary, engine, {
     ...engine,
     cores,
+  });
+}
+
+/** The server's present loader, unless this is that or is no file of its own. */
+async function newerLoader(/** @type {Bundle} */ bundle) {
+  const own = await besideLoader(bundle.name);
+  if (import.meta.url !== own.href) return undefined;
+  // The next visit then starts with it.
+  await (await fetch(own, { cache: "reload" })).arrayBuffer();
+  return importLate(`${own}?t=${Date.now()}`);
+}
+
+/** After a redeploy, a cache may hold an old copy of any file, this one included. */
+export async function loadBundle(
+  /** @type {Bundle} */ bundle,
+  /** @type {LoadOptions} */ options = {},
+) {
+  const isStale = (/** @type {unknown} */ error) =>
+    isMismatch(error) && / from https?:/.test(Object(error).message);
+  return loadOnce(bundle, options).catch((error) => {
+    if (!isStale(error)) throw error;
+    return loadOnce(bundle, options, "reload").catch(async (again) => {
+      const newer = isStale(again) && (await newerLoader(bundle).catch(() => {}));
+      if (!newer) throw again;
+      return /** @type {Promise<AnyModel>} */ (newer.load(options));
+    });
   });
 }

@@ -1,5 +1,13 @@
 /* What codegen/wasm/loader.c writes for the runtime, and what the runtime's files share. */
-import type { Backend, LoadOptions, Source, Tensor, TensorInfo } from "./api.js";
+import type {
+  Backend,
+  CompiledModule,
+  LoadOptions,
+  Progress,
+  Source,
+  Tensor,
+  TensorInfo,
+} from "./api.js";
 
 /** A plain tensor, as in ir/boundary.h. A string is an int32. */
 export interface Port extends TensorInfo {
@@ -32,6 +40,9 @@ export interface Plan {
   weightsAddress: number;
   /** Those in the files, and then those that the module derives from them at load. */
   weightBytes: number;
+  /** The most that a run needs besides, and that each of its threads does; absent without a bound. */
+  runBytes?: number;
+  scratchBytes?: number;
   usesThreads: boolean;
   draws: boolean;
   /** The code, and then the weights. */
@@ -52,6 +63,9 @@ export interface Bundle {
   backends: Record<Backend, Build>;
   /** The keys of the metadata are as in `onnxcc inspect --json`. */
   boundary: { strings: string[]; foldedInputs: string[]; metadata: object };
+  /** The name of the loader's file, and the text of helper.js. */
+  name: string;
+  helper: string;
   createEngine(bundle: Bundle, options: EngineOptions): Promise<Engine>;
   newWorker(): Worker;
 }
@@ -72,13 +86,18 @@ export interface Dispatches {
   arenaSlots: number[];
 }
 
+export interface Download extends Pick<LoadOptions, "fetch"> {
+  cache?: RequestCache;
+}
+
 export interface EngineOptions
-  extends Pick<
-    LoadOptions,
-    "device" | "gpuDevice" | "threads" | "relaxedSimd" | "seed" | "onProgress" | "signal"
-  > {
+  extends Download,
+    Pick<
+      LoadOptions,
+      "device" | "gpuDevice" | "threads" | "relaxedSimd" | "seed" | "onProgress" | "signal"
+    > {
   /** For each back end that may be chosen: one for each of its files, with no relative URL. */
-  sources: Record<Backend, Source[]>;
+  sources: Record<Backend, (Source | CompiledModule)[]>;
 }
 
 /** Runs tensors that have been checked, in graph order, one run at a time. */
@@ -102,6 +121,20 @@ export interface Ports {
 export interface Remote {
   ask(request: object, transfer?: ArrayBuffer[]): Promise<unknown>;
   stop(): void;
+}
+
+/** What a worker sends besides its answers. */
+export interface Notice {
+  progress?: Progress;
+  wanted?: { url: string; reply: MessagePort };
+}
+
+/** What the threads of a pool have in common. */
+export interface Shared {
+  module: WebAssembly.Module;
+  memory: WebAssembly.Memory;
+  control: Int32Array;
+  threads: number;
 }
 
 /** A kernel or a segment, as codegen/wasm/printer.h describes them. */

@@ -1,14 +1,22 @@
-// What differs between browsers and Node: URLs, files and workers.
-/** @import { Progress } from "./api.js" */
-/** @import { Bundle, Remote } from "./plan.js" */
+// What differs between hosts: URLs, files, and the features of their engines.
+/** @import { Download } from "./plan.js" */
 
-const WORKER_NAME = "onnxcc-worker";
-const hasNode = typeof globalThis.process?.versions?.node === "string";
-const hasWebWorkers = typeof Worker === "function";
+/** Bun and Deno pass for Node, and so does workerd with its flag for that. */
+export const hasNode = typeof globalThis.process?.versions?.node === "string";
+/** A classic script is the current one only while it starts. */
+const SCRIPT_URL = Object(globalThis.document?.currentScript).src;
+/** (func (result v128) (i8x16.splat (i32.const 0))) */
+const SIMD_PROBE = [
+  0, 97, 115, 109, 1, 0, 0, 0, 1, 5, 1, 96, 0, 1, 123, 3, 2, 1, 0, 10, 8, 1, 6, 0, 65, 0, 253, 15,
+  11,
+];
 
 /** The name is computed, so that a bundler for browsers does not look for the module. */
-function importNode(/** @type {string} */ name) {
-  const specifier = `node:${name}`;
+export function importNode(/** @type {string} */ name) {
+  return importLate(`node:${name}`);
+}
+
+export function importLate(/** @type {string} */ specifier) {
   return import(/* @vite-ignore */ /* webpackIgnore: true */ specifier);
 }
 
@@ -18,6 +26,19 @@ export async function absoluteUrl(/** @type {string | URL} */ url) {
   return /** @type {string} */ ((await importNode("url")).pathToFileURL(url).href);
 }
 
+/**
+ * A file beside the loader or, in a bundle that has no `import.meta`, beside that bundle.
+ * @returns {Promise<URL>}
+ */
+export async function besideLoader(/** @type {string} */ name) {
+  const own =
+    import.meta.url ??
+    (SCRIPT_URL || (typeof __filename === "string" ? __filename : globalThis.location?.href));
+  if (!own)
+    throw new TypeError(`this host has no URL for ${name}; give load the options wasm and weights`);
+  return new URL(encodeURIComponent(name), await absoluteUrl(own));
+}
+
 /** @returns {AsyncGenerator<Uint8Array>} */
 export async function* readStream(/** @type {ReadableStream<Uint8Array>} */ stream) {
   const reader = stream.getReader();
@@ -25,13 +46,22 @@ export async function* readStream(/** @type {ReadableStream<Uint8Array>} */ stre
 }
 
 /** @returns {AsyncGenerator<Uint8Array>} */
-export async function* readUrl(/** @type {string} */ url, /** @type {AbortSignal} */ signal) {
-  if (hasNode && url.startsWith("file:")) {
+export async function* readUrl(
+  /** @type {string} */ url,
+  /** @type {Download & { signal: AbortSignal }} */ { fetch: given, cache, signal },
+) {
+  if (!given && hasNode && url.startsWith("file:")) {
     const { createReadStream } = await importNode("fs");
     yield* createReadStream(new URL(url), { highWaterMark: 1 << 20, signal });
     return;
   }
-  const response = await fetch(url, { signal });
+  const get = async (/** @type {string} */ from) => (given ?? fetch)(from, { signal, cache });
+  // Offline, a service worker may have the file under its plain URL alone.
+  const response = await get(url).catch((error) => {
+    const plain = url.replace(/\?v=[\da-f]{16}$/, "");
+    if (plain === url || signal.aborted) throw error;
+    return get(plain);
+  });
   if (!response.ok) throw new Error(`the server answers ${response.status}`);
   if (response.body) yield* readStream(response.body);
 }
@@ -42,67 +72,37 @@ export async function countCores() {
   return cores ?? (hasNode ? (await importNode("os")).availableParallelism() : 1);
 }
 
-export function canShareMemory() {
-  return typeof SharedArrayBuffer === "function" && globalThis.crossOriginIsolated !== false;
+/** Throws if no model can run here. */
+export function checkEngine() {
+  const lacks = (/** @type {string} */ what) => {
+    throw new Error(`this JavaScript engine lacks ${what}, or has it turned off`);
+  };
+  if (typeof WebAssembly !== "object") lacks("WebAssembly");
+  if (!WebAssembly.validate(new Uint8Array(SIMD_PROBE))) lacks("WebAssembly's SIMD");
+  try {
+    new WebAssembly.Memory({ initial: 0, maximum: 1, shared: true });
+  } catch {
+    lacks("WebAssembly's shared memory");
+  }
 }
 
-/**
- * Runs this same module in a worker. An idle one does not keep Node from exiting.
- * @param {Bundle} bundle
- * @param {(progress: Progress) => void} [onProgress]
- * @returns {Promise<Remote>}
- */
-export async function startWorker(bundle, onProgress) {
-  /** @type {{ resolve(value: unknown): void, reject(error: unknown): void } | undefined} */
-  let pending;
-  /** @type {unknown} */
-  let failure;
-  const fail = (/** @type {unknown} */ error) => {
-    failure ??= error;
-    pending?.reject(failure);
-  };
-  /** @param {{ progress?: Progress, error?: Error, result?: unknown }} message */
-  const receive = ({ progress, error, result }) => {
-    if (progress) return onProgress?.(progress);
-    worker.unref?.();
-    return error ? pending?.reject(error) : pending?.resolve(result);
-  };
-
-  /** @type {Worker & Partial<import("node:worker_threads").Worker>} */
-  const worker = hasWebWorkers
-    ? bundle.newWorker()
-    : new (await importNode("worker_threads")).Worker(new URL(import.meta.url), {
-        argv: [WORKER_NAME],
-        execArgv: [],
-      });
-  worker.onmessage = (event) => receive(event.data);
-  worker.onerror = (event) => fail(new Error(event.message ?? "a worker's script did not load"));
-  worker.on?.("message", receive).on("error", fail);
-  return {
-    ask: (request, transfer = []) =>
-      new Promise((resolve, reject) => {
-        if (failure) throw failure;
-        pending = { resolve, reject };
-        worker.ref?.();
-        worker.postMessage(request, transfer);
-      }),
-    stop() {
-      fail(new Error("the model has been disposed"));
-      worker.terminate();
-    },
-  };
+/** @returns {string | undefined} */
+export function whyNoWorkers() {
+  const hasNone = globalThis.navigator?.userAgent === "Cloudflare-Workers";
+  return hasNone || !(hasNode || typeof Worker === "function")
+    ? "this host cannot start workers"
+    : undefined;
 }
 
-/**
- * Does nothing, except in a worker from startWorker.
- * @param {(request: never, send: (message: object, transfer?: ArrayBuffer[]) => void) => void} serve
- */
-export async function listenAsWorker(serve) {
-  const isWorker = hasWebWorkers
-    ? !globalThis.document && Reflect.get(globalThis, "name") === WORKER_NAME
-    : hasNode && process.argv[2] === WORKER_NAME;
-  if (!isWorker) return;
-  const port = hasWebWorkers ? globalThis : (await importNode("worker_threads")).parentPort;
-  port.onmessage = (/** @type {MessageEvent<never>} */ event) =>
-    serve(event.data, (message, transfer) => port.postMessage(message, transfer ?? []));
+/** @returns {string | undefined} */
+export function whyNoThreads() {
+  if (whyNoWorkers()) return whyNoWorkers();
+  if (globalThis.isSecureContext === false)
+    return "the page is not a secure context; serve it over HTTPS or from localhost";
+  if (globalThis.crossOriginIsolated === false && (globalThis.document || !hasNode))
+    return (
+      "the page is not cross-origin isolated; serve it with the headers " +
+      '"Cross-Origin-Opener-Policy: same-origin" and "Cross-Origin-Embedder-Policy: require-corp"'
+    );
+  return typeof SharedArrayBuffer === "function" ? undefined : "there is no SharedArrayBuffer";
 }

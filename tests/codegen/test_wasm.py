@@ -22,6 +22,10 @@ NETWORK = """(float[1,16,h,w] x) => (float[1,8,h,w] y, float[1,24,1,1] mean) {
 OUTER = """(float[n,1] x) => (float[n,1] y) {
     t = Transpose(x)  a = MatMul(x, t)  b = MatMul(a, a)  c = MatMul(b, a)  d = MatMul(c, b)
     e = MatMul(d, c)  f = MatMul(e, b)  g = MatMul(f, a)  y = MatMul(g, x) }"""
+# Takes memory for n floats, and counts its runs.
+GROWING = """(int64[1] n, float[1] count) => (float[1] y, float[1] next) {
+    next = Add(count, one)  wide = Expand(next, n)  sums = CumSum(wide, zero)
+    y = Gather(sums, zero) }"""
 NEGATIVE = "(float[n,3,h,w] x) => (float[n,3,h,w] y) { y = Sub(one, x) }"
 PICTURE = "(float[1,3,518,518] x) => (float[1,3,518,518] y) { y = Conv(x, w, b) }"
 MIXING = {"w": 1 / 3 + noise(3, 3, 1, 1) / 3, "b": noise(3) / 10}
@@ -57,7 +61,7 @@ def add_bundle(folder, name, model, *options, cases=()):
 
 def add_picture(folder):
     model = make_model(PICTURE, constants=MIXING)
-    add_bundle(folder, "picture", model, "--image", "x", "--image-output", "y", "--demo")
+    add_bundle(folder, "picture", model, "--image", "x", "--image-output", "y")
     pixels = np.random.RandomState(0).randint(0, 256, (518, 518, 4)).astype(np.uint8)
     pixels[..., 3] = 255
     pixels.tofile(folder / "picture.in")
@@ -70,10 +74,14 @@ def add_picture(folder):
 @pytest.fixture
 def site(tmp_path):
     sizes = [{"x": noise(1, 16, *size)} for size in [(9, 7), (64, 50), (1, 1), (30, 33)]]
-    add_bundle(tmp_path, "network", network(0), "--split-weights", "4K", "--demo", cases=sizes)
+    add_bundle(tmp_path, "network", network(0), "--split-weights", "4K", cases=sizes)
     add_bundle(tmp_path, "exact", network(0), "--exact", cases=sizes)
     add_bundle(tmp_path, "second", network(1), cases=sizes)
     add_bundle(tmp_path, "third", network(2), cases=sizes)
+    other = make_model(NEGATIVE, constants={"one": noise(3, 1, 1)})
+    add_bundle(tmp_path, "other", other, cases=[{"x": noise(1, 3, 2, 2)}])
+    growing = make_model(GROWING, constants={"one": np.float32([1]), "zero": [0]})
+    add_bundle(tmp_path, "growing", growing, "--state=next=count")
     lookups = [{"x": noise(4, 3), "ids": np.int64([3, -4])}]
     add_bundle(tmp_path, "lookup", make_model(LOOKUP), "--dim", "rows=1..6", cases=lookups)
     add_bundle(tmp_path, "odd name#%é", network(0), cases=sizes[:1])
@@ -99,6 +107,8 @@ def run_node(*arguments, **options):
     [
         "node",
         pytest.param("chromium", marks=pytest.mark.no_sanitizer),
+        pytest.param("hosts", marks=pytest.mark.no_sanitizer),
+        pytest.param("deploy", marks=pytest.mark.no_sanitizer),
         pytest.param("firefox", marks=[pytest.mark.no_sanitizer, pytest.mark.full]),
     ],
 )

@@ -135,7 +135,7 @@ def run_in_python():
         f"WINEPATH=Z:{python}/Library/bin",
     ]
     command = ["env", *variables, *wine(), python / "python.exe", ROOT / "tests/systems/serve.py"]
-    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(command, **pipes) as server:
 
         def run(library, runs):

@@ -5,19 +5,18 @@ const urlOf = (name) => new URL(encodeURIComponent(name), import.meta.url);
 
 export async function readBytes(name) {
   const url = urlOf(name);
-  if (url.protocol === "file:") return (await import("node:fs")).readFileSync(url);
+  if (url.protocol === "file:")
+    return (await import(/* webpackIgnore: true */ "node:fs")).readFileSync(url);
   return new Uint8Array(await (await fetch(url)).arrayBuffer());
+}
+
+function revive(_, value) {
+  const convert = value?.type === "int64" ? BigInt : Number;
+  return value?.dims ? { ...value, data: ARRAYS[value.type].from(value.data, convert) } : value;
 }
 
 /** A list of { inputs, outputs }. */
 export async function readCases(name) {
-  const revive = (_, value) =>
-    value?.dims
-      ? {
-          ...value,
-          data: ARRAYS[value.type].from(value.data, value.type === "int64" ? BigInt : Number),
-        }
-      : value;
   return JSON.parse(new TextDecoder().decode(await readBytes(`${name}.json`)), revive);
 }
 
@@ -34,14 +33,21 @@ export function compare(got, want) {
 }
 
 /** Starts all of a model's cases at once, and throws unless each is right. */
-export async function checkModel(model, name) {
+async function checkAll(model, cases) {
   const check = async ({ inputs, outputs }) => compare(await model.run(inputs), outputs);
-  await Promise.all((await readCases(name)).map(check));
+  await Promise.all(cases.map(check));
   return { backend: model.backend, threads: model.threads, reason: model.reason };
 }
 
+export const checkModel = async (model, name) => checkAll(model, await readCases(name));
+/** For the cases as a bundler imports their file. */
+export const checkCases = (model, stored) =>
+  checkAll(model, JSON.parse(JSON.stringify(stored), revive));
+
 export async function loadModel(name, options) {
-  const { load } = await import(urlOf(`${name}.mjs`));
+  const { load } = await import(
+    /* @vite-ignore */ /* webpackIgnore: true */ urlOf(`${name}.mjs`).href
+  );
   return load(options);
 }
 

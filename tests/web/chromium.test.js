@@ -56,20 +56,6 @@ test("the example reads digits drawn with the mouse", () =>
     await page.screenshot({ path: `${site}/example.png` });
   }));
 
-test("the demo shows the back end, the time and the outputs", async () => {
-  for (const name of ["network", "picture"]) {
-    await visit(`${isolated}${name}.html`, async (page) => {
-      await page.getByText(/^(Done|Failed)/).waitFor();
-      assert.match(
-        await page.locator("body").innerText(),
-        /Back end\s+wasm.*Median run\s+[\d.]+ ms/s,
-      );
-      assert.equal(await page.locator("canvas").count(), name === "picture" ? 1 : 0);
-      await page.screenshot({ path: `${site}/${name}.png` });
-    });
-  }
-});
-
 test("multiply-adds are fused, unless that is declined or the model is exact", async () => {
   const run = (name, options) =>
     evaluate(

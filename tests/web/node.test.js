@@ -37,7 +37,8 @@ test("100,000 runs leak nothing", async () => {
 });
 
 test("an engine without relaxed SIMD runs the plain code, and refuses to fuse", async (t) => {
-  t.mock.method(WebAssembly, "validate", () => false);
+  const RELAXED_MADD = 0x85;
+  t.mock.method(WebAssembly, "validate", (bytes) => !bytes.includes(RELAXED_MADD));
   assert.doesNotMatch((await loadAndCheck("network")).reason, /relaxed/);
   await refuses(loadModel("network", { relaxedSimd: true }), Error, /this engine lacks it/);
 });

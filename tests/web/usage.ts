@@ -8,6 +8,9 @@ const x = { data: new Float32Array(6), dims: [2, 3] };
 const ids = new BigInt64Array(2);
 export const y: Float32Array = (await model.run({ x, ids })).y.data;
 await model.run({ x: new Tensor("float32", x.data, x.dims), ids });
+declare const unknown: Tensor;
+await model.run({ x: unknown, ids });
+await load({ wasm: new WebAssembly.Module(new ArrayBuffer(0)), fetch });
 
 // @ts-expect-error: an input is missing
 await model.run({ x });

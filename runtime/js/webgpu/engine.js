@@ -38,7 +38,7 @@ async function chooseDevice(/** @type {EngineOptions} */ options) {
  */
 async function startOnGpu(bundle, options, signal, releases) {
   const { plan } = bundle.backends.webgpu;
-  const files = { plan, sources: options.sources.webgpu, signal };
+  const files = { ...options, plan, sources: options.sources.webgpu, signal };
   const { device, name, isSoftware } = await chooseDevice(options).catch(blameGpu);
   if (!options.gpuDevice) releases.push(() => device.destroy());
 

@@ -4,7 +4,7 @@
 /** @import { Dispatches, Exported, Plan } from "../plan.js" */
 /** @import { createPipelines, Read } from "./batch.js" */
 import { beginFrame, dimsOf, failureOf } from "../engine.js";
-import { exportsOf } from "../pool.js";
+import { exportsOf } from "../helper.js";
 import { Streams } from "../streams.js";
 import { ARRAYS, bytesOf } from "../tensors.js";
 import { Batch } from "./batch.js";
