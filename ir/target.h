@@ -81,7 +81,7 @@ typedef struct Target {
      * K_DIV and K_SQRT of floats are a few ULP off.
      */
     bool is_gpu;
-    bool reorders_floats; /* Its compiler always reassociates, and may assume there is no NaN */
+    bool reorders_floats;        /* Its compiler always reassociates */
     const struct Target *device; /* The GPU that runs this machine's kernels, or NULL */
 } Target;
 

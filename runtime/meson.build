@@ -25,6 +25,7 @@ on_vulkan = files(
   'vulkan/cache.c',
   'vulkan/device.c',
   'vulkan/executor.c',
+  'vulkan/float_modes.c',
   'vulkan/pipelines.c',
   'vulkan/queue.c',
   'vulkan/regions.c',

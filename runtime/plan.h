@@ -86,5 +86,6 @@ extern const onnxcc_runtime session_functions;
 typedef struct Executor Executor;
 
 /* What segments call with a GPU. */
-void gpu_launch(Executor *executor, int32_t launch, int64_t groups, const int32_t *arguments);
+void gpu_launch(Executor *executor, int32_t launch, int64_t groups, int64_t work,
+                int32_t writes_states, const int32_t *arguments);
 int64_t gpu_fetch(Executor *executor, int32_t number, int64_t offset);

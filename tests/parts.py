@@ -27,6 +27,8 @@ def part_of(item):
     parameters, part = parameters_of(item), PART_OF_FILE.get(item.path.name)
     if part == "zoo" and "target" in parameters and parameters["target"].is_gpu:
         return "zoo-gpu"
+    if "collection" in parameters:
+        return {"zoo": "zoo-gpu", "field": "field"}[parameters["collection"]]
     if part is None and "setting" in parameters:
         target = parameters["setting"].target.name
         return "native" if target == "ref" else target

@@ -141,7 +141,8 @@ static void add_points(const Probing *probing, int fault, Result *result)
         Difference built_up =
             measure_difference(&probing->free[i], &probing->wanted[i], model->options->tolerance);
         LIST_PUSH(model->arena, &result->points,
-                  (Point){origin, built_up.error, probing->own[i].error, i == fault});
+                  (Point){origin, built_up.error, probing->own[i].error, built_up.type,
+                          built_up.count || probing->own[i].count, i == fault});
         if (built_up.count && result->overall.count && !result->node)
             result->node = origin;
     }

@@ -26,16 +26,17 @@ static const char HEAD[] =
     ".own { color: var(--own); }\n"
     "svg { width: 100%; height: auto; margin-top: 1em; } svg text { font-size: 12px; fill: "
     "currentColor; }\n"
-    "svg line { stroke: currentColor; opacity: .15; } svg .limit { opacity: .6; "
-    "stroke-dasharray: 5 4; }\n"
+    "svg line { stroke: currentColor; opacity: .15; } rect { fill: currentColor; }\n"
+    "svg .limit { opacity: .6; stroke-width: 1; stroke-dasharray: 5 4; }\n"
     "polyline { fill: none; stroke: currentColor; stroke-width: 2; } circle { fill: currentColor; "
     "}\n"
     "circle.fault { fill: none; stroke: currentColor; stroke-width: 2; }\n"
     "</style>\n";
 
-static double x_of(const Result *result, int point)
+/* The outputs come after the last point. */
+static double x_of(const Result *result, double point)
 {
-    double share = result->points.count > 1 ? (double)point / (result->points.count - 1) : 0.5;
+    double share = (point + 0.5) / (result->points.count + 1);
     return LEFT + INSET + share * (WIDTH - LEFT - RIGHT - 2 * INSET);
 }
 
@@ -45,24 +46,19 @@ static double y_of(double error)
     return TOP + (CEILING - power) / (CEILING - FLOOR) * (HEIGHT - TOP - BOTTOM);
 }
 
-static void print_rule(Text *text, const char *class, double error)
-{
-    text_printf(text, "<line class=\"%s\" x1=\"%d\" x2=\"%d\" y1=\"%.1f\" y2=\"%.1f\"/>", class,
-                LEFT, WIDTH - RIGHT, y_of(error), y_of(error));
-}
-
-static void print_axes(Text *text, const Result *result, double tolerance)
+static void print_axes(Text *text, const Result *result)
 {
     enum { MOST_TICKS = 10 };
     for (int power = FLOOR; power <= CEILING; power += 2) {
         const char *label = power == FLOOR     ? "0"
                             : power == CEILING ? "&#8805; 1"
                                                : arena_format(text->arena, "1e%d", power);
-        print_rule(text, "rule", pow(10, power));
+        double y = y_of(pow(10, power));
+        text_printf(text, "<line x1=\"%d\" x2=\"%d\" y1=\"%.1f\" y2=\"%.1f\"/>", LEFT,
+                    WIDTH - RIGHT, y, y);
         text_printf(text, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%s</text>\n", LEFT - INSET,
-                    y_of(pow(10, power)) + 4, label);
+                    y + 4, label);
     }
-    print_rule(text, "limit", tolerance);
     int step = 1; /* 1, 2, 5, 10, 20, 50, ... */
     for (int turn = 0; result->points.count > step * MOST_TICKS; turn++)
         step = turn % 3 == 1 ? step * 5 / 2 : step * 2;
@@ -71,8 +67,32 @@ static void print_axes(Text *text, const Result *result, double tolerance)
                     x_of(result, i), HEIGHT - BOTTOM + 18, i);
     text_printf(text,
                 "\n<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">kernels, in the order in which "
-                "they run</text>\n",
+                "they run, and then the outputs</text>\n",
                 (LEFT + WIDTH - RIGHT) / 2, HEIGHT - 4);
+}
+
+/* A step for each tensor, since the tolerance depends on its type. */
+static void print_tolerances(Text *text, const Result *result, double tolerance)
+{
+    text_put(text, "<polyline class=\"limit\" points=\"");
+    for (int i = 0; i <= result->points.count; i++) {
+        Type type = i < result->points.count ? result->points.items[i].type : result->overall.type;
+        double y = y_of(tolerance > 0 ? tolerance : tolerance_of(type));
+        text_printf(text, "%.1f,%.1f %.1f,%.1f ", x_of(result, i - 0.5), y, x_of(result, i + 0.5),
+                    y);
+    }
+    text_put(text, "\"/>\n");
+}
+
+static void print_outputs(Text *text, const Result *result)
+{
+    enum { HALF_SIDE = 4 };
+    text_printf(text,
+                "<rect class=\"run\" x=\"%.1f\" y=\"%.1f\" width=\"%d\" height=\"%d\"><title>The "
+                "outputs: %s</title></rect>\n",
+                x_of(result, result->points.count) - HALF_SIDE,
+                y_of(result->overall.error) - HALF_SIDE, 2 * HALF_SIDE, 2 * HALF_SIDE,
+                error_string(text->arena, result->overall.error));
 }
 
 static void print_plot(Text *text, const Result *result, double tolerance)
@@ -81,7 +101,9 @@ static void print_plot(Text *text, const Result *result, double tolerance)
     text_printf(text,
                 "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"Error along the network\">\n",
                 WIDTH, HEIGHT);
-    print_axes(text, result, tolerance);
+    print_axes(text, result);
+    print_tolerances(text, result, tolerance);
+    print_outputs(text, result);
     text_put(text, "<polyline class=\"run\" points=\"");
     for (int i = 0; i < result->points.count; i++)
         text_printf(text, "%.1f,%.1f ", x_of(result, i), y_of(result->points.items[i].error));
@@ -101,11 +123,11 @@ static void print_plot(Text *text, const Result *result, double tolerance)
     text_put(text, "</svg>\n");
 }
 
-static const char *verdict_html(Arena *arena, Verdict verdict)
+static const char *verdict_html(Arena *arena, const Result *result)
 {
-    return verdict_is_fault(verdict)
-               ? arena_format(arena, "<span class=\"fault\">%s</span>", verdict_words(verdict))
-               : verdict_words(verdict);
+    return verdict_is_fault(result->verdict)
+               ? arena_format(arena, "<span class=\"fault\">%s</span>", result_words(result))
+               : result_words(result);
 }
 
 static void print_summary(Text *text, const Verification *verification)
@@ -117,7 +139,7 @@ static void print_summary(Text *text, const Verification *verification)
         const char *place = result->verdict == VERDICT_SKIPPED ? result->remark : result->device;
         text_printf(text, "<tr><th>%s<td>%s<td>%s<td>%s\n", escape_html(arena, result->name),
                     result->outputs ? error_string(arena, result->overall.error) : "",
-                    verdict_html(arena, result->verdict), escape_html(arena, place ? place : ""));
+                    verdict_html(arena, result), escape_html(arena, place ? place : ""));
     }
     text_put(text, "</table>\n");
     for (int i = 0; i < verification->warnings.count; i++)
@@ -127,7 +149,8 @@ static void print_summary(Text *text, const Verification *verification)
              "<p>An error is the largest difference from the evaluator, over the tensor's largest "
              "value. In the plots, <span class=\"run\">the line</span> is the error as it builds "
              "up, and <span class=\"own\">each dot</span> is that of one kernel on the evaluator's "
-             "inputs; point at it for its node. The dashes are the tolerance.\n");
+             "inputs; point at it for its node. The square is the error of the outputs, and the "
+             "dashes are the tolerance for each tensor's type.\n");
 }
 
 void verification_print_page(Text *text, const Verification *verification)
@@ -143,14 +166,13 @@ void verification_print_page(Text *text, const Verification *verification)
         if (!facts.count && !result->points.count)
             continue;
         text_printf(text, "<h2>%s: %s</h2>\n<table>\n", escape_html(arena, result->name),
-                    verdict_html(arena, result->verdict));
+                    verdict_html(arena, result));
         for (int j = 0; j < facts.count; j++)
             text_printf(text, "<tr><th>%s<td>%s\n", facts.items[j].label,
                         escape_html(arena, facts.items[j].text));
         text_put(text, "</table>\n");
         if (result->points.count)
-            print_plot(text, result,
-                       options->tolerance > 0 ? options->tolerance : tolerance_of(TYPE_F32));
+            print_plot(text, result, options->tolerance);
     }
     text_put(text, "</html>\n");
 }

@@ -19,9 +19,22 @@ bool verdict_is_fault(Verdict verdict)
     return verdict > VERDICT_ROUNDING;
 }
 
-const char *verdict_words(Verdict verdict)
+/* The worst tensor that is beyond the tolerance although the outputs agree, or NULL. */
+static const Point *worst_stray(const Result *result)
 {
-    return verdicts[verdict].words;
+    const Point *worst = NULL;
+    for (int i = 0; i < result->points.count && result->verdict == VERDICT_AGREES; i++) {
+        const Point *point = &result->points.items[i];
+        if (point->strays && (!worst || point->error > worst->error))
+            worst = point;
+    }
+    return worst;
+}
+
+const char *result_words(const Result *result)
+{
+    return worst_stray(result) ? "agrees at the outputs, but strays inside by rounding"
+                               : verdicts[result->verdict].words;
 }
 
 const char *error_string(Arena *arena, double error)
@@ -71,6 +84,15 @@ Facts result_facts(const Result *result, Arena *arena)
         LIST_PUSH(arena, &facts, (Fact){label, origin_string(arena, result->node)});
         LIST_PUSH(arena, &facts, (Fact){"attributes", attributes_string(arena, result->node)});
     }
+    const Point *stray = worst_stray(result);
+    if (stray)
+        LIST_PUSH(arena, &facts,
+                  (Fact){"inside",
+                         arena_format(arena,
+                                      "%s is off by %s; every kernel is right, and that fades "
+                                      "before the outputs",
+                                      origin_string(arena, stray->origin),
+                                      error_string(arena, fmax(stray->error, stray->own_error)))});
     if (result->pass)
         LIST_PUSH(arena, &facts, (Fact){"pass", result->pass});
     if (result->launch)
@@ -94,7 +116,7 @@ static void print_row(Text *text, const Result *result)
     Arena *arena = text->arena;
     text_printf(text, "  %-12s %8s  %s", escape_terminal(arena, result->name),
                 result->outputs ? error_string(arena, result->overall.error) : "",
-                verdict_words(result->verdict));
+                result_words(result));
     if (result->verdict == VERDICT_SKIPPED)
         text_printf(text, ": %s", escape_terminal_lines(arena, result->remark));
     else if (result->device)
@@ -121,7 +143,7 @@ void verification_print(Text *text, const Verification *verification)
         Facts facts = result_facts(result, arena);
         if (facts.count)
             text_printf(text, "\n%s: %s\n", escape_terminal(arena, result->name),
-                        verdict_words(result->verdict));
+                        result_words(result));
         for (int j = 0; j < facts.count; j++)
             text_printf(text, "  %-11s %s\n", facts.items[j].label,
                         (facts.items[j].text == result->remark

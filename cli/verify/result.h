@@ -31,6 +31,8 @@ typedef struct Point {
     const Origin *origin; /* May be NULL. */
     double error;         /* In the free run, where errors accumulate */
     double own_error;     /* Of its kernel alone, on the evaluator's inputs */
+    Type type;
+    bool strays; /* Either error is beyond the tolerance */
     bool is_fault;
 } Point;
 
@@ -64,7 +66,8 @@ typedef struct Verification {
 } Verification;
 
 bool verdict_is_fault(Verdict verdict);
-const char *verdict_words(Verdict verdict);
+/* The verdict, which also owns up to tensors that stray where the outputs do not. */
+const char *result_words(const Result *result);
 
 typedef struct Fact {
     const char *label, *text;

@@ -56,13 +56,16 @@ void print_gpu_launch(Printer *printer, const Launch *launch)
             module->builder, value,
             emit_element_address(module, module->i32, arguments, constant_index(module, i)));
     }
-    LLVMTypeRef types[] = {module->pointer, module->i32, module->i64, module->pointer};
+    LLVMTypeRef types[] = {module->pointer, module->i32, module->i64,
+                           module->i64,     module->i32, module->pointer};
     LLVMTypeRef type =
         LLVMFunctionType(LLVMVoidTypeInContext(module->context), types, COUNT_OF(types), false);
     LLVMValueRef groups = print_expression(printer, launch->tasks);
+    LLVMValueRef work = print_expression(printer, launch->work);
     emit_call(module, runtime_function(module, "gpu_launch", type),
               (LLVMValueRef[]){LLVMGetParam(printer->function, SEGMENT_WORKSPACE),
-                               constant_i32(module, launch->number), groups, arguments});
+                               constant_i32(module, launch->number), groups, work,
+                               constant_i32(module, launch->writes_states), arguments});
 }
 
 LLVMValueRef print_gpu_fetch(Printer *printer, Binding source)

@@ -77,8 +77,10 @@ static Variant lower_variant(Lowering *lowering, const Group *group, void (*sche
                    .writes_states = group->writes_states};
     for (int i = 0; i < k.storages.count; i++)
         LIST_PUSH(shared, &call->storages, k.storages.items[i]);
-    for (int i = 0; i < function->parameters.count; i++)
-        LIST_PUSH(shared, &call->arguments, dim_of_atom(k_parameter_symbol(k.b, i)));
+    for (int i = 0; i < function->parameters.count; i++) {
+        const Atom *symbol = k_parameter_symbol(k.b, i);
+        LIST_PUSH(shared, &call->arguments, symbol ? dim_of_atom(symbol) : dim(0));
+    }
 
     Text text = {.arena = own};
     function_print(&text, function, true);

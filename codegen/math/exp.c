@@ -115,7 +115,7 @@ Expr float_sigmoid(Builder *b, Expr x)
     Reduced reduced = reduce(b, k_unary(b, K_NEG, clamped), format->bias - SHIFT);
     Expr value = one_plus_polynomial(b, &format->constants->exp, reduced.rest);
     Expr c = k_like(b, x, ldexp(1, -SHIFT));
-    return k_div(b, c, k_madd(b, value, scale_of(b, reduced), c));
+    return float_quotient(b, c, k_madd(b, value, scale_of(b, reduced), c));
 }
 
 /* e / (e + 2), where e = expm1(2 |x|) */
@@ -125,14 +125,14 @@ Expr float_tanh(Builder *b, Expr x)
     Reduced reduced = reduce(b, k_add(b, magnitude, magnitude), float_format(x)->bias);
     Expr scale = scale_of(b, reduced);
     Expr e = k_madd(b, scale, expm1_near_zero(b, reduced.rest), with_real(b, K_SUB, scale, 1));
-    return float_flip_sign(b, k_div(b, e, with_real(b, K_ADD, e, 2)), x);
+    return float_flip_sign(b, float_quotient(b, e, with_real(b, K_ADD, e, 2)), x);
 }
 
 /* h + sign / (4 h), where h = exp(magnitude) / 2 */
 static Expr hyperbolic(Builder *b, Expr magnitude, double sign)
 {
     Expr h = scaled_exp(b, magnitude, NULL, -1);
-    return k_add(b, h, k_div(b, k_like(b, h, sign / 4), h));
+    return k_add(b, h, float_quotient(b, k_like(b, h, sign / 4), h));
 }
 
 Expr float_cosh(Builder *b, Expr x)

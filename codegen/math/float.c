@@ -117,8 +117,11 @@ static Expr sqrt_of_mantissa(Builder *b, Expr x)
 {
     const FloatFormat *format = float_format(x);
     Expr root = k_madd(b, x, k_like(b, x, 0.34), k_like(b, x, 0.68));
-    for (int digits = 5; digits < format->fraction_bits + 8; digits = 2 * digits + 1)
-        root = with_real(b, K_MUL, k_add(b, root, k_div(b, x, root)), 0.5);
+    for (int digits = 5; digits < format->fraction_bits + 8; digits = 2 * digits + 1) {
+        bool is_last = 2 * digits + 1 >= format->fraction_bits + 8;
+        Expr quotient = is_last ? float_divide(b, x, root) : k_div(b, x, root);
+        root = with_real(b, K_MUL, k_add(b, root, quotient), 0.5);
+    }
 
     /* The squares wrap, but their difference is small. */
     double unit = ldexp(1, format->fraction_bits);
@@ -200,10 +203,26 @@ static Expr divide_digits(Builder *b, Expr x, Expr y)
     return k_add(b, quotient, at_least(b, at_most(b, rest, 1), -1));
 }
 
-static Expr is_finite_not_zero(Builder *b, Expr x)
+static Expr magnitude_bits(Builder *b, Expr x)
 {
-    Expr magnitude = with_integer(b, K_AND, bits_of(b, x), INT32_MAX);
-    return is_below(b, with_integer(b, K_SUB, magnitude, 1), 0x7f800000 - 1);
+    return with_integer(b, K_AND, bits_of(b, x), INT32_MAX);
+}
+
+/* |x / y|, given what it is if both are finite and not 0. A GPU's reciprocal knows none of these.
+ */
+static Expr division_edges(Builder *b, Expr x, Expr y, Expr ordinary)
+{
+    enum { INFINITE = 0x7f800000, NOT_A_NUMBER = 0x7fc00000 };
+    Expr top = magnitude_bits(b, x), bottom = magnitude_bits(b, y);
+    Expr is_zero = k_binary(b, K_OR, with_integer(b, K_EQUAL, top, 0),
+                            with_integer(b, K_EQUAL, bottom, INFINITE));
+    Expr is_infinite = k_binary(b, K_OR, with_integer(b, K_EQUAL, top, INFINITE),
+                                with_integer(b, K_EQUAL, bottom, 0));
+    Expr is_undefined = k_binary(b, K_OR, k_binary(b, K_AND, is_zero, is_infinite),
+                                 is_above(b, k_binary(b, K_MAX, top, bottom), INFINITE));
+    Expr bits = k_select(b, is_zero, k_like(b, ordinary, 0), ordinary);
+    bits = k_select(b, is_infinite, k_like(b, bits, INFINITE), bits);
+    return k_select(b, is_undefined, k_like(b, bits, NOT_A_NUMBER), bits);
 }
 
 Expr float_divide(Builder *b, Expr x, Expr y)
@@ -226,9 +245,13 @@ Expr float_divide(Builder *b, Expr x, Expr y)
     digits = k_add(b, k_add(b, digits, parity), k_sub(b, half, one));
     Expr bits = k_add(b, with_integer(b, K_SHIFT_LEFT, at_most(b, at_least(b, field, 0), 254), 23),
                       k_binary(b, K_SHIFT_RIGHT, digits, spare));
-    Expr magnitude = k_bitcast(b, at_most(b, k_bitcast(b, bits, TYPE_U32), 0x7f800000), TYPE_F32);
-    Expr is_ordinary = k_binary(b, K_AND, is_finite_not_zero(b, x), is_finite_not_zero(b, y));
-    return k_select(b, is_ordinary, float_flip_sign(b, float_flip_sign(b, magnitude, x), y), rough);
+    bits = division_edges(b, x, y, at_most(b, k_bitcast(b, bits, TYPE_U32), 0x7f800000));
+    return float_flip_sign(b, float_flip_sign(b, k_bitcast(b, bits, TYPE_F32), x), y);
+}
+
+Expr float_quotient(Builder *b, Expr x, Expr y)
+{
+    return k_target(b)->is_exact ? float_divide(b, x, y) : k_div(b, x, y);
 }
 
 /* Remainder */

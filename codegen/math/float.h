@@ -101,6 +101,8 @@ Expr float_ceil(Builder *b, Expr x);
 Expr float_sqrt(Builder *b, Expr x);
 /* Correctly rounded, on a GPU too. */
 Expr float_divide(Builder *b, Expr x, Expr y);
+/* A step of a function. A GPU's own division serves, 2.5 ULP off, unless the target is exact. */
+Expr float_quotient(Builder *b, Expr x, Expr y);
 Expr float_remainder(Builder *b, Expr x, Expr y);
 
 /* narrow.c: as narrow_float_decode and narrow_float_encode, but for the sign of a NaN. */

@@ -36,7 +36,8 @@ static Expr log_plus(Builder *b, Expr x, Expr small)
 {
     Factored factored = factor(b, x);
     Wide log_two = split_log_two(b, x);
-    Expr f = factored.fraction, s = k_div(b, f, with_real(b, K_ADD, f, 2)), z = k_mul(b, s, s);
+    Expr f = factored.fraction, s = float_quotient(b, f, with_real(b, K_ADD, f, 2)),
+         z = k_mul(b, s, s);
     Expr series = float_polynomial(b, &float_format(x)->constants->log, z);
     Expr rest = k_madd(b, factored.exponent, log_two.low, small);
     rest = k_madd(b, s, k_madd(b, z, series, k_unary(b, K_NEG, f)), rest);
@@ -53,7 +54,8 @@ Expr float_log1p(Builder *b, Expr x)
 {
     Expr sum = with_real(b, K_ADD, x, 1);
     Expr lost = k_sub(b, x, with_real(b, K_SUB, sum, 1));
-    return k_select(b, with_real(b, K_EQUAL, x, 0), x, log_plus(b, sum, k_div(b, lost, sum)));
+    return k_select(b, with_real(b, K_EQUAL, x, 0), x,
+                    log_plus(b, sum, float_quotient(b, lost, sum)));
 }
 
 /*
@@ -71,7 +73,7 @@ Expr float_asinh(Builder *b, Expr x)
 {
     Expr magnitude = k_unary(b, K_ABS, x), square = k_mul(b, x, x);
     Expr divisor = with_real(b, K_ADD, float_sqrt(b, with_real(b, K_ADD, square, 1)), 1);
-    Expr argument = k_add(b, magnitude, k_div(b, square, divisor));
+    Expr argument = k_add(b, magnitude, float_quotient(b, square, divisor));
     return float_flip_sign(b, log1p_or_doubled(b, magnitude, argument), x);
 }
 
@@ -87,7 +89,8 @@ Expr float_acosh(Builder *b, Expr x)
 Expr float_atanh(Builder *b, Expr x)
 {
     Expr magnitude = k_unary(b, K_ABS, x);
-    Expr argument = k_div(b, k_add(b, magnitude, magnitude), k_sub(b, k_like(b, x, 1), magnitude));
+    Expr argument =
+        float_quotient(b, k_add(b, magnitude, magnitude), k_sub(b, k_like(b, x, 1), magnitude));
     return float_flip_sign(b, with_real(b, K_MUL, float_log1p(b, argument), 0.5), x);
 }
 
@@ -103,10 +106,10 @@ static Wide wide_add(Builder *b, Wide larger, Wide smaller)
 static Wide wide_ratio(Builder *b, Expr f)
 {
     Wide divisor = wide_sum(b, k_like(b, f, 2), f);
-    Expr quotient = k_div(b, f, divisor.high);
+    Expr quotient = float_quotient(b, f, divisor.high);
     Wide product = wide_product(b, quotient, divisor.high);
     Expr rest = k_sub(b, k_sub(b, f, product.high), k_madd(b, quotient, divisor.low, product.low));
-    return (Wide){quotient, k_div(b, rest, divisor.high)};
+    return (Wide){quotient, float_quotient(b, rest, divisor.high)};
 }
 
 /* log(1 + f) = s (2 + z (2/3 + z P(z))), with s and z as in log_plus. */
@@ -141,7 +144,7 @@ static Expr constant_power(Builder *b, Expr x, double exponent)
         return k_mul(b, half, half);
     }
     if (exponent == -1 || exponent == -0.5)
-        return k_div(b, one, constant_power(b, x, -exponent));
+        return float_divide(b, one, constant_power(b, x, -exponent));
     /* Unlike a square root, this power of -0 is +0, and that of -infinity is +infinity. */
     if (exponent == 0.5)
         return k_select(b, with_real(b, K_EQUAL, x, -INFINITY), k_like(b, x, INFINITY),

@@ -150,7 +150,7 @@ Expr float_cos(Builder *b, Expr x)
 
 Expr float_tan(Builder *b, Expr x)
 {
-    return k_div(b, float_sin(b, x), float_cos(b, x));
+    return float_quotient(b, float_sin(b, x), float_cos(b, x));
 }
 
 /* Inverses */
@@ -193,7 +193,7 @@ Expr float_acos(Builder *b, Expr x)
 Expr float_atan(Builder *b, Expr x)
 {
     Expr magnitude = k_unary(b, K_ABS, x), is_large = is_above(b, magnitude, 1);
-    Expr t = k_select(b, is_large, k_div(b, k_like(b, x, 1), magnitude), magnitude);
+    Expr t = k_select(b, is_large, float_quotient(b, k_like(b, x, 1), magnitude), magnitude);
     Expr arc = float_odd_polynomial(b, &float_format(x)->constants->atan, t, k_mul(b, t, t));
     return float_flip_sign(b, k_select(b, is_large, complement(b, 1, arc), arc), x);
 }

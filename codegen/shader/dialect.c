@@ -22,7 +22,7 @@ static const ShaderDialect GLSL = {
     .member = "    $1 $2;\n",
     .entry = "layout(local_size_x = $1) in;\n"
              "void main() {\n"
-             "    int group = int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x);\n"
+             "    int group = parameters.$2 + int(gl_WorkGroupID.x);\n"
              "    int thread = int(gl_LocalInvocationIndex);\n",
     .function = "$1 $2($3)",
     .parameter = "$1 $2",
@@ -47,9 +47,9 @@ static const ShaderDialect WGSL = {
                        "@group(1) @binding(0) var<uniform> parameters: Parameters;\n",
     .member = "    $2: $1,\n",
     .entry = "@compute @workgroup_size($1)\n"
-             "fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u,\n"
+             "fn main(@builtin(workgroup_id) id: vec3u,\n"
              "        @builtin(local_invocation_index) invocation: u32) {\n"
-             "    let group = i32(id.y * count.x + id.x);\n"
+             "    let group = parameters.$2 + i32(id.x);\n"
              "    let thread = i32(invocation);\n",
     .function = "fn $2($3) -> $1",
     .parameter = "$2: $1",

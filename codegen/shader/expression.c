@@ -276,13 +276,10 @@ static bool is_literal(Expr x)
            ((x->op == K_VECTOR || x->op == K_SPLAT) && has_literal_operands(x));
 }
 
-/* Drivers fold x * 0 to 0, x + 0 to x and x / 0 to anything, `precise` or not. So a zero is printed
- * as the sign bit of the workgroup's index, which they cannot fold. */
+/* Drivers fold x * 0 to 0, x + 0 to x and x / 0 to anything, `precise` or not. */
 static Phrase print_hidden_zero(const Shader *shader, Expr zero)
 {
-    Phrase value = construct(shader, (KType){zero->type.element, 1}, (Phrase){"group >> 31u"});
-    if (zero->type.lanes > 1)
-        value = construct(shader, zero->type, value);
+    Phrase value = phrase_hidden_zero(shader, zero->type);
     return signbit(zero->constant.real) ? phrase_prefix(shader, "-", value) : value;
 }
 

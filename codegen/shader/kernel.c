@@ -2,6 +2,7 @@
 #include "codegen/shader/printer.h"
 
 #include "codegen/query.h"
+#include "runtime/abi.h"
 #include "support/diagnostic.h"
 
 #include <inttypes.h>
@@ -123,11 +124,11 @@ static void print_parameters(Shader *shader, Text *text)
         const char *type = shader_type(shader, parameter->type);
         const char *name = shader_variable(shader, parameter).text;
         text_put(&members, SHADER_FILL(shader, member, type, name));
-        text_printf(&shader->body, "    %s = parameters.%s;\n",
-                    SHADER_FILL(shader, let, type, name), name);
+        if (i != PARAMETER_FIRST_GROUP)
+            text_printf(&shader->body, "    %s = parameters.%s;\n",
+                        SHADER_FILL(shader, let, type, name), name);
     }
-    if (members.length)
-        text_put(text, SHADER_FILL(shader, parameter_block, text_string(&members)));
+    text_put(text, SHADER_FILL(shader, parameter_block, text_string(&members)));
 }
 
 void shader_print(Text *text, const Function *kernel, ShaderLanguage language)
@@ -146,8 +147,9 @@ void shader_print(Text *text, const Function *kernel, ShaderLanguage language)
     shader_print_buffers(&shader, text);
     print_parameters(&shader, text);
     print_block(&shader, &kernel->body);
+    Phrase first = shader_variable(&shader, kernel->parameters.items[PARAMETER_FIRST_GROUP]);
     text_printf(text, "%s\n%s%s}\n", text_string(&shader.helpers),
-                SHADER_FILL(&shader, entry, arena_format(arena, "%d", kernel->threads)),
+                SHADER_FILL(&shader, entry, arena_format(arena, "%d", kernel->threads), first.text),
                 text_string(&shader.body));
     arena_destroy(arena);
 }

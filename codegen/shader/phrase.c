@@ -67,6 +67,13 @@ Phrase phrase_lane(const Shader *shader, Phrase value, int lanes, int lane)
     return phrase_format(shader, "%s.%c", phrase_bound(shader, value, PRIMARY), "xyzw"[lane]);
 }
 
+Phrase phrase_hidden_zero(const Shader *shader, KType type)
+{
+    Phrase sign = {"group >> 31u"};
+    Phrase zero = phrase_call(shader, shader_type(shader, (KType){type.element, 1}), &sign, 1);
+    return type.lanes == 1 ? zero : phrase_call(shader, shader_type(shader, type), &zero, 1);
+}
+
 static Phrase print_word(const Shader *shader, uint32_t word)
 {
     return word <= UINT16_MAX ? phrase_format(shader, "%" PRIu32 "u", word)
@@ -93,8 +100,8 @@ static Phrase print_digits(const Shader *shader, Type type, double value)
 }
 
 /* A literal does not serve every float: a compiler may drop a zero's sign or a subnormal, and
- * refuse the digits of the largest number. WGSL refuses a constant that is not finite, unless a
- * function returns it. */
+ * refuse the digits of the largest number. One that sees an infinity or a NaN may make anything
+ * of it, so their bits are only complete at run time. */
 static Phrase print_float(Shader *shader, Type type, Scalar value)
 {
     double size = fabs(value.real);
@@ -105,6 +112,10 @@ static Phrase print_float(Shader *shader, Type type, Scalar value)
     Phrase bits = type == TYPE_F32
                       ? print_word(shader, scalar_bitcast(type, TYPE_U32, value).integer)
                       : print_pair(shader, scalar_bitcast(type, TYPE_U64, value).integer);
+    if (!isfinite(size))
+        bits = phrase_infix(shader, bits, "|",
+                            phrase_hidden_zero(shader, (KType){TYPE_U32, type_bytes(type) / 4}),
+                            LOOSE);
     return phrase_helper(shader, "from_bits", (KType){type, 1}, &bits, 1);
 }
 

@@ -16,7 +16,7 @@ typedef struct ShaderDialect {
     const char *shared_buffer, *atomic_shared_buffer;
     const char *parameter_block; /* Members */
     const char *member;          /* Type, name */
-    const char *entry;           /* Threads */
+    const char *entry;           /* Threads, the parameter for the first group */
 
     const char *function;              /* Type of the result, name, parameters */
     const char *parameter, *let, *var; /* Type, name */
@@ -77,6 +77,8 @@ Phrase phrase_helper(Shader *shader, const char *operation, KType type, const Ph
 /* A vector from its lanes, or a scalar from itself. */
 Phrase phrase_vector(const Shader *shader, KType type, const Phrase *lanes);
 Phrase phrase_lane(const Shader *shader, Phrase value, int lanes, int lane);
+/* The sign bit of the workgroup's index, which no compiler can fold. */
+Phrase phrase_hidden_zero(const Shader *shader, KType type);
 Phrase phrase_constant(Shader *shader, KType type, Scalar value);
 
 /* expression.c. These may first print declarations that the phrase needs. */

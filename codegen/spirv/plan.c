@@ -171,8 +171,8 @@ static json_t *describe_dispatch(const Program *program, Dispatch dispatch)
 {
     const Function *kernel = program->launches.items[dispatch.launch].kernel;
     json_t *row = json_object(), *groups = json_array(), *constants = json_array();
-    json_push(groups, json_integer(smaller(dispatch.groups, GPU_GROUPS)));
-    json_push(groups, json_integer(ceil_div(dispatch.groups, GPU_GROUPS)));
+    json_push(groups, json_integer(dispatch.groups));
+    json_push(groups, json_integer(1));
     json_push(groups, json_integer(1));
     for (int i = 0; i < kernel->parameters.count; i++)
         json_push(constants, json_integer(dispatch.arguments[i]));
@@ -180,6 +180,19 @@ static json_t *describe_dispatch(const Program *program, Dispatch dispatch)
     json_put(row, "groups", groups);
     json_put(row, "push_constants", constants);
     return row;
+}
+
+/* How many dispatches each has. */
+static json_t *describe_submissions(Dispatches dispatches)
+{
+    json_t *counts = json_array();
+    for (int first = 0, end = 0; first < dispatches.count; first = end) {
+        int64_t room = GPU_SUBMISSION_WORK - dispatches.items[end++].work;
+        while (end < dispatches.count && dispatches.items[end].work <= room)
+            room -= dispatches.items[end++].work;
+        json_push(counts, json_integer(end - first));
+    }
+    return counts;
 }
 
 /* Errors about shapes are left out, since only the entry checks those. */
@@ -245,6 +258,7 @@ static json_t *describe_plan(Plan *plan, PlanFiles files, int64_t module_bytes,
     json_t *sequence = json_put(root, "dispatches", json_array());
     for (int i = 0; i < dispatches.count; i++)
         json_push(sequence, describe_dispatch(program, dispatches.items[i]));
+    json_put(root, "submissions", describe_submissions(dispatches));
     json_put(root, "errors", describe_errors(plan));
     return root;
 }

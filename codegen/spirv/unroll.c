@@ -43,7 +43,8 @@ static void add_dispatch(const Unroller *u, const Launch *launch)
     int64_t *arguments = ARENA_ARRAY(u->arena, int64_t, count);
     for (int i = 0; i < count; i++)
         arguments[i] = evaluate(u, launch->arguments[i]).integer;
-    Dispatch dispatch = {launch->number, evaluate(u, launch->tasks).integer, arguments};
+    Dispatch dispatch = {launch->number, evaluate(u, launch->tasks).integer,
+                         evaluate(u, launch->work).integer, arguments};
     if (dispatch.groups > 0)
         LIST_PUSH(u->arena, u->dispatches, dispatch);
 }

@@ -6,7 +6,7 @@
 
 typedef struct Dispatch {
     int launch; /* Its row in the program's table */
-    int64_t groups;
+    int64_t groups, work;
     const int64_t *arguments;
 } Dispatch;
 

@@ -126,7 +126,8 @@ static Code print_dispatch(WasmPrinter *printer, const Launch *launch)
     for (int i = 0; i < launch->kernel->parameters.count; i++)
         append(printer, &call,
                pass_argument(printer, i, wasm_expression(printer, launch->arguments[i])));
-    Code arguments[] = {wasm_i32(printer, launch->number), wasm_expression(printer, launch->tasks)};
+    Code arguments[] = {wasm_i32(printer, launch->number), wasm_expression(printer, launch->tasks),
+                        wasm_expression(printer, launch->work)};
     append(printer, &call,
            BinaryenCall(printer->binaryen, "dispatch", arguments, COUNT_OF(arguments),
                         BinaryenTypeNone()));

@@ -93,7 +93,7 @@ static void print_functions(WasmModule *module)
 {
     const Program *program = module->program;
     if (program->target.device) {
-        import_function(module, "dispatch", 2, BinaryenTypeNone());
+        import_function(module, "dispatch", 3, BinaryenTypeNone());
         import_function(module, "fetch", 3, BinaryenTypeInt64());
     } else {
         import_function(module, "launch", 3, BinaryenTypeInt32());

@@ -9,6 +9,7 @@
 
 /* No device asks for more alignment, and no kernel for more bindings. */
 enum { ALIGNMENT = 256, MOST_BINDINGS = 8 };
+enum { MOST_EXTENSIONS = 512 };
 
 typedef struct Kernel {
     VkDescriptorSetLayout set_layout;
@@ -36,7 +37,8 @@ struct Engine {
     VkDescriptorPool descriptors;
     VkDescriptorSet *sets; /* One for each launch */
     VkCommandPool pool;
-    VkCommandBuffer commands;
+    VkCommandBuffer *submissions;
+    size_t submission_count;
 };
 
 static void require(int condition, const char *subject, const char *complaint)
@@ -98,14 +100,34 @@ static void *read_file(const Engine *engine, const char *key)
     return bytes;
 }
 
+static int is_among(const char *name, const VkExtensionProperties *offered, uint32_t count)
+{
+    while (count && strcmp(offered[count - 1].extensionName, name) != 0)
+        count--;
+    return count > 0;
+}
+
+/* The loader hides a driver that is not wholly Vulkan, such as MoltenVK, unless it is asked. */
+static void create_instance(Engine *engine)
+{
+    VkExtensionProperties offered[MOST_EXTENSIONS];
+    uint32_t count = MOST_EXTENSIONS;
+    VK(vkEnumerateInstanceExtensionProperties, NULL, &count, offered);
+    const char *portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    uint32_t can_ask = is_among(portability, offered, count);
+    VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                     .apiVersion = VK_API_VERSION_1_1};
+    VkInstanceCreateInfo instance = {
+        VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+        .flags = can_ask ? VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR : 0,
+        .pApplicationInfo = &application, .enabledExtensionCount = can_ask,
+        .ppEnabledExtensionNames = &portability};
+    VK(vkCreateInstance, &instance, NULL, &engine->instance);
+}
+
 /* Takes the first device, and its first queue that computes. */
 static void create_device(Engine *engine)
 {
-    VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                     .apiVersion = VK_API_VERSION_1_1};
-    VkInstanceCreateInfo instance = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                     .pApplicationInfo = &application};
-    VK(vkCreateInstance, &instance, NULL, &engine->instance);
     uint32_t count = 1;
     VK(vkEnumeratePhysicalDevices, engine->instance, &count, &engine->physical);
     require(count > 0, "Vulkan", "there is no device");
@@ -125,9 +147,14 @@ static void create_device(Engine *engine)
     }
     const char *extensions[8];
     size_t extension_count = length(engine->plan, "extensions");
-    require(extension_count <= sizeof extensions / sizeof *extensions, "extensions", "too many");
+    require(extension_count < sizeof extensions / sizeof *extensions, "extensions", "too many");
     for (size_t i = 0; i < extension_count; i++)
         extensions[i] = json_string_value(item(engine->plan, "extensions", i));
+    VkExtensionProperties offered[MOST_EXTENSIONS];
+    count = MOST_EXTENSIONS;
+    VK(vkEnumerateDeviceExtensionProperties, engine->physical, NULL, &count, offered);
+    if (is_among("VK_KHR_portability_subset", offered, count))
+        extensions[extension_count++] = "VK_KHR_portability_subset";
     VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                      .queueFamilyIndex = engine->family, .queueCount = 1,
                                      .pQueuePriorities = &(float){1}};
@@ -266,9 +293,8 @@ static void create_sets(Engine *engine)
     }
 }
 
-static void record_dispatch(const Engine *engine, const json_t *dispatch)
+static void record_dispatch(const Engine *engine, VkCommandBuffer commands, const json_t *dispatch)
 {
-    VkCommandBuffer commands = engine->commands;
     size_t launch = number(dispatch, "launch");
     Kernel kernel = engine->kernels[number(item(engine->plan, "launches", launch), "kernel")];
     vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, kernel.pipeline);
@@ -294,14 +320,21 @@ static void record(Engine *engine)
     VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .queueFamilyIndex = engine->family};
     VK(vkCreateCommandPool, engine->device, &pool, NULL, &engine->pool);
-    VkCommandBufferAllocateInfo commands = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                            .commandPool = engine->pool, .commandBufferCount = 1};
-    VK(vkAllocateCommandBuffers, engine->device, &commands, &engine->commands);
+    VkCommandBufferAllocateInfo one = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                       .commandPool = engine->pool, .commandBufferCount = 1};
     VkCommandBufferBeginInfo begin = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
-    VK(vkBeginCommandBuffer, engine->commands, &begin);
-    for (size_t i = 0; i < length(engine->plan, "dispatches"); i++)
-        record_dispatch(engine, item(engine->plan, "dispatches", i));
-    VK(vkEndCommandBuffer, engine->commands);
+    size_t count = length(engine->plan, "dispatches");
+    engine->submissions = (VkCommandBuffer *)allocate(count, sizeof(VkCommandBuffer));
+    for (size_t next = 0; next < count; engine->submission_count++) {
+        VkCommandBuffer *commands = &engine->submissions[engine->submission_count];
+        size_t share = number_at(engine->plan, "submissions", engine->submission_count);
+        VK(vkAllocateCommandBuffers, engine->device, &one, commands);
+        VK(vkBeginCommandBuffer, *commands, &begin);
+        /* A plan need not list its submissions. */
+        for (size_t end = share ? next + share : count; next < end; next++)
+            record_dispatch(engine, *commands, item(engine->plan, "dispatches", next));
+        VK(vkEndCommandBuffer, *commands);
+    }
 }
 
 void engine_seed(Engine *engine, uint64_t seed)
@@ -321,6 +354,7 @@ Engine *engine_open(const char *plan_path)
     require(strcmp(string(engine->plan, "format"), "onnxcc-plan") == 0 &&
                 (version == 1 || version == 2),
             plan_path, "not a plan of version 1 or 2");
+    create_instance(engine);
     create_device(engine);
     create_buffers(engine);
     create_kernels(engine);
@@ -352,10 +386,12 @@ const char *engine_run(Engine *engine)
         *engine->status = 0;
     VkQueue queue;
     vkGetDeviceQueue(engine->device, engine->family, 0, &queue);
-    VkSubmitInfo submit = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1,
-                           .pCommandBuffers = &engine->commands};
-    VK(vkQueueSubmit, queue, 1, &submit, VK_NULL_HANDLE);
-    VK(vkQueueWaitIdle, queue);
+    for (size_t i = 0; i < engine->submission_count; i++) {
+        VkSubmitInfo submit = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1,
+                               .pCommandBuffers = &engine->submissions[i]};
+        VK(vkQueueSubmit, queue, 1, &submit, VK_NULL_HANDLE);
+        VK(vkQueueWaitIdle, queue);
+    }
     /* Any new stream would do. This step is the one that onnxcc's own sessions take. */
     if (engine->stream) {
         engine->stream[0] += 0x9e3779b97f4a7c15;
@@ -382,6 +418,7 @@ void engine_close(Engine *engine)
     vkDestroyDevice(device, NULL);
     vkDestroyInstance(engine->instance, NULL);
     json_decref(engine->plan);
+    free((void *)engine->submissions);
     free(engine->sets);
     free(engine->kernels);
     free(engine->ranges);

@@ -24,7 +24,7 @@ const Target *k_target(const Builder *b);
 Arena *k_arena(const Builder *b);
 Symbols *k_symbols(const Builder *b);
 Buffer *k_buffer(Builder *b, const char *hint, Type element);
-/* After k_finish: the symbol for which a parameter stands. */
+/* After k_finish: the symbol for which a parameter stands, or NULL for a GPU's first group. */
 const Atom *k_parameter_symbol(const Builder *b, int number);
 
 /* Expressions. Where lanes differ, a scalar operand is splat. Constant operands fold. */
@@ -66,6 +66,8 @@ Expr k_shuffle(Builder *b, Expr x, Expr y, const uint8_t *picks, int lanes); /* 
 Expr k_permute(Builder *b, Expr table, Expr indices);
 Expr k_lane(Builder *b, Expr x, int lane); /* x, if a scalar */
 
+/* About value / unit, where the value may be past the index type. It saturates at 2^30. */
+Expr k_estimate(Builder *b, Dim value, int64_t unit);
 /* x < y, folded where the bounds of the Dims decide it. */
 Expr k_dim_less(Builder *b, Dim x, Dim y);
 /* A symbol that stands for an integer scalar, which must lie in 0 <= value < limit. */

@@ -263,11 +263,11 @@ Expr k_binary(Builder *b, KernelOp op, Expr x, Expr y)
         folded = fold_equal_bits(b, op, x);
     if (folded)
         return folded;
-    if (b->target->reorders_floats && element == TYPE_F32) {
+    if (b->target->is_gpu && element == TYPE_F32) {
         if (x == y && (op == K_EQUAL || op == K_NOT_EQUAL))
             return op == K_EQUAL ? k_unary(b, K_NOT, builder_test_nan(b, x))
                                  : builder_test_nan(b, x);
-        for (int i = 0; i < 2 && op >= K_ADD && op <= K_DIV; i++)
+        for (int i = 0; i < 2 && b->target->reorders_floats && op >= K_ADD && op <= K_DIV; i++)
             operands[i] = builder_keep_rounding(b, operands[i]);
     }
     return make(b, op, type, 2, operands);

@@ -386,6 +386,9 @@ Function *k_finish(Builder *b, const char *name)
     if (function->group) {
         function->group = copy_declared(&f, function->group);
         function->thread = copy_declared(&f, function->thread);
+        Variable first = {VARIABLE_PARAMETER, function->group->type, "first_group"};
+        LIST_PUSH(b->arena, &b->parameter_symbols, NULL);
+        LIST_PUSH(b->arena, &function->parameters, add_variable(&f, first));
     }
     for (int i = 0; i < function->buffers.count && b->target->has_flat_memory; i++)
         function->buffers.items[i]->address =

@@ -22,7 +22,7 @@ Buffer *k_shared(Builder *b, const char *hint, Type element, int count)
     return buffer;
 }
 
-/* The sign bit of the workgroup's index, which only a dispatch of the largest grid would set. */
+/* The sign bit of the workgroup's index, which depends on a parameter. */
 Expr k_opaque_zero(Builder *b)
 {
     Expr group = k_get(b, b->function->group);
@@ -40,6 +40,7 @@ Expr builder_keep_rounding(Builder *b, Expr operand)
     return k_bitcast(b, bits, TYPE_F32);
 }
 
+/* A driver may assume that there is no NaN, and so that x == x. */
 Expr builder_test_nan(Builder *b, Expr x)
 {
     Expr size = k_binary(b, K_AND, k_bitcast(b, x, TYPE_I32), k_integer(b, TYPE_I32, INT32_MAX));

@@ -188,8 +188,9 @@ typedef struct Launch {
     const Function *kernel;
     const Binding *bindings; /* One for each of the kernel's buffers; unused for scratch */
     const Expr *arguments;   /* One for each of its parameters */
-    Expr tasks;              /* May be 0 */
-    Expr work;          /* Rough cycles on one core, saturating; NULL if never worth threading */
+    Expr tasks;              /* May be 0 or less. On a GPU, at most GPU_GROUPS */
+    /* Rough cycles on one core, or NULL if never worth threading. On a GPU, GPU_WORK_UNITs. */
+    Expr work;
     int number;         /* Its row in the program's table of launches */
     bool writes_states; /* So a run may not be cancelled before or during it */
 } Launch;
@@ -226,8 +227,8 @@ struct Statement {
  * begin <= task < end. With threads, a caller may pass ~begin to say that the scratch is as the
  * task before left it.
  *
- * On a GPU a kernel has no such range. It runs once for each `thread` of each `group`, and does
- * nothing in the surplus groups that fill the last row of a dispatch of more than GPU_GROUPS.
+ * On a GPU a kernel has no such range. It runs once for each `thread` of each `group`, and the
+ * groups of a dispatch are numbered from its PARAMETER_FIRST_GROUP.
  *
  * A segment of the entry (program.h) has one buffer, the frame, and neither parameters nor
  * tasks. */

@@ -1,6 +1,7 @@
 compiler_sources += files(
   'address.c',
   'build.c',
+  'estimate.c',
   'expr.c',
   'finish.c',
   'gpu.c',

@@ -28,6 +28,8 @@ void batch_destroy(Batch *batch)
         gpu_of(batch)->vk.DestroyQueryPool(gpu_of(batch)->device, batch->queries, NULL);
     memory_release(&batch->steps);
     memory_release(&batch->recorded_steps);
+    for (size_t i = 0; batch->recordings && i < batch->recording_count; i++)
+        free(batch->recordings[i].parts);
     free(batch->recordings);
 }
 
@@ -89,17 +91,31 @@ static void record_timestamp(const Batch *batch, VkCommandBuffer commands, uint3
                                             batch->queries, (*query)++);
 }
 
-static int record(const Batch *batch, VkCommandBuffer *recorded)
+/* The first step that no longer fits a submission which starts at `step`, or NULL. */
+static const Step *end_of_part(const Batch *batch, const Step *step)
+{
+    /* Waiting for each part would cost a fast GPU too much. */
+    bool is_fast = gpu_of(batch)->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    uint64_t most = is_fast ? 4 * GPU_SUBMISSION_WORK : GPU_SUBMISSION_WORK, work = 0;
+    for (; step && (!work || work + step->work <= most); step = next_step(batch, step))
+        work += step->work;
+    return step;
+}
+
+static int record_part(const Batch *batch, Part *part, const Step *step, const Step *end,
+                       uint32_t *query)
 {
     const Queue *queue = batch->regions->queue;
-    int status = queue_begin(queue, recorded);
+    int status = queue_begin(queue, &part->commands);
     if (status)
         return status;
-    VkCommandBuffer commands = *recorded;
-    uint32_t query = 0, previous_kind = STEP_DISPATCH;
-    if (batch->queries && batch->dispatches)
+    VkCommandBuffer commands = part->commands;
+    uint32_t previous_kind = STEP_DISPATCH;
+    bool has_dispatched = false;
+    part->may_cancel = false;
+    if (batch->queries && batch->dispatches && !*query)
         queue->gpu->vk.CmdResetQueryPool(commands, batch->queries, 0, 2 * batch->dispatches);
-    for (const Step *step = next_step(batch, NULL); step; step = next_step(batch, step)) {
+    for (; step != end; step = next_step(batch, step)) {
         /* Copies in one direction are of different regions, so they may overlap. */
         if (step->kind == STEP_DISPATCH || step->kind != previous_kind)
             queue_barrier(queue, commands);
@@ -108,12 +124,44 @@ static int record(const Batch *batch, VkCommandBuffer *recorded)
             record_copy(batch, commands, step);
             continue;
         }
-        record_timestamp(batch, commands, &query);
+        part->may_cancel |= !has_dispatched && !step->writes_states;
+        has_dispatched = true;
+        record_timestamp(batch, commands, query);
         pipelines_dispatch(batch->pipelines, commands, batch->regions, step->number, step->amount,
                            step->arguments);
-        record_timestamp(batch, commands, &query);
+        record_timestamp(batch, commands, query);
     }
     return queue_end(queue, commands);
+}
+
+/* NULL after a report. */
+static Part *add_part(const Batch *batch, Recording *recording)
+{
+    if (recording->part_count == recording->part_capacity) {
+        size_t capacity = 2 * recording->part_capacity + 1;
+        Part *parts = gpu_calloc(gpu_of(batch), capacity, sizeof *parts);
+        if (!parts)
+            return NULL;
+        for (size_t i = 0; i < recording->part_count; i++)
+            parts[i] = recording->parts[i];
+        free(recording->parts);
+        recording->parts = parts;
+        recording->part_capacity = capacity;
+    }
+    return &recording->parts[recording->part_count++];
+}
+
+static int record(const Batch *batch, Recording *recording)
+{
+    uint32_t query = 0;
+    int status = ONNXCC_OK;
+    recording->part_count = 0;
+    for (const Step *step = next_step(batch, NULL), *end; step && !status; step = end) {
+        Part *part = add_part(batch, recording);
+        end = end_of_part(batch, step);
+        status = part ? record_part(batch, part, step, end, &query) : ONNXCC_ERROR_MEMORY;
+    }
+    return status;
 }
 
 static void forget_recordings(Batch *batch)
@@ -172,7 +220,7 @@ static int provide_recording(Batch *batch, Recording **provided)
         }
         oldest = next->last_use < oldest->last_use ? next : oldest;
     }
-    int status = record(batch, &oldest->commands);
+    int status = record(batch, oldest);
     memcpy(steps_of(batch, oldest), batch->steps.bytes, batch->step_bytes);
     oldest->step_bytes = batch->step_bytes;
     oldest->generation = status ? 0 : batch->regions->generation;
@@ -196,11 +244,24 @@ static int add_times(const Batch *batch)
             return gpu_check(gpu, result, "read timestamps");
         query += 2;
         LaunchTime *time = &gpu->session->plan->profile[step->number];
-        time->calls++;
+        time->calls += step->arguments[PARAMETER_FIRST_GROUP] == 0;
         time->nanoseconds += (int64_t)((double)((ticks[1] - ticks[0]) & mask) *
                                        gpu->properties.limits.timestampPeriod);
     }
     return ONNXCC_OK;
+}
+
+static int submit_parts(const Batch *batch, const Recording *recording)
+{
+    Session *session = gpu_of(batch)->session;
+    int status = ONNXCC_OK;
+    for (size_t i = 0; i < recording->part_count && !status; i++) {
+        const Part *part = &recording->parts[i];
+        status = part->may_cancel && watch_check(&session->watch, INT32_MAX)
+                     ? report_failure(session, RESULT_CANCELLED)
+                     : queue_submit(batch->regions->queue, part->commands);
+    }
+    return status;
 }
 
 int batch_submit(Batch *batch)
@@ -215,7 +276,7 @@ int batch_submit(Batch *batch)
         status = provide_recording(batch, &recording);
     if (!status) {
         recording->last_use = ++batch->submissions;
-        status = queue_submit(batch->regions->queue, recording->commands);
+        status = submit_parts(batch, recording);
     }
     if (!status && batch->queries)
         status = add_times(batch);

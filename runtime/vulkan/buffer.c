@@ -3,10 +3,12 @@
 
 enum {
     MEMORY_LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
-    MEMORY_MAPPED = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
-    /* The host reads memory that is not cached some ten times slower. */
+    MEMORY_MAPPED = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT,
+    MEMORY_COHERENT = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+    /* The host reads uncached memory some ten times slower. On phones this is seldom coherent. */
     MEMORY_CACHED = MEMORY_MAPPED | VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
     MEMORY_UNIFIED = MEMORY_LOCAL | MEMORY_CACHED,
+    MEMORY_PLAIN = MEMORY_UNIFIED | MEMORY_COHERENT,
 };
 
 /* A bit for each type of memory that has these properties, and none that needs a feature. */
@@ -15,7 +17,7 @@ static uint32_t memory_types_with(const Gpu *gpu, uint32_t properties)
     uint32_t types = 0;
     for (uint32_t i = 0; i < gpu->memory.memoryTypeCount; i++) {
         uint32_t own = gpu->memory.memoryTypes[i].propertyFlags;
-        if ((own & properties) == properties && (own | MEMORY_UNIFIED) == MEMORY_UNIFIED)
+        if ((own & properties) == properties && (own | MEMORY_PLAIN) == MEMORY_PLAIN)
             types |= 1U << i;
     }
     return types;
@@ -29,10 +31,13 @@ bool gpu_has_unified_memory(const Gpu *gpu)
 
 static uint32_t memory_types_for(const Gpu *gpu, BufferUse use, uint32_t allowed)
 {
-    if (use != USE_STAGING)
-        return allowed & memory_types_with(gpu, use == USE_DEVICE ? MEMORY_LOCAL : MEMORY_UNIFIED);
-    uint32_t cached = allowed & memory_types_with(gpu, MEMORY_CACHED);
-    return cached ? cached : allowed & memory_types_with(gpu, MEMORY_MAPPED);
+    if (use == USE_DEVICE)
+        return allowed & memory_types_with(gpu, MEMORY_LOCAL);
+    uint32_t wanted = use == USE_SHARED ? MEMORY_UNIFIED : MEMORY_CACHED;
+    uint32_t types = allowed & memory_types_with(gpu, wanted | MEMORY_COHERENT);
+    if (!types)
+        types = allowed & memory_types_with(gpu, wanted);
+    return types ? types : allowed & memory_types_with(gpu, MEMORY_MAPPED);
 }
 
 /* Vulkan lists the faster types first. A later one may lie in a heap that is not yet full. */
@@ -67,8 +72,9 @@ static VkResult build_buffer(Gpu *gpu, GpuBuffer *buffer, BufferUse use)
     VkMemoryRequirements needs;
     VkDeviceMemory memory = VK_NULL_HANDLE;
     gpu->vk.GetBufferMemoryRequirements(gpu->device, handle, &needs);
-    result = allocate_from_any(gpu, &memory, needs.size,
-                               memory_types_for(gpu, use, needs.memoryTypeBits));
+    uint32_t types = memory_types_for(gpu, use, needs.memoryTypeBits);
+    buffer->is_coherent = !(types & ~memory_types_with(gpu, MEMORY_COHERENT));
+    result = allocate_from_any(gpu, &memory, needs.size, types);
     if (result != VK_SUCCESS)
         return result;
     buffer->memory = memory;
@@ -114,4 +120,22 @@ void buffer_destroy(Gpu *gpu, GpuBuffer *buffer)
         gpu->allocations--;
     }
     *buffer = (GpuBuffer){0};
+}
+
+static int synchronize(Gpu *gpu, const GpuBuffer *buffer, PFN_vkFlushMappedMemoryRanges call)
+{
+    VkMappedMemoryRange all = {VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE, .memory = buffer->memory,
+                               .size = VK_WHOLE_SIZE};
+    return buffer->is_coherent ? ONNXCC_OK
+                               : gpu_check(gpu, call(gpu->device, 1, &all), "share memory");
+}
+
+int buffer_flush(Gpu *gpu, const GpuBuffer *buffer)
+{
+    return synchronize(gpu, buffer, gpu->vk.FlushMappedMemoryRanges);
+}
+
+int buffer_invalidate(Gpu *gpu, const GpuBuffer *buffer)
+{
+    return synchronize(gpu, buffer, gpu->vk.InvalidateMappedMemoryRanges);
 }

@@ -117,13 +117,34 @@ static bool find_queue_family(const Gpu *gpu, Candidate *candidate)
     return false;
 }
 
-/* A driver without the extension leaves its properties zero. */
-static bool has_float_controls(const Gpu *gpu, VkPhysicalDevice handle)
+static bool has_extension(const Gpu *gpu, VkPhysicalDevice handle, const char *name)
 {
-    VkPhysicalDeviceFloatControlsProperties controls = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
+    uint32_t count = 0;
+    gpu->vk.EnumerateDeviceExtensionProperties(handle, NULL, &count, NULL);
+    VkExtensionProperties *all = calloc(count + 1, sizeof *all);
+    bool has = false;
+    if (all && gpu->vk.EnumerateDeviceExtensionProperties(handle, NULL, &count, all) >= 0)
+        for (uint32_t i = 0; i < count; i++)
+            has |= strcmp(all[i].extensionName, name) == 0;
+    free(all);
+    return has;
+}
+
+static VkPhysicalDeviceFloatControlsProperties float_controls_of(const Gpu *gpu,
+                                                                 VkPhysicalDevice handle)
+{
+    VkPhysicalDeviceFloatControlsProperties controls = {0};
     VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &controls};
-    gpu->vk.GetPhysicalDeviceProperties2(handle, &all);
+    if (has_extension(gpu, handle, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) {
+        controls.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES;
+        gpu->vk.GetPhysicalDeviceProperties2(handle, &all);
+    }
+    return controls;
+}
+
+static bool can_be_exact(const Gpu *gpu, VkPhysicalDevice handle)
+{
+    VkPhysicalDeviceFloatControlsProperties controls = float_controls_of(gpu, handle);
     return controls.shaderSignedZeroInfNanPreserveFloat32 && controls.shaderRoundingModeRTEFloat32;
 }
 
@@ -139,7 +160,7 @@ static const char *lack_of(const Gpu *gpu, Candidate *candidate)
         return "a compute queue";
     if (gpu->plan->uses_f64 && !features.shaderFloat64)
         return "float64 (shaderFloat64)";
-    if (gpu->plan->uses_float_controls && !has_float_controls(gpu, candidate->handle))
+    if (gpu->plan->uses_float_controls && !can_be_exact(gpu, candidate->handle))
         return "what --exact needs (shaderSignedZeroInfNanPreserveFloat32 and "
                "shaderRoundingModeRTEFloat32)";
     if (gpu->session->plan->profile && !candidate->timestamp_bits)
@@ -242,6 +263,7 @@ static void adopt(Gpu *gpu, const Candidate *chosen)
     gpu->vk.GetPhysicalDeviceProperties2(chosen->handle, &all);
     gpu->vk.GetPhysicalDeviceMemoryProperties(chosen->handle, &gpu->memory);
     gpu->properties = chosen->properties;
+    gpu->float_controls = float_controls_of(gpu, chosen->handle);
     gpu->queue_family = chosen->queue_family;
     gpu->timestamp_bits = chosen->timestamp_bits;
     gpu->most_allocation_bytes = more.maxMemoryAllocationSize;
@@ -263,7 +285,7 @@ static int create_device(Gpu *gpu, VkPhysicalDevice handle)
     VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue,
-                               .enabledExtensionCount = gpu->plan->uses_float_controls != 0,
+                               .enabledExtensionCount = gpu->float_controls.sType != 0,
                                .ppEnabledExtensionNames = &extension,
                                .pEnabledFeatures = &features};
     VkDevice device;

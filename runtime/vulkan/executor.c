@@ -36,8 +36,16 @@ static void upload(Executor *executor, int32_t number, const void *data, size_t 
     if (executor->status || !regions->items[number].is_bound ||
         !note(executor, regions_reserve(regions, number, bytes, false)) || !bytes)
         return;
-    memcpy(region_host_address(&regions->items[number]), data, bytes);
+    const GpuBuffer *buffer = region_host_buffer(&regions->items[number]);
+    memcpy(buffer->mapped, data, bytes);
+    note(executor, buffer_flush(&executor->gpu, buffer));
     add_transfer(executor, STEP_UPLOAD, number, bytes);
+}
+
+static void read_back(Executor *executor, void *data, const GpuBuffer *buffer, size_t bytes)
+{
+    if (bytes && note(executor, buffer_invalidate(&executor->gpu, buffer)))
+        memcpy(data, buffer->mapped, bytes);
 }
 
 static void upload_inputs(Executor *executor)
@@ -62,23 +70,21 @@ static bool flush(Executor *executor)
     if (executor->status || !note(executor, batch_submit(&executor->batch)))
         return false;
     if (may_fail)
-        memcpy(&inverted, region_host_address(status), sizeof inverted);
-    return !inverted || note(executor, report_failure(executor->gpu.session, (int32_t)~inverted));
+        read_back(executor, &inverted, region_host_buffer(status), sizeof inverted);
+    return note(executor,
+                inverted ? report_failure(executor->gpu.session, (int32_t)~inverted) : ONNXCC_OK);
 }
 
-void gpu_launch(Executor *executor, int32_t launch, int64_t groups, const int32_t *arguments)
+void gpu_launch(Executor *executor, int32_t launch, int64_t groups, int64_t work,
+                int32_t writes_states, const int32_t *arguments)
 {
     const GpuPlan *plan = executor->gpu.plan;
     if (executor->status || groups <= 0)
         return;
-    if (groups > INT32_MAX - GPU_GROUPS) {
-        note(executor, report(executor->gpu.session, ONNXCC_ERROR_SHAPE,
-                              "these inputs need %lld workgroups at once, which is too many",
-                              (long long)groups));
-        return;
-    }
-    Step step = {STEP_DISPATCH, (uint32_t)launch, (uint32_t)groups,
-                 plan->shaders[plan->launches[launch].shader].parameter_count};
+    Step step = {
+        STEP_DISPATCH,           (uint32_t)launch,
+        (uint32_t)groups,        (uint32_t)work,
+        (uint32_t)writes_states, plan->shaders[plan->launches[launch].shader].parameter_count};
     note(executor, batch_add(&executor->batch, step, arguments));
 }
 
@@ -109,7 +115,7 @@ int64_t gpu_fetch(Executor *executor, int32_t number, int64_t offset)
     Step step = {STEP_FETCH, (uint32_t)number, (uint32_t)offset};
     if (!executor->status && note(executor, batch_add(&executor->batch, step, NULL)) &&
         flush(executor))
-        memcpy(&value, fetched->mapped, sizeof value);
+        read_back(executor, &value, fetched, sizeof value);
     return value;
 }
 
@@ -140,9 +146,8 @@ static void download_outputs(Executor *executor, const onnxcc_tensor *outputs)
     if (!flush(executor))
         return;
     for (int32_t i = 0; i < count; i++)
-        if (outputs[i].bytes)
-            memcpy(outputs[i].data, region_host_address(&regions->items[regions->first_output + i]),
-                   outputs[i].bytes);
+        read_back(executor, outputs[i].data,
+                  region_host_buffer(&regions->items[regions->first_output + i]), outputs[i].bytes);
 }
 
 static int check_usable(const Executor *executor)
@@ -203,8 +208,9 @@ int executor_start(Session *session, const onnxcc_options *options)
     ThreadState callers = thread_state_clean();
     int opened = gpu_open(gpu, options->gpu);
     thread_state_restore(&callers);
-    if (note(executor, opened) && note(executor, queue_create(&executor->queue, gpu)) &&
+    if (note(executor, opened) &&
         note(executor, pipelines_create(&executor->pipelines, gpu, options->pipeline_cache)) &&
+        note(executor, queue_create(&executor->queue, gpu)) &&
         note(executor, regions_create(&executor->regions, &executor->queue)) &&
         note(executor, batch_create(&executor->batch, &executor->regions, &executor->pipelines)))
         session->gpu = &gpu->description;

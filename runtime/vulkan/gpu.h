@@ -9,63 +9,66 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#define INSTANCE_FUNCTIONS(X)            \
-    X(DestroyInstance)                   \
-    X(CreateDevice)                      \
-    X(EnumeratePhysicalDevices)          \
-    X(GetDeviceProcAddr)                 \
-    X(GetPhysicalDeviceFeatures)         \
-    X(GetPhysicalDeviceMemoryProperties) \
-    X(GetPhysicalDeviceProperties)       \
-    X(GetPhysicalDeviceProperties2)      \
+#define INSTANCE_FUNCTIONS(X)             \
+    X(DestroyInstance)                    \
+    X(CreateDevice)                       \
+    X(EnumerateDeviceExtensionProperties) \
+    X(EnumeratePhysicalDevices)           \
+    X(GetDeviceProcAddr)                  \
+    X(GetPhysicalDeviceFeatures)          \
+    X(GetPhysicalDeviceMemoryProperties)  \
+    X(GetPhysicalDeviceProperties)        \
+    X(GetPhysicalDeviceProperties2)       \
     X(GetPhysicalDeviceQueueFamilyProperties)
 
-#define DEVICE_FUNCTIONS(X)        \
-    X(DestroyDevice)               \
-    X(AllocateCommandBuffers)      \
-    X(AllocateDescriptorSets)      \
-    X(AllocateMemory)              \
-    X(BeginCommandBuffer)          \
-    X(BindBufferMemory)            \
-    X(CmdBindDescriptorSets)       \
-    X(CmdBindPipeline)             \
-    X(CmdCopyBuffer)               \
-    X(CmdDispatch)                 \
-    X(CmdPipelineBarrier)          \
-    X(CmdPushConstants)            \
-    X(CmdResetQueryPool)           \
-    X(CmdWriteTimestamp)           \
-    X(CreateBuffer)                \
-    X(CreateCommandPool)           \
-    X(CreateComputePipelines)      \
-    X(CreateDescriptorPool)        \
-    X(CreateDescriptorSetLayout)   \
-    X(CreateFence)                 \
-    X(CreatePipelineCache)         \
-    X(CreatePipelineLayout)        \
-    X(CreateQueryPool)             \
-    X(CreateShaderModule)          \
-    X(DestroyBuffer)               \
-    X(DestroyCommandPool)          \
-    X(DestroyDescriptorPool)       \
-    X(DestroyDescriptorSetLayout)  \
-    X(DestroyFence)                \
-    X(DestroyPipeline)             \
-    X(DestroyPipelineCache)        \
-    X(DestroyPipelineLayout)       \
-    X(DestroyQueryPool)            \
-    X(DestroyShaderModule)         \
-    X(DeviceWaitIdle)              \
-    X(EndCommandBuffer)            \
-    X(FreeMemory)                  \
-    X(GetBufferMemoryRequirements) \
-    X(GetDeviceQueue)              \
-    X(GetPipelineCacheData)        \
-    X(GetQueryPoolResults)         \
-    X(MapMemory)                   \
-    X(QueueSubmit)                 \
-    X(ResetFences)                 \
-    X(UpdateDescriptorSets)        \
+#define DEVICE_FUNCTIONS(X)         \
+    X(DestroyDevice)                \
+    X(AllocateCommandBuffers)       \
+    X(AllocateDescriptorSets)       \
+    X(AllocateMemory)               \
+    X(BeginCommandBuffer)           \
+    X(BindBufferMemory)             \
+    X(CmdBindDescriptorSets)        \
+    X(CmdBindPipeline)              \
+    X(CmdCopyBuffer)                \
+    X(CmdDispatch)                  \
+    X(CmdPipelineBarrier)           \
+    X(CmdPushConstants)             \
+    X(CmdResetQueryPool)            \
+    X(CmdWriteTimestamp)            \
+    X(CreateBuffer)                 \
+    X(CreateCommandPool)            \
+    X(CreateComputePipelines)       \
+    X(CreateDescriptorPool)         \
+    X(CreateDescriptorSetLayout)    \
+    X(CreateFence)                  \
+    X(CreatePipelineCache)          \
+    X(CreatePipelineLayout)         \
+    X(CreateQueryPool)              \
+    X(CreateShaderModule)           \
+    X(DestroyBuffer)                \
+    X(DestroyCommandPool)           \
+    X(DestroyDescriptorPool)        \
+    X(DestroyDescriptorSetLayout)   \
+    X(DestroyFence)                 \
+    X(DestroyPipeline)              \
+    X(DestroyPipelineCache)         \
+    X(DestroyPipelineLayout)        \
+    X(DestroyQueryPool)             \
+    X(DestroyShaderModule)          \
+    X(DeviceWaitIdle)               \
+    X(EndCommandBuffer)             \
+    X(FlushMappedMemoryRanges)      \
+    X(FreeMemory)                   \
+    X(GetBufferMemoryRequirements)  \
+    X(GetDeviceQueue)               \
+    X(GetPipelineCacheData)         \
+    X(GetQueryPoolResults)          \
+    X(InvalidateMappedMemoryRanges) \
+    X(MapMemory)                    \
+    X(QueueSubmit)                  \
+    X(ResetFences)                  \
+    X(UpdateDescriptorSets)         \
     X(WaitForFences)
 
 typedef struct VulkanFunctions {
@@ -90,6 +93,7 @@ typedef struct Gpu {
     uint32_t queue_family, timestamp_bits;
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
+    VkPhysicalDeviceFloatControlsProperties float_controls; /* Zero without the extension */
     uint64_t most_binding_bytes, most_allocation_bytes;
 
     uint32_t allocations;
@@ -118,6 +122,7 @@ typedef struct GpuBuffer {
     VkDeviceMemory memory;
     uint64_t bytes;
     char *mapped;
+    bool is_coherent;
 } GpuBuffer;
 
 /* Whether the device works at full speed in memory that the host can read at full speed. */
@@ -125,6 +130,9 @@ bool gpu_has_unified_memory(const Gpu *gpu);
 /* A failure leaves it empty. */
 int buffer_create(Gpu *gpu, GpuBuffer *buffer, uint64_t bytes, BufferUse use);
 void buffer_destroy(Gpu *gpu, GpuBuffer *buffer);
+/* For a mapped buffer: after the host has written to it, and before it reads the device's work. */
+int buffer_flush(Gpu *gpu, const GpuBuffer *buffer);
+int buffer_invalidate(Gpu *gpu, const GpuBuffer *buffer);
 
 /* queue.c */
 
@@ -172,7 +180,7 @@ void regions_destroy(Regions *regions);
 /* Only ever grows the region. */
 int regions_reserve(Regions *regions, int32_t number, uint64_t bytes, bool keeps_contents);
 /* Of an input, an output, the status or the stream. */
-char *region_host_address(const Region *region);
+const GpuBuffer *region_host_buffer(const Region *region);
 
 /* cache.c: a pipeline cache in a file. */
 
@@ -184,6 +192,13 @@ typedef struct PipelineCache {
 int cache_load(Gpu *gpu, PipelineCache *cache, const char *path);
 /* Only if the cache has gained something. */
 int cache_save(Gpu *gpu, const PipelineCache *cache, const char *path);
+
+/* float_modes.c */
+
+enum { FLOAT_MODE_WORDS = 32 };
+
+/* `words` has room for the shader and FLOAT_MODE_WORDS more. Returns how many it then holds. */
+size_t shader_with_float_modes(const Gpu *gpu, const Shader *shader, uint32_t *words);
 
 /* pipelines.c */
 
@@ -208,7 +223,7 @@ void pipelines_dispatch(const Pipelines *pipelines, VkCommandBuffer commands,
                         const Regions *regions, uint32_t launch, uint32_t groups,
                         const uint32_t *arguments);
 
-/* batch.c: the work of one submission, and the command buffers that have been recorded for such. */
+/* batch.c: the work until the host needs a result, and the command buffers recorded for such. */
 
 typedef enum StepKind {
     STEP_UPLOAD,   /* `amount` bytes of region `number` */
@@ -219,12 +234,20 @@ typedef enum StepKind {
 
 typedef struct Step {
     uint32_t kind, number, amount;
+    uint32_t work, writes_states; /* As in a Launch */
     uint32_t argument_count;
     uint32_t arguments[];
 } Step;
 
-typedef struct Recording {
+/* What is submitted at once. */
+typedef struct Part {
     VkCommandBuffer commands;
+    bool may_cancel; /* Before it */
+} Part;
+
+typedef struct Recording {
+    Part *parts;
+    size_t part_count, part_capacity;
     size_t step_bytes;
     uint64_t generation; /* Of the regions; 0 if there is nothing to reuse */
     uint64_t last_use;
@@ -252,5 +275,5 @@ int batch_create(Batch *batch, Regions *regions, const Pipelines *pipelines);
 void batch_destroy(Batch *batch);
 void batch_clear(Batch *batch);
 int batch_add(Batch *batch, Step step, const int32_t *arguments);
-/* Runs the steps, waits for them, and clears the batch. */
+/* Runs the steps, waits for them, and clears the batch. The run may be cancelled meanwhile. */
 int batch_submit(Batch *batch);

@@ -34,17 +34,27 @@ static VkResult provide_layouts(Pipelines *pipelines, uint32_t count)
     return gpu->vk.CreatePipelineLayout(gpu->device, &info, NULL, &pipelines->layouts[count]);
 }
 
+static VkResult create_module(const Gpu *gpu, const Shader *shader, VkShaderModule *module)
+{
+    uint32_t *words = calloc(shader->word_count + FLOAT_MODE_WORDS, sizeof *words);
+    if (!words)
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    VkShaderModuleCreateInfo code = {
+        VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+        .codeSize = shader_with_float_modes(gpu, shader, words) * sizeof *words, .pCode = words};
+    VkResult result = gpu->vk.CreateShaderModule(gpu->device, &code, NULL, module);
+    free(words);
+    return result;
+}
+
 static VkResult create_pipeline(Pipelines *pipelines, int32_t number, VkPipelineCache cache)
 {
     const Gpu *gpu = pipelines->gpu;
     const Shader *shader = &gpu->plan->shaders[number];
-    VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                     .codeSize = shader->word_count * sizeof(uint32_t),
-                                     .pCode = shader->words};
     VkShaderModule module = VK_NULL_HANDLE;
     VkResult result = provide_layouts(pipelines, shader->binding_count);
     if (result == VK_SUCCESS)
-        result = gpu->vk.CreateShaderModule(gpu->device, &code, NULL, &module);
+        result = create_module(gpu, shader, &module);
     if (result != VK_SUCCESS)
         return result;
     VkComputePipelineCreateInfo info = {
@@ -159,9 +169,7 @@ void pipelines_dispatch(const Pipelines *pipelines, VkCommandBuffer commands,
     VkPipelineBindPoint compute = VK_PIPELINE_BIND_POINT_COMPUTE;
     gpu->vk.CmdBindPipeline(commands, compute, pipelines->by_shader[planned->shader]);
     gpu->vk.CmdBindDescriptorSets(commands, compute, layout, 0, 1, &set->set, 0, NULL);
-    if (shader->parameter_count)
-        gpu->vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                 shader->parameter_count * (uint32_t)sizeof *arguments, arguments);
-    gpu->vk.CmdDispatch(commands, groups < GPU_GROUPS ? groups : GPU_GROUPS,
-                        (groups + GPU_GROUPS - 1) / GPU_GROUPS, 1);
+    gpu->vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                             shader->parameter_count * (uint32_t)sizeof *arguments, arguments);
+    gpu->vk.CmdDispatch(commands, groups, 1, 1);
 }

@@ -78,14 +78,16 @@ static int upload_block(Regions *regions, WeightBlock block)
         regions->items[i].buffer.handle = buffer->handle;
     if (buffer->mapped) {
         gather_weights(regions, block, buffer->mapped, 0, block.bytes);
-        return ONNXCC_OK;
+        return buffer_flush(gpu, buffer);
     }
     GpuBuffer staging;
     status = buffer_create(gpu, &staging, lesser(block.bytes, UPLOAD_BYTES), USE_STAGING);
     for (uint64_t start = 0; !status && start < block.bytes; start += staging.bytes) {
         uint64_t bytes = lesser(staging.bytes, block.bytes - start);
         gather_weights(regions, block, staging.mapped, start, bytes);
-        status = queue_copy(regions->queue, buffer, start, &staging, bytes);
+        status = buffer_flush(gpu, &staging);
+        if (!status)
+            status = queue_copy(regions->queue, buffer, start, &staging, bytes);
     }
     buffer_destroy(gpu, &staging);
     return status;
@@ -159,9 +161,10 @@ static int allocate_region(const Regions *regions, int32_t number, Region *regio
     /* A device has no guard pages, but memory that the host can reach starts as NaN. */
     if (gpu_has_unified_memory(gpu) && (!is_arena || gpu->session->guard)) {
         int status = buffer_create(gpu, &region->buffer, region->range, USE_SHARED);
-        if (!status && gpu->session->guard)
-            memset(region->buffer.mapped, 0xff, region->range);
-        return status;
+        if (status || !gpu->session->guard)
+            return status;
+        memset(region->buffer.mapped, 0xff, region->range);
+        return buffer_flush(gpu, &region->buffer);
     }
     int status = buffer_create(gpu, &region->buffer, region->range, USE_DEVICE);
     return status || is_arena ? status
@@ -195,7 +198,7 @@ int regions_reserve(Regions *regions, int32_t number, uint64_t bytes, bool keeps
     return status;
 }
 
-char *region_host_address(const Region *region)
+const GpuBuffer *region_host_buffer(const Region *region)
 {
-    return region->staging.handle ? region->staging.mapped : region->buffer.mapped;
+    return region->staging.handle ? &region->staging : &region->buffer;
 }

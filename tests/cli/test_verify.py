@@ -427,3 +427,33 @@ def test_the_report_plots_each_kernel_and_keeps_names_as_text(deep, tmp_path):
     assert not [
         tag for tag, attributes in page.tags if tag == "script" or {"src", "href"} & set(attributes)
     ]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "strays"),
+    [
+        ("p = MatMul(x, w)  y = Softmax(p)", False),
+        ("p = MatMul(x, w)  s = Softmax(p)  y = Cast<to=10>(s)", False),
+        # The normalization magnifies the roundings of a large mean, and the sum hides them again.
+        (
+            "p = MatMul(x, w)  far = Add(p, large)  n = LayerNormalization(far, ones)"
+            "  q = MatMul(n, w)  y = Add(q, large)",
+            True,
+        ),
+    ],
+)
+def test_the_words_and_the_plot_of_a_report_tell_one_story(nodes, strays, tmp_path):
+    constants = {"w": noise(64, 64) / 8, "large": 30000.0, "ones": np.ones(64, np.float32)}
+    model = save(tmp_path, nodes, {"x": noise(64, 64)}, constants)
+    results = verify(model, "--on=native", "--report", tmp_path / "r.html")
+    assert verdicts(results) == {"native": "agrees"}
+    page = Page((tmp_path / "r.html").read_text())
+    limits, errors = (
+        [float(point.split(",")[1]) for point in attributes["points"].split()]
+        for tag, attributes in page.tags
+        if tag == "polyline"
+    )
+    (square,) = (attributes for tag, attributes in page.tags if tag == "rect")
+    assert float(square["y"]) + 4 >= limits[-1]
+    assert any(y < limit for y, limit in zip(errors, limits[::2], strict=False)) == strays
+    assert ("strays inside" in "".join(page.words)) == strays

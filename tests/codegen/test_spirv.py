@@ -4,11 +4,13 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+import onnxcc
 from tests.harness import (
     CLOSE,
     ROOT,
@@ -18,7 +20,7 @@ from tests.harness import (
     run_onnxcc,
     run_onnxruntime,
 )
-from tests.harness.vulkan import VULKAN_ENVIRONMENT
+from tests.harness.vulkan import LAVAPIPE, VULKAN_ENVIRONMENT
 from tests.models.test_digits import MODEL, SAMPLE, sample
 
 EXAMPLE = ROOT / "examples" / "vulkan"
@@ -102,14 +104,85 @@ def test_loops_are_unrolled(run_plan):
     weights = {"w": noise(1, 9, 4), "r": noise(1, 9, 3)}
     plan = run_plan("y = GRU<hidden_size=3>(x, w, r)", {"x": noise(5, 2, 4)}, weights)
     steps = {tuple(dispatch["push_constants"]) for dispatch in plan["dispatches"]}
-    assert steps >= {(step,) for step in range(5)}
+    assert steps >= {(0, step) for step in range(5)}
 
 
 @pytest.mark.full
-def test_a_long_dispatch_takes_two_axes(run_plan):
+def test_a_long_dispatch_is_cut(run_plan):
     rows, columns = noise(4200, 1, dtype=np.int8), noise(4099, dtype=np.int8)
     plan = run_plan("y = Add(rows, columns)", {"rows": rows, "columns": columns})
-    assert any(dispatch["groups"][1] > 1 for dispatch in plan["dispatches"])
+    groups = [dispatch["groups"][0] for dispatch in plan["dispatches"]]
+    assert max(groups) <= 65535 < sum(groups)
+
+
+def test_a_long_run_is_several_submissions(run_plan):
+    inputs = {"x": noise(5000, 1, 1)}
+    weights = {"w": noise(1, 1, 1), "r": noise(1, 1, 1) / 4}
+    plan = run_plan("y = RNN<hidden_size=1>(x, w, r)", inputs, weights)
+    assert max(plan["submissions"]) <= 4096 < sum(plan["submissions"]) == len(plan["dispatches"])
+
+
+def test_the_example_finds_a_driver_such_as_moltenvk(tmp_path):
+    manifest = json.loads(Path(LAVAPIPE).read_text()) | {"file_format_version": "1.0.1"}
+    manifest["ICD"]["is_portability_driver"] = True
+    (tmp_path / "driver.json").write_text(json.dumps(manifest))
+    run_onnxcc(MODEL, "-o", tmp_path / "m.spv")
+    program = build(EXAMPLE / "main.c", tmp_path)
+    driver = f"VK_ICD_FILENAMES={tmp_path / 'driver.json'}"
+    assert "This is a 7" in on_vulkan("env", driver, program, tmp_path / "m.json", SAMPLE)
+
+
+def divide_roughly(module):
+    """Turns each x / y into x * (1 / y), as AMD's compiler does."""
+    text = subprocess.check_output(["spirv-dis", module], text=True)
+    ones = """%one_float = OpConstant %float 1
+        %one_v4float = OpConstantComposite %v4float %one_float %one_float %one_float %one_float"""
+    text = re.sub(r"%v4float = OpTypeVector .*", rf"\g<0>\n{ones}", text)
+    text, count = re.subn(
+        r"(%\w+) = OpFDiv %(\w+) (%\w+) (%\w+)",
+        r"\1_inverse = OpFDiv %\2 %one_\2 \4\n\1 = OpFMul %\2 \3 \1_inverse",
+        text,
+    )
+    assert count
+    assembler = ["spirv-as", "--target-env", "vulkan1.1", "-o", module, "-"]
+    subprocess.run(assembler, input=text, text=True, check=True)
+
+
+def test_exact_functions_do_not_rest_on_the_division_of_the_gpu(engine, tmp_path):
+    names = ["Log", "Sigmoid", "Tanh", "Cosh", "Tan", "Atan", "Asinh", "Atanh", "Sqrt", "Softplus"]
+    nodes = [f"{name}(x)" for name in names] + ["Div(x, z)", "Pow(x, z)", "Mod<fmod=1>(x, z)"]
+    edges = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1e-39, 3e38])
+    inputs = {"x": np.append(noise(4032), edges.repeat(8))}
+    inputs["z"] = np.append(noise(4032, seed=1), np.tile(edges, 8))
+    model = make_model(" ".join(f"y{i} = {node}" for i, node in enumerate(nodes)), inputs)
+    plan = compile_plan(model, tmp_path, "--exact")
+    divide_roughly(tmp_path / "m.spv")
+    plan["module"]["bytes"] = (tmp_path / "m.spv").stat().st_size
+    (tmp_path / "m.json").write_text(json.dumps(plan))
+    for name, array in inputs.items():
+        array.tofile(tmp_path / name)
+    outputs = [output["name"] for output in plan["outputs"]]
+    on_vulkan(engine, "m.json", *inputs, "--", *outputs, cwd=tmp_path)
+
+    run_onnxcc(tmp_path / "m.onnx", "-o", tmp_path / "m.so", "--exact")
+    truths = onnxcc.load(tmp_path / "m.so").run(outputs, inputs)
+    for node, name, truth in zip(nodes, outputs, truths, strict=True):
+        assert (tmp_path / name).read_bytes() == truth.tobytes(), node
+
+
+def test_no_shader_holds_an_infinity_or_a_nan(tmp_path):
+    nodes = "a = ReduceMax(x)  b = Log(x)  c = Softmax(x)  d = IsInf(x)  e = Div(x, b)"
+    compile_plan(make_model(nodes, {"x": noise(8, 40)}), tmp_path)
+    text = subprocess.check_output(["spirv-dis", tmp_path / "m.spv"], text=True)
+    constants = re.findall(r"OpConstant %float (\S+)", text)
+    assert constants
+    assert not [constant for constant in constants if constant.endswith("p+128")]
+
+    options = ["--device", "webgpu", "--dump", "wgsl", "-o", tmp_path / "m.wasm"]
+    dumped = run_onnxcc(tmp_path / "m.onnx", *options)
+    ends = re.findall(r"from_bits_f32\(0x[7f]f[8-f]\w+(.)", dumped.stdout + dumped.stderr)
+    assert ends
+    assert ")" not in ends
 
 
 def test_the_status_names_the_first_bad_index(run_plan):

@@ -33,6 +33,8 @@ from tests.models.test_zoo import TOLERANCE, zoo_model
 
 OUT_OF_HOST_MEMORY, OUT_OF_DEVICE_MEMORY, DEVICE_LOST = -1, -2, -4
 ERROR_DEVICE = 10
+DENORM_PRESERVE, SIGNED_ZERO_INF_NAN_PRESERVE = 4459, 4461
+INFALLIBLE = ("vkCmd", "vkUpdate", "Op")
 MEMORY_KINDS = pytest.mark.parametrize("gpus", ["d", "i"], ids=["discrete", "unified"])
 
 MODELS = {
@@ -64,6 +66,16 @@ MODELS = {
         constants={"zero": np.int64(0), "one": np.int64([1])},
     ),
 }
+
+LONG_LOOP = make_model(
+    """(int64 n, float[1] x) => (float[1] y) {
+        y = Loop<body = trip (int64 i, bool going, float[1] a) => (bool goes, float[1] b) {
+            goes = Identity(going)
+            b = Add(a, one)
+        }>(n, "", x)
+    }""",
+    constants={"one": 1.0},
+)
 
 
 @pytest.fixture(scope="module")
@@ -319,7 +331,7 @@ def test_each_call_may_run_out_of_memory(library, mock, result):
                     assert session.run(None, {"at": [2, 0]})[0].tolist() == [30, 10]
 
     mock.load(library("lookup")).run(None, {"at": [1, 2]})
-    calls = [call for call in mock.take_calls() if not call[0].startswith(("vkCmd", "vkUpdate"))]
+    calls = [call for call in mock.take_calls() if not call[0].startswith(INFALLIBLE)]
     # Of the calls that repeat, the first and the last.
     numbers = {call[0]: number for number, call in enumerate(calls, 1)}
     for number in {*numbers.values(), *(1 + [c[0] for c in calls].index(n) for n in numbers)}:
@@ -333,7 +345,7 @@ def test_each_call_may_run_out_of_memory(library, mock, result):
 def test_a_lost_gpu_ends_the_session(library, mock, call):
     with mock.load(library("lookup")) as session:
         session.run(None, {"at": [1, 2]})
-        done = [name for name, _, _ in mock.take_calls() if not name.startswith(("vkCmd", "vkUp"))]
+        done = [name for name, _, _ in mock.take_calls() if not name.startswith(INFALLIBLE)]
         mock.set(FAIL=f"{len(done) + call} {DEVICE_LOST}")
         with pytest.raises(onnxcc.DeviceError, match="on Mock d 4090: the GPU was lost"):
             session.run(None, {"at": [1, 2]})
@@ -388,9 +400,82 @@ def test_more_workgroups_than_one_axis_holds(mock, tmp_path):
     x = np.resize(np.arange(-100, 101, dtype=np.int8), 68_000_003)
     with mock.load(compile_model(model, tmp_path / "neg.so", "--device=vulkan")) as session:
         assert np.array_equal(session.run(None, {"x": x})[0], -x)
-    ((groups, rows),) = [call[1:] for call in mock.take_calls() if call[0] == "vkCmdDispatch"]
-    assert groups == 65535
-    assert rows > 1
+    groups = [count for name, count, _ in mock.take_calls() if name == "vkCmdDispatch"]
+    assert max(groups) <= 65535 < sum(groups)
+
+
+@MEMORY_KINDS
+@in_child
+def test_cached_memory_need_not_be_coherent(library, mock, gpus):
+    mock.set(GPUS=gpus, INCOHERENT=1)
+    with mock.load(library("counted")) as session:
+        for count, n in [(5, 2), (40, 31), (9, 3)]:
+            check_run(session, "counted", x=noise(count), n=np.int64([n]))
+    with mock.load(library("lookup")) as session:
+        with pytest.raises(onnxcc.InputError, match="Gather"):
+            session.run(None, {"at": [0, 3]})
+        check_run(session, "lookup", at=np.int64([2, 1]))
+    types = {number for name, _, number in mock.take_calls() if name == "vkAllocateMemory"}
+    assert types == ({0, 2} if gpus == "d" else {0})
+
+
+@pytest.mark.parametrize(
+    ("settings", "modes"),
+    [
+        ({"shaderDenormPreserveFloat32": 1}, {DENORM_PRESERVE, SIGNED_ZERO_INF_NAN_PRESERVE}),
+        ({"shaderDenormPreserveFloat32": 0}, {SIGNED_ZERO_INF_NAN_PRESERVE}),
+        ({"extensionCount": 0}, set()),
+    ],
+)
+@in_child
+def test_shaders_ask_for_all_the_care_that_the_gpu_offers(library, mock, settings, modes):
+    mock.set(**settings)
+    with mock.load(library("lookup")) as session:
+        check_run(session, "lookup", at=np.int64([2, 1]))
+    asked = {call[1] for call in mock.take_calls() if call[::2] == ("OpExecutionMode", 32)}
+    assert asked == modes
+
+
+@in_child
+def test_the_smallest_workgroups_that_vulkan_allows_suffice(mock, tmp_path):
+    feeds = {"a": noise(512, 32), "b": noise(32, 512)}
+    model = make_model("p = MatMul(a, b) y = ReduceSum(p, zero)", feeds, constants={"zero": [0]})
+    mock.set(maxComputeWorkGroupInvocations=128)
+    with mock.load(compile_model(model, tmp_path / "m.so", "--device=vulkan")) as session:
+        assert_matches(session.run(None, feeds), run_onnxruntime(model, feeds), TOLERANCE)
+
+
+@pytest.mark.full
+@in_child
+def test_a_long_kernel_takes_several_submissions(mock, tmp_path):
+    mock.set(GPUS="i")
+    product = make_model(
+        "(float[M, 1024] a, float[1024, N] b) => (float[M, N] y) {y = MatMul(a, b)}"
+    )
+    feeds = {"a": noise(2304, 1024), "b": noise(1024, 2048)}
+    with mock.load(compile_model(product, tmp_path / "product.so", "--device=vulkan")) as session:
+        mock.take_calls()
+        assert_matches(session.run(None, feeds), [feeds["a"] @ feeds["b"]], TOLERANCE)
+        counts = mock.take_counts()
+        assert counts["vkQueueSubmit"] == counts["vkCmdDispatch"] == 2
+
+
+@in_child
+def test_a_long_run_is_cut_and_can_be_cancelled_at_the_cuts(mock, tmp_path):
+    mock.set(GPUS="i")
+    with mock.load(compile_model(LONG_LOOP, tmp_path / "loop.so", "--device=vulkan")) as session:
+        mock.take_calls()
+        assert session.run(None, {"n": np.int64(5000), "x": [0.0]})[0] == [5000]
+        counts = mock.take_counts()
+        assert counts["vkQueueSubmit"] >= counts["vkCmdDispatch"] / 4096 > 2
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        with pytest.raises(KeyboardInterrupt):
+            session.run(None, {"n": np.int64(30000), "x": [0.0]})
+        counts = mock.take_counts()
+        assert counts["vkQueueSubmit"] < counts["vkBeginCommandBuffer"]
+        assert session.run(None, {"n": np.int64(3), "x": [1.0]})[0] == [4]
 
 
 @pytest.mark.full

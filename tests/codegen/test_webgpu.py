@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.codegen.test_vulkan import LONG_LOOP
 from tests.codegen.test_wasm import DIGITS, LOOKUP, NEGATIVE, WEB, add_bundle, files_in, run_node
 from tests.harness import make_model, noise, run_onnxcc
 from tests.harness.targets import NODE_ENVIRONMENT
@@ -33,6 +34,7 @@ def site(tmp_path):
     counting = make_model(COUNTING, constants={"zero": np.int64(0), "one": np.int64(1)})
     add_bundle(tmp_path, "counting", counting, *WEBGPU, cases=counts)
     add_bundle(tmp_path, "square", make_model(SQUARE), *WEBGPU, cases=[{"x": noise(3, 1)}])
+    add_bundle(tmp_path, "long", LONG_LOOP, *WEBGPU, cases=[{"n": np.array(9000), "x": noise(1)}])
     negative = make_model(NEGATIVE, constants={"one": 1.0})
     pictures = ["--image", "x:rgb", "--image-output", "y:rgb"]
     add_bundle(tmp_path, "negative", negative, *WEBGPU, *pictures)

@@ -6,6 +6,7 @@
  *     MOCK_<limit>=N      as Vulkan spells the limit
  *     MOCK_FAIL="N R"     call N of those that can fail gives the VkResult R
  *     MOCK_NO_BARRIERS=1
+ *     MOCK_INCOHERENT=1   the host sees cached memory through a copy, which it must flush
  *     MOCK_LOG=FILE       gains a line for each call of interest
  */
 #include <ctype.h>
@@ -22,6 +23,13 @@ static VkPhysicalDevice real_gpu;
 static char gpus[16]; /* The handle of a GPU is the address of its letter. */
 static bool is_discrete, is_latest_local;
 static long long fallible_calls;
+
+/* The host's view of memory that is not coherent. */
+static struct Copy {
+    VkDeviceMemory memory;
+    size_t size;
+    void *real, *seen;
+} copies[4096], *end_of_copies = copies;
 
 #define REAL(name) ((PFN_##name)real_find(real_instance, #name))
 #define REQUIRE(condition) ((condition) ? (void)0 : (fputs(#condition "\n", stderr), abort()))
@@ -107,11 +115,24 @@ static void mock_vkGetPhysicalDeviceProperties2(const char *gpu, VkPhysicalDevic
 {
     REAL(vkGetPhysicalDeviceProperties2)(real_gpu, own);
     mock_vkGetPhysicalDeviceProperties(gpu, &own->properties);
-    if (((VkBaseOutStructure *)own->pNext)->sType ==
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)
-        LIMIT(*(VkPhysicalDeviceFloatControlsProperties *)own->pNext, shaderRoundingModeRTEFloat32);
-    else
+    VkPhysicalDeviceFloatControlsProperties *controls = own->pNext;
+    if (controls->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES) {
+        LIMIT(*controls, shaderRoundingModeRTEFloat32);
+        LIMIT(*controls, shaderDenormPreserveFloat32);
+    } else {
         LIMIT(*(VkPhysicalDeviceMaintenance3Properties *)own->pNext, maxMemoryAllocationSize);
+    }
+}
+
+static VkResult mock_vkEnumerateDeviceExtensionProperties(const char *gpu, const char *layer,
+                                                          uint32_t *count,
+                                                          VkExtensionProperties *extensions)
+{
+    (void)gpu;
+    VkResult result =
+        REAL(vkEnumerateDeviceExtensionProperties)(real_gpu, layer, count, extensions);
+    *count = setting("MOCK_extensionCount", *count);
+    return result;
 }
 
 static void mock_vkGetPhysicalDeviceFeatures(const char *gpu, VkPhysicalDeviceFeatures *features)
@@ -133,13 +154,16 @@ static void mock_vkGetPhysicalDeviceMemoryProperties(const char *gpu,
                                                      VkPhysicalDeviceMemoryProperties *memory)
 {
     REAL(vkGetPhysicalDeviceMemoryProperties)(real_gpu, memory);
-    if (tolower(*gpu) != 'd')
-        return;
     uint32_t mapped = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    memory->memoryTypeCount = 3;
-    memory->memoryTypes[0].propertyFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-    memory->memoryTypes[1] = (VkMemoryType){mapped, 0};
-    memory->memoryTypes[2] = (VkMemoryType){mapped | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, 0};
+    if (tolower(*gpu) == 'd') {
+        memory->memoryTypeCount = 3;
+        memory->memoryTypes[0].propertyFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+        memory->memoryTypes[1] = (VkMemoryType){mapped, 0};
+        memory->memoryTypes[2] = (VkMemoryType){mapped | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, 0};
+    }
+    if (getenv("MOCK_INCOHERENT"))
+        memory->memoryTypes[memory->memoryTypeCount - 1].propertyFlags ^=
+            VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 }
 
 static VkResult mock_vkCreateDevice(const char *gpu, const VkDeviceCreateInfo *info,
@@ -170,6 +194,7 @@ static VkResult mock_vkAllocateMemory(VkDevice device, const VkMemoryAllocateInf
     REQUIRE(REAL(vkMapMemory)(device, *memory, 0, VK_WHOLE_SIZE, 0, &bytes) == VK_SUCCESS);
     memset(bytes, 0xff, info->allocationSize);
     REAL(vkUnmapMemory)(device, *memory);
+    *end_of_copies = (struct Copy){.memory = *memory, .size = info->allocationSize};
     return VK_SUCCESS;
 }
 
@@ -178,7 +203,61 @@ static VkResult mock_vkMapMemory(VkDevice device, VkDeviceMemory memory, VkDevic
 {
     REQUIRE(!is_latest_local);
     MAY_FAIL(vkMapMemory, 0, 0);
-    return REAL(vkMapMemory)(device, memory, offset, size, flags, bytes);
+    REQUIRE(REAL(vkMapMemory)(device, memory, offset, size, flags, bytes) == VK_SUCCESS);
+    if (getenv("MOCK_INCOHERENT")) {
+        struct Copy *copy = end_of_copies++;
+        copy->real = *bytes;
+        copy->seen = *bytes = memset(malloc(copy->size), 0xee, copy->size);
+    }
+    return VK_SUCCESS;
+}
+
+/* A handle may have been used before. */
+static const struct Copy *copy_of(const VkMappedMemoryRange *range)
+{
+    const struct Copy *copy = end_of_copies - 1;
+    while (copy->memory != range->memory)
+        copy--;
+    return copy;
+}
+
+static VkResult mock_vkFlushMappedMemoryRanges(VkDevice device, uint32_t count,
+                                               const VkMappedMemoryRange *range)
+{
+    memcpy(copy_of(range)->real, copy_of(range)->seen, copy_of(range)->size);
+    return REAL(vkFlushMappedMemoryRanges)(device, count, range);
+}
+
+static VkResult mock_vkInvalidateMappedMemoryRanges(VkDevice device, uint32_t count,
+                                                    const VkMappedMemoryRange *range)
+{
+    memcpy(copy_of(range)->seen, copy_of(range)->real, copy_of(range)->size);
+    return REAL(vkInvalidateMappedMemoryRanges)(device, count, range);
+}
+
+/* Notes the execution modes, and hides DenormPreserve from a driver that does not offer it. */
+static VkResult mock_vkCreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
+                                          const void *allocator, VkShaderModule *module)
+{
+    enum { HEADER_WORDS = 5, OP_MODE = 16, OP_CAPABILITY = 17, MODE = 4459, CAPABILITY = 4464 };
+    MAY_FAIL(vkCreateShaderModule, 0, 0);
+    uint32_t *kept = memcpy(malloc(info->codeSize), info->pCode, info->codeSize);
+    size_t count = HEADER_WORDS;
+    for (const uint32_t *words = info->pCode + count; words < info->pCode + info->codeSize / 4;
+         words += *words >> 16) {
+        uint32_t opcode = *words & UINT16_MAX;
+        if (opcode == OP_MODE)
+            note("OpExecutionMode", words[2], words[3]);
+        if ((opcode == OP_MODE && words[2] == MODE) ||
+            (opcode == OP_CAPABILITY && words[1] == CAPABILITY))
+            continue;
+        memcpy(kept + count, words, (*words >> 16) * sizeof *words);
+        count += *words >> 16;
+    }
+    VkShaderModuleCreateInfo real = {info->sType, .codeSize = count * sizeof *kept, .pCode = kept};
+    VkResult result = REAL(vkCreateShaderModule)(device, &real, allocator, module);
+    free(kept);
+    return result;
 }
 
 static VkResult mock_vkCreatePipelineCache(VkDevice device, const VkPipelineCacheCreateInfo *info,
@@ -241,8 +320,7 @@ static void mock_vkCmdPipelineBarrier(VkCommandBuffer commands, VkFlags before, 
     X(vkCreateDescriptorPool)      \
     X(vkCreateDescriptorSetLayout) \
     X(vkCreateFence)               \
-    X(vkCreatePipelineLayout)      \
-    X(vkCreateShaderModule)
+    X(vkCreatePipelineLayout)
 
 #define X(name)                                                                           \
     static VkResult mock_##name(VkDevice device, const void *info, const void *allocator, \
@@ -268,7 +346,10 @@ static PFN_vkVoidFunction mock_vkGetDeviceProcAddr(VkDevice device, const char *
     X(vkCreateDevice)                           \
     X(vkCreateInstance)                         \
     X(vkCreatePipelineCache)                    \
+    X(vkCreateShaderModule)                     \
+    X(vkEnumerateDeviceExtensionProperties)     \
     X(vkEnumeratePhysicalDevices)               \
+    X(vkFlushMappedMemoryRanges)                \
     X(vkGetBufferMemoryRequirements)            \
     X(vkGetDeviceProcAddr)                      \
     X(vkGetPhysicalDeviceFeatures)              \
@@ -276,6 +357,7 @@ static PFN_vkVoidFunction mock_vkGetDeviceProcAddr(VkDevice device, const char *
     X(vkGetPhysicalDeviceProperties)            \
     X(vkGetPhysicalDeviceProperties2)           \
     X(vkGetPhysicalDeviceQueueFamilyProperties) \
+    X(vkInvalidateMappedMemoryRanges)           \
     X(vkMapMemory)                              \
     X(vkQueueSubmit)                            \
     X(vkUpdateDescriptorSets)                   \

@@ -32,7 +32,7 @@ COPIES = {
         **{name: f"ONNXCC_{name}" for name in STATUSES},
     },
     "js/webgpu/batch.js": {
-        "MOST_GROUPS": "GPU_GROUPS",
+        "SUBMISSION_WORK": "GPU_SUBMISSION_WORK",
         "ARGUMENT_ALIGNMENT": "GPU_OFFSET_ALIGNMENT",
     },
     "js/webgpu/buffers.js": {"GRAIN": "GPU_BUFFER_UNIT"},

@@ -55,6 +55,27 @@ test("a model is right at several sizes, in a worker too, in one submission a ru
   assert.doesNotMatch(`${fetched}`, /tables\.weights/);
 });
 
+test("a long run is cut into submissions", async () => {
+  const counts = await evaluate(async () => {
+    const model = await cases.loadModel("long", { device: "webgpu" });
+    const counts = [0];
+    const { submit } = GPUQueue.prototype;
+    const { dispatchWorkgroups } = GPUComputePassEncoder.prototype;
+    GPUQueue.prototype.submit = function (commands) {
+      counts.unshift(0);
+      submit.call(this, commands);
+    };
+    GPUComputePassEncoder.prototype.dispatchWorkgroups = function (groups) {
+      counts[0]++;
+      dispatchWorkgroups.call(this, groups);
+    };
+    await cases.checkModel(model, "long");
+    return counts;
+  });
+  assert.equal(Math.max(...counts), 4096);
+  assert.ok(counts.reduce((sum, count) => sum + count) >= 9000);
+});
+
 test("sizes from data, a bad index and pictures behave as on a CPU", async () => {
   const { index, pixels } = await evaluate(async () => {
     const options = { gpuDevice: await newDevice() };

@@ -91,7 +91,7 @@ typedef struct Kernel {
     /* What the schedule reports. */
     const char *description;
     Dim tasks;
-    Dim cycles; /* Rough, on one core. */
+    Dim cycles; /* Rough, on one core. On a GPU, schedule_for_gpu makes it multiply-adds. */
     Dim multiply_adds;
     Dim scratch_count;
 } Kernel;

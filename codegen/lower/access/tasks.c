@@ -10,9 +10,7 @@ bool kernel_open_workgroups(Kernel *k, Shape *task, Shape grid, Dim *thread, int
     k->tasks = shape_count(grid);
     k_take_group(k->b, threads, &group, thread);
     *task = shape_delinearize(grid, k_as_index(k->b, group, k->tasks));
-    if (dim_range(k->tasks).max <= GPU_GROUPS)
-        return k_open_if(k->b, k_integer(k->b, TYPE_BOOL, !dim_is(k->tasks, 0)));
-    return k_open_if(k->b, k_binary(k->b, K_LESS, group, k_dim(k->b, k->tasks)));
+    return k_open_if(k->b, k_integer(k->b, TYPE_BOOL, !dim_is(k->tasks, 0)));
 }
 
 static bool open_threads(Kernel *k, Shape *task, Shape grid)

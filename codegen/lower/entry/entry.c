@@ -150,9 +150,13 @@ static void launch(Entry *entry, const Call *call)
     Launch *launch = ARENA_NEW(k_arena(b), Launch);
     *launch = (Launch){call->kernel, bindings,     arguments,          k_dim(b, call->tasks),
                        NULL,         call->number, call->writes_states};
+    if (entry->program->target.device) {
+        launch_in_pieces(b, *launch, call->cycles);
+        return;
+    }
     if (entry->program->target.has_threads && dim_range(call->tasks).max > 1 &&
         dim_range(call->cycles).max >= entry->program->target.costs.min_parallel_cycles)
-        launch->work = k_dim(b, dim_min(call->cycles, dim(DIM_LIMIT)));
+        launch->work = k_estimate(b, call->cycles, 1);
     k_launch(b, launch);
 }
 

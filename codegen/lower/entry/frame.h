@@ -50,6 +50,9 @@ void frame_close_loop(Entry *entry);
 int frame_slot_of(const Entry *entry, const Atom *symbol);
 Binding frame_bind_storage(Entry *entry, const Storage *storage, Dim first);
 
+/* dispatch.c. `operations` is the work of the whole, in multiply-adds. */
+void launch_in_pieces(Builder *b, Launch whole, Dim operations);
+
 /* ports.c */
 void describe_ports(Entry *entry, Routines routines);
 /* Tells the host the sizes of the outputs that this phase begins to write. */

@@ -96,14 +96,15 @@ static void map_chunk(Kernel *k, Walk walk, Shape row, Dim first, int64_t chunk,
 
 void map_elements(Kernel *k, Walk walk, Dim cost, Element element)
 {
+    Dim rows = shape_count(outer_of(walk)), length = shape_count(inner_of(walk));
+    int width = lanes_for(length, walk.width);
+    cost = dim_offset(cost, k->group->epilogue_cost + 2);
+    k->cycles = dim_mul(dim_mul(rows, dim_ceil_div(length, dim(width))), cost);
     if (k->target->is_gpu) {
         map_threads(k, walk, element);
         return;
     }
-    Dim rows = shape_count(outer_of(walk)), length = shape_count(inner_of(walk));
-    walk.width = lanes_for(length, walk.width);
-    cost = dim_offset(cost, k->group->epilogue_cost + 2);
-    k->cycles = dim_mul(dim_mul(rows, dim_ceil_div(length, dim(walk.width))), cost);
+    walk.width = width;
     int64_t typical = dim_typical(cost) * walk.period;
     int64_t trips = typical > 0 && typical < TASK_INSTRUCTIONS ? TASK_INSTRUCTIONS / typical : 1;
     int64_t chunk = trips * walk.period * walk.width;

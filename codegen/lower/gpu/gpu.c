@@ -48,6 +48,17 @@ static void check_loops(Kernel *k)
         k_return(b, status_of_cut_loops(k->lowering));
 }
 
+/* In multiply-adds, of which a GPU does many while it waits for memory. */
+static Dim work_of(const Kernel *k)
+{
+    enum { PER_CYCLE = 8, PER_ELEMENT = 8 };
+    Dim elements = shape_count((k->anchor ? k->anchor : k->group->root)->shape);
+    for (int i = 0; k->anchor && i < k->anchor->operand_count; i++)
+        elements = dim_add(elements, shape_count(k->anchor->operands[i]->shape));
+    return dim_add(k->multiply_adds,
+                   dim_add(dim_scale(k->cycles, PER_CYCLE), dim_scale(elements, PER_ELEMENT)));
+}
+
 void schedule_for_gpu(Kernel *k)
 {
     Primitive primitive = k->anchor ? k->anchor->primitive : T_ELEMENTWISE;
@@ -65,4 +76,5 @@ void schedule_for_gpu(Kernel *k)
         schedule_generic(k);
     if (k_most_trips(k->b) > SAFE_TRIPS)
         check_loops(k);
+    k->cycles = work_of(k);
 }

@@ -92,6 +92,8 @@ void schedule_gpu_window(Kernel *k)
     k->description =
         arena_format(k_arena(b), "%s %dx%d", is_conv ? "depthwise" : "pool", run.length, width);
     k->multiply_adds = is_conv ? conv_multiply_adds(k->anchor) : dim(0);
+    if (!is_conv)
+        k->cycles = dim_mul(shape_count(shape), shape_count(window_size(run.window)));
     Dim multiplier = dim(1);
     if (is_conv)
         multiplier = dim_div(shape.dims[last], dim(k->anchor->attributes.number));

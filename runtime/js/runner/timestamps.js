@@ -7,14 +7,14 @@ const QUERIES = 4096;
 
 /** Returns a function that gives the times of the dispatches since it was last called. */
 export function timeLaunches(/** @type {GPUDevice} */ device) {
-  /** @type {number[]} */
+  /** @type {{ launch: number, calls: number }[]} */
   const launches = [];
   /** @type {GPUQuerySet[]} */
   const sets = [];
   const createEncoder = device.createCommandEncoder.bind(device);
 
-  function nextQueries(/** @type {number} */ launch) {
-    const query = 2 * (launches.push(launch) - 1);
+  function nextQueries(/** @type {number} */ launch, /** @type {number} */ calls) {
+    const query = 2 * (launches.push({ launch, calls }) - 1);
     const [set, first] = [Math.floor(query / QUERIES), query % QUERIES];
     sets[set] ??= device.createQuerySet({ type: "timestamp", count: QUERIES });
     return {
@@ -30,7 +30,11 @@ export function timeLaunches(/** @type {GPUDevice} */ device) {
     let pipeline;
     /** @type {[GPUBindGroup, number[]][]} */
     const groups = [];
+    let isContinued = false;
     return {
+      insertDebugMarker() {
+        isContinued = true;
+      },
       setPipeline(/** @type {GPUComputePipeline} */ next) {
         pipeline = next;
       },
@@ -38,12 +42,13 @@ export function timeLaunches(/** @type {GPUDevice} */ device) {
       setBindGroup(index, group, offsets = []) {
         groups[index] = [group, offsets];
       },
-      dispatchWorkgroups(/** @type {number} */ x, /** @type {number} */ y) {
+      dispatchWorkgroups(/** @type {number} */ x) {
         const launch = Number(groups[0][0].label.replace("launch ", ""));
-        const pass = begin({ timestampWrites: nextQueries(launch) });
+        const pass = begin({ timestampWrites: nextQueries(launch, isContinued ? 0 : 1) });
+        isContinued = false;
         pass.setPipeline(pipeline);
         for (const [index, group] of groups.entries()) pass.setBindGroup(index, ...group);
-        pass.dispatchWorkgroups(x, y);
+        pass.dispatchWorkgroups(x);
         pass.end();
       },
       end() {},
@@ -70,9 +75,9 @@ export function timeLaunches(/** @type {GPUDevice} */ device) {
     const stamps = new BigInt64Array(copy.getMappedRange());
     /** @type {LaunchTime[]} */
     const times = [];
-    for (const [i, launch] of launches.splice(0).entries()) {
+    for (const [i, { launch, calls }] of launches.splice(0).entries()) {
       times[launch] ??= { calls: 0, nanoseconds: 0 };
-      times[launch].calls++;
+      times[launch].calls += calls;
       times[launch].nanoseconds += Math.max(Number(stamps[2 * i + 1] - stamps[2 * i]), 0);
     }
     for (const buffer of [resolved, copy]) buffer.destroy();

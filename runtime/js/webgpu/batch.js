@@ -4,8 +4,8 @@
 import { Region, roundUp } from "./buffers.js";
 import { guarded } from "./device.js";
 
-/** GPU_GROUPS of runtime/abi.h. */
-const MOST_GROUPS = 65535;
+/** As in runtime/abi.h. */
+const SUBMISSION_WORK = 1 << 22;
 /** The most that a device may ask for between the offsets of a uniform buffer. */
 const ARGUMENT_ALIGNMENT = 256;
 
@@ -28,10 +28,9 @@ export async function createPipelines(
     const layout = layoutOf(
       accesses.map((isWritten) => ({ type: isWritten ? "storage" : "read-only-storage" })),
     );
-    const bindGroupLayouts = parameters ? [layout, argumentLayout] : [layout];
     const pipeline = await device.createComputePipelineAsync({
       label: name,
-      layout: device.createPipelineLayout({ bindGroupLayouts }),
+      layout: device.createPipelineLayout({ bindGroupLayouts: [layout, argumentLayout] }),
       compute: { module: device.createShaderModule({ label: name, code }), entryPoint: "main" },
     });
     return { pipeline, layout, hasStatus, parameters };
@@ -40,7 +39,7 @@ export async function createPipelines(
 }
 
 export class Batch {
-  /** @type {{ launch: number, groups: number, values: Int32Array }[]} */
+  /** @type {{ launch: number, groups: number, work: number, values: Int32Array }[]} */
   steps = [];
   /**
    * By launch, with the buffers that each was made for.
@@ -73,9 +72,10 @@ export class Batch {
     return this.kernels[this.launches[launch].shader];
   }
 
-  /** `words` starts with the kernel's arguments. */
-  add(/** @type {number} */ launch, /** @type {number} */ groups, /** @type {Int32Array} */ words) {
-    this.steps.push({ launch, groups, values: words.slice(0, this.kernelOf(launch).parameters) });
+  /** @type {(launch: number, groups: number, work: number, words: Int32Array) => void} */
+  add(launch, groups, work, words) {
+    const values = words.slice(0, this.kernelOf(launch).parameters);
+    this.steps.push({ launch, groups, work, values });
   }
 
   bind(/** @type {number} */ launch) {
@@ -105,6 +105,7 @@ export class Batch {
     return offsets;
   }
 
+  /** Submits as it goes, to stay clear of the watchdog. Gives the encoder that has the rest. */
   encode(/** @type {GPUCommandEncoder} */ encoder) {
     const offsets = this.uploadArguments();
     const resource = { buffer: this.arguments.reserve(0), size: this.argumentBytes };
@@ -112,15 +113,26 @@ export class Batch {
       layout: this.argumentLayout,
       entries: [{ binding: 0, resource }],
     });
-    const pass = encoder.beginComputePass();
-    for (const [i, { launch, groups, values }] of this.steps.entries()) {
+    let pass = encoder.beginComputePass();
+    let room = SUBMISSION_WORK;
+    for (const [i, { launch, groups, work, values }] of this.steps.entries()) {
+      if (i && work > room) {
+        pass.end();
+        this.device.queue.submit([encoder.finish()]);
+        encoder = this.device.createCommandEncoder();
+        pass = encoder.beginComputePass();
+        room = SUBMISSION_WORK;
+      }
+      room -= work;
+      if (values[0]) pass.insertDebugMarker("continued");
       pass.setPipeline(this.kernelOf(launch).pipeline);
       pass.setBindGroup(0, this.bind(launch));
-      if (values.length) pass.setBindGroup(1, argumentGroup, [offsets[i]]);
-      pass.dispatchWorkgroups(Math.min(groups, MOST_GROUPS), Math.ceil(groups / MOST_GROUPS));
+      pass.setBindGroup(1, argumentGroup, [offsets[i]]);
+      pass.dispatchWorkgroups(groups);
     }
     pass.end();
     this.steps = [];
+    return encoder;
   }
 
   /** The ranges come back end to end in one buffer, or in several if they are large. */
@@ -154,13 +166,13 @@ export class Batch {
     };
   }
 
-  /** Makes one submission. Gives the least status with which a kernel failed, or 0, and the bytes. */
+  /** Runs the steps. Gives the least status with which a kernel failed, or 0, and the bytes. */
   async submit(/** @type {Read[]} */ reads) {
     const [word, ...results] = await guarded(this.device, () => {
-      const encoder = this.device.createCommandEncoder();
+      let encoder = this.device.createCommandEncoder();
       const status = this.status.reserve(4);
       encoder.clearBuffer(status);
-      if (this.steps.length) this.encode(encoder);
+      if (this.steps.length) encoder = this.encode(encoder);
       const collect = this.stage(encoder, [{ buffer: status, bytes: 4 }, ...reads]);
       this.device.queue.submit([encoder.finish()]);
       return collect();

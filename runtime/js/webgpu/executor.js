@@ -67,8 +67,8 @@ export class Executor {
     const words = new Int32Array(this.memory.buffer);
     const env = {
       memory: this.memory,
-      dispatch: (/** @type {number} */ launch, /** @type {number} */ groups) =>
-        this.batch.add(launch, groups, words),
+      /** @type {(launch: number, groups: number, work: number) => void} */
+      dispatch: (launch, groups, work) => this.batch.add(launch, groups, work, words),
       fetch: this.fetch.bind(this),
     };
     this.segments = exportsOf((await WebAssembly.instantiate(code, { env })).instance, "segment");
