@@ -14,6 +14,7 @@ PART_OF_FILE = {
     "test_chat.py": "field",
     "test_windows.py": "windows",
     "test_wheel.py": "wheel",
+    "test_gpu_kit.py": "wheel",
 }
 PARTS = [*COMPILED, "zoo", "zoo-gpu", "exact", "verify", "pretrained", "field"]
 PARTS += ["windows", "wheel", "rest"]

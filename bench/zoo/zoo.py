@@ -12,15 +12,15 @@ from __future__ import annotations
 import json
 import lzma
 import sys
-import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import onnxruntime as ort
 from numpy.typing import NDArray
 from onnx import numpy_helper
+
+from bench.zoo import seeded
 
 SKELETONS = Path(__file__).parent / "skeletons"
 FLOAT = sorted(path.name.split(".")[0] for path in SKELETONS.glob("*.onnx.xz"))
@@ -45,26 +45,18 @@ def with_weights(skeleton: onnx.ModelProto) -> onnx.ModelProto:
     for tensor in model.graph.initializer:
         if tensor.doc_string:
             mean, spread = json.loads(tensor.doc_string)
-            random = np.random.RandomState(zlib.crc32(tensor.name.encode()))
-            tensor.raw_data = random.normal(mean, spread, tensor.dims).astype("<f4").tobytes()
+            tensor.raw_data = seeded.weights(tensor.name, mean, spread, tensor.dims).tobytes()
             tensor.ClearField("doc_string")
     return model
 
 
+def shapes_of(model: onnx.ModelProto) -> Any:
+    """Those of the inputs in the benchmark, which the model's metadata records."""
+    return json.loads(next(p.value for p in model.metadata_props if p.key == "shapes"))
+
+
 def feeds(model: onnx.ModelProto, seed: int = 0) -> Feeds:
-    """Inputs at the benchmark shapes, which the model's metadata records."""
-    random = np.random.RandomState(seed)
-    shapes = json.loads(next(p.value for p in model.metadata_props if p.key == "shapes"))
-    integers = {"input_ids": (1000, 30000), "attention_mask": (1, 2), "token_type_ids": (0, 1)}
-
-    def draw(name: str, shape: list[int]) -> NDArray[Any]:
-        if name in integers:
-            return random.randint(*integers[name], size=tuple(shape)).astype(np.int64)
-        # An offset per channel survives global pooling, so outputs depend on the input.
-        offset = random.standard_normal(shape[:2] + [1] * (len(shape) - 2))
-        return (0.7 * (random.standard_normal(shape) + offset)).astype(np.float32)
-
-    return {name: draw(name, shape) for name, shape in shapes.items()}
+    return seeded.inputs(shapes_of(model), seed)
 
 
 class Samples:

@@ -30,7 +30,8 @@ def float_name(name):
 
 
 def zoo_model(name):
-    sources = [zoo.SKELETONS.parent / "zoo.py", zoo.SKELETONS / f"{float_name(name)}.onnx.xz"]
+    sources = [zoo.SKELETONS.parent / file for file in ["zoo.py", "seeded.py"]]
+    sources.append(zoo.SKELETONS / f"{float_name(name)}.onnx.xz")
     return cached(f"zoo_{name}", sources, lambda root: zoo.build(name, root)) / name / "model.onnx"
 
 

@@ -22,7 +22,7 @@ FOLDERS += ["tests", "scripts", "bench", "packaging", "examples"]
 # Names from other projects that only the pages mention.
 FOREIGN = {"maxComputeWorkGroupCount", "dot_i16x8_s", "ImageBitmap"}
 FOREIGN |= {"ORT_ENABLE_ALL", "CONFIG_FPU", "target_sources", "idf_component_register"}
-FOREIGN |= {"INCLUDE_DIRS", "ext_ram", "reduce_range"}
+FOREIGN |= {"INCLUDE_DIRS", "ext_ram", "reduce_range", "ignoreSearch"}
 X = noise(1, 3, 224, 224)
 PICTURE = """(float[batch,3,h,w] input) => (float[batch,3] logits) {
     logits = ReduceMax<keepdims=0>(input, axes) }"""
