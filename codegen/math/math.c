@@ -342,7 +342,7 @@ Scalar math_evaluate(ScalarOp op, Type from, Type to, const Scalar *operands)
         return scalar_apply(op, from, to, operands);
     Arena *arena = arena_create();
     Builder *b = k_begin(arena, NULL, &exact);
-    Expr constants[2];
+    Expr constants[3] = {0};
     for (int i = 0; i < scalar_op_info(op)->operand_count; i++)
         constants[i] = math_constant(b, from, operands[i]);
     Expr folded = math_apply(b, op, from, to, constants);

@@ -68,7 +68,7 @@ Value formula_key(Graph *g, const Formula *formula)
 static Scalar compute(const FormulaStep *step, const Scalar *values, Arithmetic arithmetic)
 {
     Value v = step->v;
-    Scalar operands[3];
+    Scalar operands[3] = {0};
     for (int i = 0; i < v->operand_count; i++)
         operands[i] = values[step->operands[i]];
     if (v->primitive == T_GATHER)

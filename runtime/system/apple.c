@@ -6,7 +6,9 @@ int pthread_mutex_unlock(void *mutex);
 int pthread_cond_wait(void *condition, void *mutex);
 int pthread_cond_signal(void *condition);
 int sysctlbyname(const char *name, void *value, size_t *size, void *replacement, size_t its_size);
+#if !__STDC_HOSTED__
 void arc4random_buf(void *bytes, size_t size);
+#endif
 
 void system_advise(void *pages, size_t size, Advice advice)
 {

@@ -39,7 +39,7 @@ def c_names():
     """A library is read through these layouts, so they are its format too."""
     text = " ".join(without_comments(HEADER.read_text()).split())
     yield from re.findall(r"ONNXCC_\w+ = \d+", text)
-    yield from re.findall(r"static inline ([^{]*\)) \{", text)
+    yield from re.findall(r"ONNXCC_API ([^{#]*\)) \{", text)
     for target in ["x86_64-linux-gnu", "aarch64-linux-gnu"]:
         dump = ["-fsyntax-only", "-Xclang", "-fdump-record-layouts-complete", "-xc", HEADER]
         layouts = subprocess.check_output(
@@ -93,9 +93,9 @@ def javascript_names(folder):
     run_onnxcc("m.onnx", "-o", "m.wasm", cwd=folder)
     owner = ""
     for line in without_comments((folder / "m.d.mts").read_text()).splitlines():
-        if found := re.match(r"export interface (\w+)", line):
+        if found := re.match(r"export (?:interface|type) (\w+)", line):
             owner = found[1] + "."
-        elif line.strip(" }"):
+        if not line.startswith("export interface") and line.strip(" }"):
             yield owner * line.startswith(" ") + line.strip()
 
 

@@ -105,6 +105,9 @@ static Dim line_in_ring(const Strip *strip, Dim line, Dim length, bool is_in_str
 static Dim index_at(const Kernel *k, const Place *place, Shape position, bool is_in_strip)
 {
     const Ring *ring = ring_for(k, place->storage);
+    if (!ring && !place->storage->is_ring)
+        return place_index(place, position);
+    ASSERT(k->strip);
     if (place->storage->is_ring) {
         position.dims[0] = dim(0);
         position.dims[1] =

@@ -316,6 +316,7 @@ static void add_pipeline(Finder *finder, const Option *option, Plan *to)
     Arena *arena = grouping->arena;
     Group *groups[MAX_STAGES + 1];
     int count = option->count + option->copies;
+    ASSERT(option->count > 0);
     for (int i = 0; i < option->count; i++)
         groups[i] = grouping->steps.items[option->first + i].group;
     if (option->copies)
