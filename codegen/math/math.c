@@ -342,9 +342,8 @@ Scalar math_evaluate(ScalarOp op, Type from, Type to, const Scalar *operands)
         return scalar_apply(op, from, to, operands);
     Arena *arena = arena_create();
     Builder *b = k_begin(arena, NULL, &exact);
-    Expr constants[3] = {0};
-    for (int i = 0; i < scalar_op_info(op)->operand_count; i++)
-        constants[i] = math_constant(b, from, operands[i]);
+    Expr last = math_constant(b, from, operands[scalar_op_info(op)->operand_count - 1]);
+    Expr constants[] = {math_constant(b, from, operands[0]), last, last};
     Expr folded = math_apply(b, op, from, to, constants);
     /* Only the bits of a NaN do not fold. */
     Scalar result =
