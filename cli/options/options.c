@@ -174,11 +174,11 @@ static bool takes(Command command, const Option *option)
 
 static const char *commands_taking(const Option *option, Arena *arena)
 {
-    if (takes(COMMAND_COMPILE, option))
-        return "compiling";
     Text text = {.arena = arena};
+    if (takes(COMMAND_COMPILE, option))
+        text_printf(&text, "compiling");
     for (int i = 0; i < COUNT_OF(commands); i++)
-        if (takes((Command)i, option))
+        if (i != COMMAND_COMPILE && takes((Command)i, option))
             text_printf(&text, "%s'onnxcc %s'", text.length ? " or " : "", commands[i].name);
     return text_string(&text);
 }

@@ -21,7 +21,7 @@ STRAYING_LIBRARY = """
 #include "runtime/plan.h"
 
 static int32_t stray(int64_t *frame, void *const *tensors, const void *weights, void *workspace,
-                     void *scratch, Pool *pool) {
+                     void *scratch, Pool *pool, Watch *watch) {
     const Plan *plan = m_describe()->program;
     size_t scratch_bytes = (size_t)frame[FRAME_SCRATCH_BYTES];
     char *starts[] = {tensors[0], tensors[1], workspace, scratch,
@@ -35,7 +35,7 @@ static int32_t stray(int64_t *frame, void *const *tensors, const void *weights, 
             : strcmp(getenv("PLACE"), "after") == 0 ? end
                                                     : end - 1);
     CHECK(buffer == 0 || (start[0] == (char)0xff && end[-1] == (char)0xff));
-    return plan->segments[1](frame, tensors, weights, workspace, scratch, pool);
+    return plan->segments[1](frame, tensors, weights, workspace, scratch, pool, watch);
 }
 
 const onnxcc_model *onnxcc_describe(void) {

@@ -76,7 +76,7 @@ function findBrowser() {
 }
 
 const server = createServer(async (request, response) => {
-  const [, key, name] = (request.url ?? "").split("/");
+  const [, key, name] = (request.url ?? "").split(/[/?]/);
   const path = files.get(name);
   const send = (/** @type {string} */ type) =>
     response.writeHead(200, { "Content-Type": type, ...HEADERS });
