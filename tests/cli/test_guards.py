@@ -58,8 +58,9 @@ def folder(tmp_path_factory):
     weights = {"v": noise(5, 5, 1, 1), "w": noise(7, 5, 3, 3)}
     model = make_model("t = Conv(x, v)  y = Conv(t, w)", {"x": X}, weights)
     archive = compile_model(model, folder / "m.a")
-    sources = [ROOT / "runtime/guard.c", archive]
-    build(folder, STRAYING_LIBRARY, *sources, "-shared", "-fPIC").rename(folder / "straying.so")
+    sources = [ROOT / "runtime/guard.c", ROOT / "runtime/system/posix.c", archive]
+    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE"]
+    build(folder, STRAYING_LIBRARY, *sources, *flags).rename(folder / "straying.so")
     np.save(folder / "x.npy", X)
     return folder
 
