@@ -256,7 +256,7 @@ SHIFTS = {
 }
 
 
-@pytest.mark.parametrize(("form", "cpu"), itertools.product(SHIFTS, ["cortex-m4", "cortex-m55"]))
+@pytest.mark.parametrize(("form", "cpu"), [*itertools.product(SHIFTS, ["cortex-m4", "cortex-m55"])])
 def test_a_window_shifts_in_place(form, cpu, tmp_path):
     count, length, graph, last = 4, 40, "", "x"
     taps = length + 1 if form == "after" else length - 1

@@ -28,6 +28,16 @@ def wine():
     return ["env", *(f"{name}={value}" for name, value in variables.items()), "wine"]
 
 
+def windows_python():
+    """The start of a command, with this checkout's package on the path."""
+    python = ROOT / ".cache/windows-python"
+    variables = [
+        f"PYTHONPATH={ROOT}/runtime/python;{python}/modules",
+        f"WINEPATH=Z:{python}/Library/bin",
+    ]
+    return ["env", *variables, *wine(), python / "python.exe"]
+
+
 def build_for_windows(folder, source, *arguments):
     return build(folder, source, *arguments, compiler=MINGW).with_suffix(".exe")
 

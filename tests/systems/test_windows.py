@@ -12,7 +12,7 @@ from tests.cases import stored_cases
 from tests.harness import ROOT, assert_matches, make_model, noise, read_tensors, run_onnxcc
 from tests.harness.programs import PROGRAMS, compile_model, execute
 from tests.harness.targets import Setting, Target, assert_reproduces, form_of
-from tests.harness.wine import TARGET, build_for_windows, windows_program, wine
+from tests.harness.wine import TARGET, build_for_windows, windows_program, windows_python, wine
 from tests.library.models import assert_is_output, dynamic_network, scale
 from tests.models.test_suite import is_refused
 from tests.models.test_zoo import TOLERANCE, zoo_model
@@ -129,12 +129,7 @@ def test_python_says_which_system_a_library_is_for(tmp_path):
 @pytest.fixture(scope="module")
 def run_in_python():
     """Takes a DLL and a list of inputs for each run, and gives the outputs of each."""
-    python = ROOT / ".cache/windows-python"
-    variables = [
-        f"PYTHONPATH={ROOT}/runtime/python;{python}/modules",
-        f"WINEPATH=Z:{python}/Library/bin",
-    ]
-    command = ["env", *variables, *wine(), python / "python.exe", ROOT / "tests/systems/serve.py"]
+    command = [*windows_python(), ROOT / "tests/systems/serve.py"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(command, **pipes) as server:
 
