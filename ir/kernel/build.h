@@ -66,6 +66,8 @@ Expr k_shuffle(Builder *b, Expr x, Expr y, const uint8_t *picks, int lanes); /* 
 Expr k_permute(Builder *b, Expr table, Expr indices);
 Expr k_lane(Builder *b, Expr x, int lane); /* x, if a scalar */
 
+/* In f32, which cannot wrap around. Quotients are not rounded. */
+Expr k_approximate(Builder *b, Dim value);
 /* About value / unit, where the value may be past the index type. It saturates at 2^30. */
 Expr k_estimate(Builder *b, Dim value, int64_t unit);
 /* x < y, folded where the bounds of the Dims decide it. */

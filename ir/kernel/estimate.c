@@ -1,21 +1,19 @@
-/* Amounts of work, which may be far beyond the index type. */
+/* Sizes and amounts of work, which may be far beyond the index type. */
 #include "ir/kernel/builder.h"
-
-static Expr approximate(Builder *b, Dim value);
 
 static Expr approximate_atom(Builder *b, const Atom *atom)
 {
-    if (atom_is_leaf(atom) || atom->range.max < DIM_LIMIT)
-        return k_convert(b, k_dim(b, dim_of_atom(atom)), TYPE_F64);
-    Expr left = approximate(b, atom->left), right = approximate(b, atom->right);
+    if (atom_is_leaf(atom))
+        return k_convert(b, k_dim(b, dim_of_atom(atom)), TYPE_F32);
+    Expr left = k_approximate(b, atom->left), right = k_approximate(b, atom->right);
     if (atom->kind == ATOM_QUOTIENT)
         return k_div(b, left, k_binary(b, K_MAX, right, k_like(b, right, 1)));
     return k_binary(b, atom->kind == ATOM_MIN ? K_MIN : K_MAX, left, right);
 }
 
-static Expr approximate(Builder *b, Dim value)
+Expr k_approximate(Builder *b, Dim value)
 {
-    Expr sum = k_number(b, TYPE_F64, (double)value.constant);
+    Expr sum = k_number(b, TYPE_F32, (double)value.constant);
     for (int i = 0; i < dim_term_count(value); i++) {
         const Term *term = &value.sum->terms[i];
         Expr product = k_like(b, sum, (double)term->coefficient);
@@ -31,7 +29,7 @@ Expr k_estimate(Builder *b, Dim value, int64_t unit)
     enum { MOST = 1 << 30 };
     if (b->target->index_type == TYPE_I64 || dim_range(value).max < DIM_LIMIT)
         return k_dim(b, dim_min(dim_div(value, dim(unit)), dim(MOST)));
-    Expr units = k_mul(b, approximate(b, value), k_number(b, TYPE_F64, 1 / (double)unit));
+    Expr units = k_mul(b, k_approximate(b, value), k_number(b, TYPE_F32, 1 / (double)unit));
     units =
         k_binary(b, K_MIN, k_binary(b, K_MAX, units, k_like(b, units, 0)), k_like(b, units, MOST));
     return k_convert(b, units, b->target->index_type);

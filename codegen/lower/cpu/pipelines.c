@@ -86,6 +86,8 @@ static bool time_stage(const Finder *finder, Option *option, int stage)
         Reach reaches[2];
         int count = find_reaches(finder, option->first + i,
                                  result_of(finder, option->first + stage), option->lines, reaches);
+        if (count < 0)
+            return false;
         for (const Reach *reach = reaches; reach < reaches + count; reach++) {
             if (reader.period % reach->stride ||
                 (own->period && own->period * reach->stride != reader.period))
@@ -94,8 +96,6 @@ static bool time_stage(const Finder *finder, Option *option, int stage)
             own->lag = smaller(own->lag, reader.lag - reach->ahead * own->period);
             longest = larger(longest, reader.lag + reach->behind * own->period);
         }
-        if (count < 0)
-            return false;
     }
     own->slots = own->period ? (longest - own->lag) / own->period + 1 : 0;
     return own->period > 0;
@@ -136,13 +136,13 @@ static bool overwrite(Finder *finder, Option *option, Storage *source)
     for (int i = 0; i < option->count; i++) {
         Reach reaches[2];
         int count = find_reaches(finder, option->first + i, source, option->lines, reaches);
+        if (count < 0)
+            return false;
         for (const Reach *reach = reaches; reach < reaches + count; reach++) {
             if (reach->stride != 1 || option->timings[i].period != writer->period)
                 return false;
             free = larger(free, option->timings[i].lag + reach->behind * writer->period);
         }
-        if (count < 0)
-            return false;
     }
     option->overwrites = source;
     option->copies = free > writer->lag || find_use(&finder->survey, last, source).by_anchor;

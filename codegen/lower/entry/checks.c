@@ -175,38 +175,13 @@ static int64_t most_bytes(const Entry *entry)
     return entry->lowering->grouping.target->index_type == TYPE_I64 ? LARGEST_BYTES : 1 << 30;
 }
 
-static Expr estimate(Builder *b, Dim size);
-
-static Expr estimate_atom(Builder *b, const Atom *atom)
-{
-    if (atom_is_leaf(atom))
-        return k_convert(b, k_dim(b, dim_of_atom(atom)), TYPE_F32);
-    Expr left = estimate(b, atom->left), right = estimate(b, atom->right);
-    if (atom->kind == ATOM_QUOTIENT)
-        return k_div(b, left, k_binary(b, K_MAX, right, k_like(b, right, 1)));
-    return k_binary(b, atom->kind == ATOM_MIN ? K_MIN : K_MAX, left, right);
-}
-
-/* Evaluates a size in f32, which cannot wrap around. Quotients are not rounded. */
-static Expr estimate(Builder *b, Dim size)
-{
-    Expr sum = k_number(b, TYPE_F32, (double)size.constant);
-    for (int i = 0; size.sum && i < size.sum->term_count; i++) {
-        const Term *term = &size.sum->terms[i];
-        Expr product = k_number(b, TYPE_F32, (double)term->coefficient);
-        for (int j = 0; j < term->factor_count; j++)
-            product = k_mul(b, product, estimate_atom(b, term->factors[j]));
-        sum = k_add(b, sum, product);
-    }
-    return sum;
-}
-
 /* An extent such as the product of two dynamic sizes can itself wrap; its estimate cannot. */
 static Expr extent_as_float(Builder *b, Dim extent)
 {
     Expr exact = k_convert(b, k_dim(b, extent), TYPE_F32);
     int64_t most = k_target(b)->index_type == TYPE_I64 ? INT64_MAX - 1 : INT32_MAX;
-    return dim_range(extent).max > most ? k_binary(b, K_MAX, exact, estimate(b, extent)) : exact;
+    return dim_range(extent).max > most ? k_binary(b, K_MAX, exact, k_approximate(b, extent))
+                                        : exact;
 }
 
 /* A size that could wrap the index type is first multiplied out in floating point. */
@@ -249,7 +224,7 @@ void check_scratch(Entry *entry, int first_step, int end_step)
     for (int i = first_step; i < end_step; i++) {
         Dim bytes = entry->calls[i].scratch_bytes;
         if (dim_range(bytes).max > most_bytes(entry))
-            k_let(b, &most, "scratch", k_binary(b, K_MAX, most, estimate(b, bytes)));
+            k_let(b, &most, "scratch", k_binary(b, K_MAX, most, k_approximate(b, bytes)));
     }
     if (most != none)
         fail_sizes_if(entry, k_binary(b, K_LESS, k_like(b, most, (double)most_bytes(entry)), most),
